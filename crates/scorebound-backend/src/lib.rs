@@ -1,0 +1,1 @@
+//! Device choice and tuned CPU operations for scorebound

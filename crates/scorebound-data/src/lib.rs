@@ -1,0 +1,1 @@
+//! Data sources, quantisation and batching for scorebound

@@ -1,0 +1,1 @@
+//! The score model contract, noise streams, solvers and Gaussian mixtures of scorebound

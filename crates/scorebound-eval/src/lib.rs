@@ -1,0 +1,1 @@
+//! Likelihoods and KL bounds of diffusion models, with standard errors

@@ -1,0 +1,1 @@
+//! The U-Net, the MLP and the model folders of scorebound

@@ -1,0 +1,1 @@
+//! Result files, tables and pictures of scorebound
