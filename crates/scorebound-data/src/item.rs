@@ -1,0 +1,28 @@
+//! One data point.
+
+use sha2::{Digest, Sha256};
+
+/// One image or row.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Item {
+    /// The image's path within the source, or the row's number, counted from 0. Where a source has
+    /// several arrays the number follows the array's name, as in `test_batch.bin:12`.
+    pub name: String,
+    /// Channels first. Level indices `0..L` for quantised data, the user's own units otherwise.
+    pub values: Vec<f64>,
+}
+
+impl Item {
+    /// A hash of the values alone, the same on every machine and in every version. Noise keyed by
+    /// it does not depend on an item's name or position.
+    pub fn key(&self) -> u64 {
+        let mut hash = Sha256::new();
+        for value in &self.values {
+            // Adding zero turns -0.0 into 0.0.
+            hash.update((value + 0.0).to_le_bytes());
+        }
+        let digest = hash.finalize();
+        u64::from_le_bytes(std::array::from_fn(|i| digest[i]))
+    }
+}

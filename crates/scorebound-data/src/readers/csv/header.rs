@@ -1,0 +1,144 @@
+//! Finds where a table's numbers start, and what its columns are called.
+
+use super::numbers::{is_integer, is_value};
+use super::text::{Row, Text};
+use crate::error::{DataError, Result};
+
+pub(super) struct Columns {
+    /// How many rows are titles, comments or the header.
+    pub rows_above: usize,
+    /// How many columns on the left are an unnamed index, as pandas and R write one.
+    pub skipped: usize,
+    /// How messages name each column of numbers.
+    pub names: Vec<String>,
+}
+
+impl Columns {
+    pub fn find(text: &Text) -> Result<Self> {
+        let is_data = |row: &Row| !is_comment(row) && row.cells.iter().any(|cell| is_value(cell));
+        let Some((above, first)) = text.rows().enumerate().find(|(_, row)| is_data(row)) else {
+            return Err(DataError::invalid(
+                &text.place,
+                "it has no rows of numbers; give a table of numeric columns",
+            ));
+        };
+        // Only a row narrower than the table is a title, so a row of data is never taken for one.
+        let is_title = |row: &Row| {
+            is_comment(row)
+                || row.cells[0].starts_with("sep=")
+                || (filled(row) < filled(&first).min(3) && row.cells.len() < first.cells.len())
+        };
+        let mut headers = text.rows().take(above).filter(|row| !is_title(row));
+        match (headers.next(), headers.next()) {
+            (Some(_), Some(second)) => Err(DataError::invalid(
+                text.line(&second),
+                format!(
+                    "a second row of text (`{}`) comes before the numbers; keep one row of column names",
+                    second.cells.join("`, `")
+                ),
+            )),
+            (Some(header), None) => Self::named(text, &header, above),
+            (None, _) if is_pandas_header(text, &first, above)? => {
+                Self::named(text, &first, above + 1)
+            }
+            (None, _) => Self::unnamed(text, &first, above),
+        }
+    }
+
+    fn named(text: &Text, header: &Row, rows_above: usize) -> Result<Self> {
+        let is_index = |name: &&String| name.is_empty() || name.starts_with("Unnamed: ");
+        let skipped = header.cells.iter().take_while(is_index).count();
+        if skipped == header.cells.len() {
+            return Err(DataError::invalid(
+                text.line(header),
+                "no column has a name; name the columns of numbers",
+            ));
+        }
+        let name = |(index, name): (usize, &String)| format!("{} (`{name}`)", index + 1);
+        let names = header
+            .cells
+            .iter()
+            .enumerate()
+            .skip(skipped)
+            .map(name)
+            .collect();
+        Ok(Self {
+            rows_above,
+            skipped,
+            names,
+        })
+    }
+
+    fn unnamed(text: &Text, first: &Row, rows_above: usize) -> Result<Self> {
+        let integer_pair =
+            |row: Row| row.cells.len() <= 2 && row.cells.iter().all(|cell| is_integer(cell));
+        if rows_above > 0
+            && text.delimiter == b','
+            && first.cells.len() == 2
+            && text.rows().skip(rows_above).all(integer_pair)
+        {
+            return Err(DataError::ambiguous(
+                text.line(first),
+                format!(
+                    "`{}` may be two columns or one number with a decimal comma; name both columns, \
+                 or use decimal points",
+                    first.cells.join(",")
+                ),
+            ));
+        }
+        let names = (1..=first.cells.len())
+            .map(|column| column.to_string())
+            .collect();
+        Ok(Self {
+            rows_above,
+            skipped: 0,
+            names,
+        })
+    }
+}
+
+fn filled(row: &Row) -> usize {
+    row.cells.iter().filter(|cell| !cell.is_empty()).count()
+}
+
+fn is_comment(row: &Row) -> bool {
+    row.cells[0] == "#" || row.cells[0].starts_with("# ")
+}
+
+/// Whether the first row of numbers is the names 0, 1, 2… that pandas gives unnamed columns.
+fn is_pandas_header(text: &Text, first: &Row, above: usize) -> Result<bool> {
+    let has_index = first.cells[0].is_empty();
+    let names = &first.cells[usize::from(has_index)..];
+    if !names
+        .iter()
+        .enumerate()
+        .all(|(index, name)| *name == index.to_string())
+    {
+        return Ok(false);
+    }
+    // pandas writes every float with a point. A row of data is rarely 0, 1, 2 above fractions, but
+    // 0, 1 may well be one, unless nothing else in the file is written as an integer.
+    let mut below = text
+        .rows()
+        .skip(above + 1)
+        .flat_map(|row| row.cells)
+        .peekable();
+    let is_header = has_index
+        || below.peek().is_some()
+            && match names.len() {
+                1 => false,
+                2 => below.all(|cell| !is_integer(&cell)),
+                _ => below.any(|cell| !is_integer(&cell)),
+            };
+    if is_header {
+        return Ok(true);
+    }
+    Err(DataError::ambiguous(
+        text.line(first),
+        format!(
+            "the row starting `0` may be data or the column names that pandas writes; replace it with \
+         {} name(s) in letters if it is names, or put them above it if it is data",
+            names.len()
+        ),
+    ))
+}

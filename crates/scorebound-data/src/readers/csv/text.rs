@@ -1,0 +1,96 @@
+//! Splits a text file into rows of cells.
+
+use std::io::Read;
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytes;
+
+use crate::error::{DataError, Result};
+use crate::readers::read_file;
+
+pub(super) struct Text {
+    pub place: String,
+    pub delimiter: u8,
+    bytes: Vec<u8>,
+}
+
+pub(super) struct Row {
+    /// Trimmed, and without the empty ones at the end. There is at least one.
+    pub cells: Vec<String>,
+    offset: usize,
+}
+
+impl Text {
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut bytes = Vec::new();
+        DecodeReaderBytes::new(&read_file(path)?[..])
+            .read_to_end(&mut bytes)
+            .map_err(DataError::io(path))?;
+        // The last line of numbers shows the delimiter, free of titles and names. A comma beside
+        // any other delimiter is a decimal comma.
+        let is_numbers = |line: &&[u8]| {
+            line.iter().any(u8::is_ascii_digit)
+                && !line
+                    .iter()
+                    .any(|byte| byte.is_ascii_alphabetic() && !b"eE".contains(byte))
+        };
+        let lines = || {
+            bytes
+                .rsplit(|byte| b"\r\n".contains(byte))
+                .map(<[u8]>::trim_ascii)
+        };
+        let last = lines()
+            .find(is_numbers)
+            .or_else(|| lines().find(|line| !line.is_empty()))
+            .unwrap_or_default();
+        let delimiter = b";\t|, "
+            .iter()
+            .copied()
+            .find(|byte| last.contains(byte))
+            .unwrap_or(b',');
+        Ok(Self {
+            place: path.display().to_string(),
+            delimiter,
+            bytes,
+        })
+    }
+
+    /// The rows that are not empty.
+    pub fn rows(&self) -> impl Iterator<Item = Row> {
+        let reader = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(self.delimiter)
+            .from_reader(&self.bytes[..]);
+        reader.into_byte_records().filter_map(|record| {
+            let record = record.expect("a flexible reader of bytes in memory cannot fail");
+            let cells = record
+                .iter()
+                .map(|cell| String::from_utf8_lossy(cell).trim().to_owned());
+            let mut cells: Vec<_> = cells
+                .filter(|cell| self.delimiter != b' ' || !cell.is_empty())
+                .collect();
+            cells.truncate(cells.iter().rposition(|cell| !cell.is_empty())? + 1);
+            Some(Row {
+                cells,
+                offset: record.position()?.byte() as usize,
+            })
+        })
+    }
+
+    /// The file and the row's line in it, as an editor numbers it.
+    pub fn line(&self, row: &Row) -> String {
+        // A record's position is the end of the one before, ahead of any blank lines.
+        let breaks = self.bytes[row.offset..]
+            .iter()
+            .take_while(|byte| b"\r\n".contains(byte))
+            .count();
+        let above = &self.bytes[..row.offset + breaks];
+        let count = |end: u8| above.iter().filter(|&&byte| byte == end).count();
+        format!(
+            "{}, line {}",
+            self.place,
+            1 + count(b'\n').max(count(b'\r'))
+        )
+    }
+}

@@ -1,0 +1,98 @@
+//! One reader per format. Each yields items as they are stored, channels first.
+
+mod array;
+mod axes;
+pub(crate) mod cifar;
+pub(crate) mod csv;
+pub(crate) mod digits;
+pub(crate) mod idx;
+pub(crate) mod images;
+pub(crate) mod npy;
+pub(crate) mod npz;
+pub(crate) mod parquet;
+mod picture;
+
+use std::path::Path;
+
+use crate::error::{DataError, Result};
+use crate::limits::check_bytes;
+
+/// An item before it is brought to the data's shape.
+pub(crate) struct Raw {
+    /// `[D]` or `[C, H, W]`.
+    pub shape: Vec<usize>,
+    pub values: Values,
+}
+
+pub(crate) enum Values {
+    Levels(Vec<u8>),
+    Floats(Vec<f64>),
+}
+
+/// Random access to the items of one file, array or list of files.
+pub(crate) trait Reader: Send + Sync {
+    fn len(&self) -> usize;
+
+    /// The number of levels, or `None` for floats.
+    fn levels(&self) -> Option<u32>;
+
+    /// Where the item is, for an error message.
+    fn place(&self, row: usize) -> String;
+
+    /// The item's shape, without decoding it.
+    fn shape(&self, row: usize) -> Result<Vec<usize>>;
+
+    fn read(&self, row: usize) -> Result<Raw>;
+
+    /// The item's name, if it has one other than its row number.
+    fn name(&self, _row: usize) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// How an error message names each column, if the format has its own way.
+    fn column_names(&self) -> &[String] {
+        &[]
+    }
+}
+
+/// Vectors from a function, without end.
+pub(crate) struct Generated {
+    pub name: String,
+    pub dim: usize,
+    pub row: Box<dyn Fn(usize) -> Vec<f64> + Send + Sync>,
+}
+
+impl Reader for Generated {
+    fn len(&self) -> usize {
+        usize::MAX
+    }
+
+    fn levels(&self) -> Option<u32> {
+        None
+    }
+
+    fn place(&self, row: usize) -> String {
+        format!("{}, row {row}", self.name)
+    }
+
+    fn shape(&self, _row: usize) -> Result<Vec<usize>> {
+        Ok(vec![self.dim])
+    }
+
+    fn read(&self, row: usize) -> Result<Raw> {
+        let values = (self.row)(row);
+        Ok(Raw {
+            shape: vec![values.len()],
+            values: Values::Floats(values),
+        })
+    }
+}
+
+/// A whole file, if it is within the limit.
+fn read_file(path: &Path) -> Result<Vec<u8>> {
+    check_bytes(
+        path.display(),
+        path.metadata().map_err(DataError::io(path))?.len(),
+    )?;
+    std::fs::read(path).map_err(DataError::io(path))
+}

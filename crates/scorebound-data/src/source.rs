@@ -1,0 +1,92 @@
+//! The readers of one source, numbered as one sequence.
+
+use crate::error::{DataError, Result};
+use crate::readers::{Raw, Reader, Values};
+
+/// Readers end to end.
+#[derive(Default)]
+pub(crate) struct Source {
+    /// Each reader, with the prefix for the names of its numbered rows.
+    readers: Vec<(String, Box<dyn Reader>)>,
+}
+
+impl Source {
+    pub fn push(&mut self, prefix: String, reader: Box<dyn Reader>) -> Result<()> {
+        if self
+            .readers
+            .first()
+            .is_some_and(|(_, first)| first.levels() != reader.levels())
+        {
+            return Err(DataError::mismatch(
+                reader.place(0),
+                format!(
+                    "only one of this and {} is 8-bit; save both with the same type",
+                    self.place(0)
+                ),
+            ));
+        }
+        self.readers.push((prefix, reader));
+        Ok(())
+    }
+
+    pub fn len(&self) -> usize {
+        self.readers.iter().map(|(_, reader)| reader.len()).sum()
+    }
+
+    pub fn levels(&self) -> Option<u32> {
+        self.locate(0).1.levels()
+    }
+
+    pub fn column_names(&self) -> &[String] {
+        self.locate(0).1.column_names()
+    }
+
+    pub fn place(&self, index: usize) -> String {
+        let (_, reader, row) = self.locate(index);
+        reader.place(row)
+    }
+
+    pub fn shape(&self, index: usize) -> Result<Vec<usize>> {
+        let (_, reader, row) = self.locate(index);
+        reader.shape(row)
+    }
+
+    /// The item's name, and the item as it is stored.
+    pub fn read(&self, index: usize) -> Result<(String, Raw)> {
+        let (prefix, reader, row) = self.locate(index);
+        let raw = reader.read(row)?;
+        Ok((
+            reader
+                .name(row)?
+                .unwrap_or_else(|| format!("{prefix}{row}")),
+            raw,
+        ))
+    }
+
+    /// Whether any quantised image has three channels that differ.
+    pub fn has_colour(&self) -> Result<bool> {
+        for index in 0..self.len() {
+            if let [3, height, width] = self.shape(index)?[..]
+                && let Values::Levels(values) = self.read(index)?.1.values
+            {
+                let mut planes = values.chunks(height * width);
+                let first = planes.next();
+                if planes.any(|plane| Some(plane) != first) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    fn locate(&self, index: usize) -> (&str, &dyn Reader, usize) {
+        let mut row = index;
+        for (prefix, reader) in &self.readers {
+            if row < reader.len() {
+                return (prefix, reader.as_ref(), row);
+            }
+            row -= reader.len();
+        }
+        unreachable!("`Data` checks its indices, and {index} is past the source's end")
+    }
+}

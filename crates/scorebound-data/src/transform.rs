@@ -1,0 +1,195 @@
+//! The map from the user's units to the model's.
+
+use burn_dataset::Dataset;
+use serde::{Deserialize, Serialize};
+
+use crate::data::Data;
+use crate::error::{DataError, Result};
+use crate::levels::Recoding;
+
+/// Maps an item's values to the model's `x`. It is fitted for training and stored with the model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
+#[non_exhaustive]
+pub enum Transform {
+    /// The values are `x`.
+    Identity,
+    /// Level k of L becomes 2k/(L − 1) − 1, in [−1, 1].
+    Levels {
+        /// L, from 2 to 256.
+        levels: u32,
+    },
+    /// (value − mean)/std. The n entries apply to n equal, consecutive blocks of the values: the
+    /// columns of a vector, or the channels of an image.
+    Standardize {
+        /// Each block's mean.
+        mean: Vec<f64>,
+        /// Each block's standard deviation.
+        std: Vec<f64>,
+    },
+}
+
+impl Transform {
+    /// `Levels` for quantised data, `Identity` for [`Data::generated`], and otherwise
+    /// `Standardize`, by column or channel. One that never varies has no density, and is an error.
+    pub fn fit(data: &Data) -> Result<Self> {
+        match data.levels() {
+            Some(levels) => Ok(Self::Levels { levels }),
+            None if data.is_generated => Ok(Self::Identity),
+            None => standardize(data),
+        }
+    }
+
+    /// The model's `x` for an item's values.
+    pub fn apply(&self, values: &[f64]) -> Vec<f64> {
+        match self {
+            Self::Identity => values.to_vec(),
+            Self::Levels { levels } => values
+                .iter()
+                .map(|k| 2.0 * k / top(*levels) - 1.0)
+                .collect(),
+            Self::Standardize { mean, std } => {
+                by_block(values, mean.len(), |i, v| (v - mean[i]) / std[i])
+            }
+        }
+    }
+
+    /// The inverse of [`apply`](Self::apply), neither clipped nor rounded.
+    pub fn invert(&self, x: &[f64]) -> Vec<f64> {
+        match self {
+            Self::Identity => x.to_vec(),
+            Self::Levels { levels } => x.iter().map(|x| (x + 1.0) * top(*levels) / 2.0).collect(),
+            Self::Standardize { mean, std } => by_block(x, mean.len(), |i, x| x * std[i] + mean[i]),
+        }
+    }
+
+    /// The distance in `x` between neighbouring levels, 2/(L − 1), or `None` for floats.
+    pub fn bin_width(&self) -> Option<f64> {
+        match self {
+            Self::Levels { levels } => Some(2.0 / top(*levels)),
+            _ => None,
+        }
+    }
+
+    /// What to add to log p(x), for `x` of `dim` values, to get the log-density in the user's units:
+    /// −Σ log std over all the values for `Standardize`, and otherwise 0.
+    pub fn log_jacobian(&self, dim: usize) -> f64 {
+        match self {
+            Self::Standardize { std, .. } => {
+                -std.iter().map(|std| std.ln()).sum::<f64>() * (dim as f64 / std.len() as f64)
+            }
+            _ => 0.0,
+        }
+    }
+
+    /// Makes `data` fit a model with this transform, or says why it cannot.
+    ///
+    /// A model of L levels takes data of L levels; 8-bit data whose every pixel is
+    /// round(255k/(L − 1)), which is checked as each item is read; and floats that are all on the
+    /// levels of exactly one of the scales 0..L − 1, 0..1 and −1..1. Other models take only floats.
+    pub fn admit(&self, mut data: Data) -> Result<Data> {
+        let refuse = |problem: String| Err(DataError::mismatch(data.name(), problem));
+        match (self, data.levels()) {
+            (Self::Levels { levels: wanted }, Some(found)) if *wanted == found => {}
+            (
+                &Self::Levels {
+                    levels: wanted @ 2..=256,
+                },
+                None | Some(256),
+            ) if !data.is_generated && data.recoding.is_none() => {
+                data.recoding = Some(Recoding::find(
+                    data.name(),
+                    &data.source,
+                    (wanted - 1) as u8,
+                )?);
+            }
+            (Self::Levels { levels }, found) => {
+                let found = found.map_or("is continuous".into(), |found| format!("has {found}"));
+                return refuse(format!(
+                    "the model has {levels} levels and the data {found}; use data like the \
+                     model's training data"
+                ));
+            }
+            (_, Some(found)) => {
+                return refuse(format!(
+                    "the data is quantised to {found} levels and the model is of continuous \
+                     values; save the data as floats in the units of the model's training data"
+                ));
+            }
+            (Self::Identity, None) => {}
+            (Self::Standardize { mean, std }, None) => {
+                let blocks = data.shape()[0];
+                if mean.len() != blocks || std.len() != blocks {
+                    return refuse(format!(
+                        "the model standardises {} columns or channels and the data has \
+                         {blocks}; use data like the model's training data",
+                        mean.len()
+                    ));
+                }
+            }
+        }
+        if !data.is_empty() {
+            data.get(0)?;
+        }
+        Ok(data)
+    }
+}
+
+fn top(levels: u32) -> f64 {
+    f64::from(levels) - 1.0
+}
+
+fn by_block(values: &[f64], blocks: usize, map: impl Fn(usize, f64) -> f64) -> Vec<f64> {
+    let len = values.len();
+    assert!(
+        len.is_multiple_of(blocks),
+        "{len} values are not {blocks} equal blocks"
+    );
+    values
+        .iter()
+        .enumerate()
+        .map(|(i, &value)| map(i / (len / blocks), value))
+        .collect()
+}
+
+/// Welford's running mean and variance, which stay exact for a constant and accurate for a column
+/// whose mean dwarfs its spread.
+fn standardize(data: &Data) -> Result<Transform> {
+    let blocks = data.shape()[0];
+    let block_len: usize = data.shape()[1..].iter().product();
+    let (mut mean, mut squares) = (vec![0.0; blocks], vec![0.0; blocks]);
+    for index in 0..data.len() {
+        for (i, value) in data.get(index)?.values.into_iter().enumerate() {
+            let (block, count) = (i / block_len, index * block_len + i % block_len + 1);
+            let step = value - mean[block];
+            mean[block] += step / count as f64;
+            squares[block] += step * (value - mean[block]);
+        }
+    }
+    let count = (data.len() * block_len).max(1) as f64;
+    let std: Vec<f64> = squares
+        .iter()
+        .map(|squares| (squares / count).sqrt())
+        .collect();
+    let Some(block) = std.iter().position(|std| !std.is_normal()) else {
+        return Ok(Transform::Standardize { mean, std });
+    };
+    let what = match data.source.column_names().get(block) {
+        Some(name) => format!("column {name}"),
+        None if block_len == 1 => format!("column {block} (counting from 0)"),
+        None => format!("channel {block} (counting from 0)"),
+    };
+    Err(DataError::invalid(
+        data.name(),
+        if std[block] == 0.0 {
+            format!(
+                "{what} is {} in all {} items of the {} split, so it has no density; remove it",
+                mean[block],
+                data.len(),
+                data.split()
+            )
+        } else {
+            format!("the variance of {what} is past the range of a float; rescale it")
+        },
+    ))
+}
