@@ -31,21 +31,21 @@ impl Recoding {
                 spelling: Spelling::Bytes,
             });
         }
-        let mut candidates: Vec<Self> = [(0.0, f64::from(top)), (0.0, 1.0), (-1.0, 1.0)]
-            .map(|(low, high)| Self {
-                top,
-                spelling: Spelling::Floats { low, high },
-            })
-            .into();
+        let scales = [(0.0, f64::from(top)), (0.0, 1.0), (-1.0, 1.0)];
+        let candidates = scales.map(|(low, high)| Self {
+            top,
+            spelling: Spelling::Floats { low, high },
+        });
+        // The scales that fit so far, and which pairs of them have read a value differently.
+        let mut fitting = vec![0, 1, 2];
         let mut differ = [[false; 3]; 3];
-        let mut alive = vec![0, 1, 2];
         for index in 0..source.len() {
             let Values::Floats(values) = source.read(index)?.1.values else {
                 continue;
             };
             for value in values {
-                alive.retain(|&i| candidates[i].level(value).is_some());
-                if alive.is_empty() {
+                fitting.retain(|&i| candidates[i].level(value).is_some());
+                if fitting.is_empty() {
                     return Err(DataError::mismatch(
                         source.place(index),
                         format!(
@@ -56,29 +56,25 @@ impl Recoding {
                         ),
                     ));
                 }
-                for (n, &i) in alive.iter().enumerate() {
-                    for &j in &alive[n + 1..] {
+                for (n, &i) in fitting.iter().enumerate() {
+                    for &j in &fitting[n + 1..] {
                         differ[i][j] |= candidates[i].level(value) != candidates[j].level(value);
                     }
                 }
             }
         }
-        if let Some(&other) = alive.iter().find(|&&other| differ[alive[0]][other]) {
-            let ranges = [&format!("0..{top}"), "0..1", "-1..1"];
-            let fix = if top == u8::MAX {
-                "save it as uint8"
-            } else {
-                "save it as uint8 on the scale 0..255"
-            };
+        let chosen = fitting[0];
+        if let Some(&other) = fitting.iter().find(|&&other| differ[chosen][other]) {
+            let [one, other] = [chosen, other].map(|i| format!("{}..{}", scales[i].0, scales[i].1));
             return Err(DataError::ambiguous(
                 name,
                 format!(
-                    "its values are levels both on the scale {} and on the scale {}; {fix}",
-                    ranges[alive[0]], ranges[other]
+                    "its values are levels both on the scale {one} and on the scale {other}; save it \
+                 as uint8, with 255 for white"
                 ),
             ));
         }
-        Ok(candidates.swap_remove(alive[0]))
+        Ok(candidates[chosen])
     }
 
     pub fn levels(self) -> u32 {
@@ -88,8 +84,8 @@ impl Recoding {
     pub fn apply(self, values: &Values, place: impl Fn() -> String) -> Result<Vec<u8>> {
         let level = |value: f64| {
             self.level(value).ok_or_else(|| DataError::mismatch(place(), format!(
-                "the model has {} levels, and the pixel value {value} is not one of them; round \
-                 the pixels to round(255·k/{}), or use a model trained on 8-bit images",
+                "the model has {} levels, and the pixel value {value} is not one of them; save \
+                 level k as the 8-bit pixel round(255·k/{}) or as the float k",
                 self.levels(), self.top
             )))
         };

@@ -82,22 +82,23 @@ impl Layout {
                 _ if has_size(rows, columns) => Ok(Self::images(ABSENT, [ABSENT, rows, columns])),
                 _ => Ok(Self::vectors(rows, columns)),
             },
-            [a, b, c] => match (
-                has_shape([a, b, c]),
-                has_size(a, b) && c.len <= 4 || has_shape([c, a, b]),
-            ) {
-                (true, true) => {
-                    ambiguous("an image with its channels first or last; give it as an image file")
+            [a, b, c] => {
+                let first = has_shape([a, b, c]);
+                let last =
+                    has_shape([c, a, b]) || (has_size(a, b) && c.len <= 4 && !has_size(b, c));
+                let may_be_one = a.len == 3 || matches!(c.len, 1 | 3) || (c.len == 4 && b.len > 4);
+                match (first, last) {
+                    (true, true) => ambiguous(
+                        "an image with its channels first or last; give it as an image file",
+                    ),
+                    (true, false) => Ok(Self::images(ABSENT, [a, b, c])),
+                    (false, true) => Ok(Self::images(ABSENT, [c, a, b])),
+                    _ if has_size(b, c) || !may_be_one => Ok(Self::images(a, [ABSENT, b, c])),
+                    _ => ambiguous(
+                        "one image or several; save images as [N, C, H, W], or vectors as [N, D]",
+                    ),
                 }
-                (true, false) => Ok(Self::images(ABSENT, [a, b, c])),
-                (false, true) if !has_size(b, c) => Ok(Self::images(ABSENT, [c, a, b])),
-                _ if has_size(b, c) || (a.len != 3 && !matches!(c.len, 1 | 3)) => {
-                    Ok(Self::images(a, [ABSENT, b, c]))
-                }
-                _ => ambiguous(
-                    "one image or several; save images as [N, C, H, W], or vectors as [N, D]",
-                ),
-            },
+            }
             [rows, a, b, c] => {
                 // The model's size decides, and failing that the likelier number of channels.
                 let merit = |[channels, h, w]: [Axis; 3]| {

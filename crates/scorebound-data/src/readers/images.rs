@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Raw, Reader, picture, read_file};
 use crate::error::{DataError, Result};
+use crate::limits::check_bytes;
 use crate::listing::extension;
 
 const SUPPORTED: &[&str] = &[
@@ -66,7 +67,7 @@ impl Reader for ImageFiles {
     fn shape(&self, row: usize) -> Result<Vec<usize>> {
         let path = self.root.join(&self.files[row]);
         let file = File::open(&path).map_err(DataError::io(&path))?;
-        crate::limits::check_bytes(
+        check_bytes(
             path.display(),
             file.metadata().map_err(DataError::io(&path))?.len(),
         )?;

@@ -1,6 +1,6 @@
 //! Finds where a table's numbers start, and what its columns are called.
 
-use super::numbers::{is_integer, is_value};
+use super::numbers::{is_finite, is_integer, is_value};
 use super::text::{Row, Text};
 use crate::error::{DataError, Result};
 
@@ -15,33 +15,45 @@ pub(super) struct Columns {
 
 impl Columns {
     pub fn find(text: &Text) -> Result<Self> {
-        let is_data = |row: &Row| !is_comment(row) && row.cells.iter().any(|cell| is_value(cell));
+        // One name may look like a missing value, as sodium's `Na` does.
+        let is_data = |row: &Row| {
+            let mut cells = row.cells.iter().filter(|cell| !cell.is_empty());
+            !is_comment(row)
+                && (cells.clone().any(|cell| is_finite(cell)) || cells.all(|cell| is_value(cell)))
+        };
         let Some((above, first)) = text.rows().enumerate().find(|(_, row)| is_data(row)) else {
             return Err(DataError::invalid(
                 &text.place,
                 "it has no rows of numbers; give a table of numeric columns",
             ));
         };
-        // Only a row narrower than the table is a title, so a row of data is never taken for one.
-        let is_title = |row: &Row| {
-            is_comment(row)
-                || row.cells[0].starts_with("sep=")
-                || (filled(row) < filled(&first).min(3) && row.cells.len() < first.cells.len())
+        let texts: Vec<_> = text
+            .rows()
+            .take(above)
+            .filter(|row| !is_comment(row) && !row.cells[0].starts_with("sep="))
+            .collect();
+        let (header, titles) = match texts.split_last() {
+            Some((last, titles)) if last.cells.len() > 1 || first.cells.len() == 1 => {
+                (Some(last), titles)
+            }
+            _ => (None, &texts[..]),
         };
-        let mut headers = text.rows().take(above).filter(|row| !is_title(row));
-        match (headers.next(), headers.next()) {
-            (Some(_), Some(second)) => Err(DataError::invalid(
-                text.line(&second),
+        // Only a row narrower than the table is a title, so a row of data is never taken for one.
+        let widest_title = header.map_or(1, |header| header.cells.len() - 1);
+        if let Some(index) = titles.iter().position(|row| filled(row) > widest_title) {
+            let second = &texts[index + 1];
+            return Err(DataError::invalid(
+                text.line(second),
                 format!(
                     "a second row of text (`{}`) comes before the numbers; keep one row of column names",
-                    second.cells.join("`, `")
+                    second.cells.join("`, `").escape_debug()
                 ),
-            )),
-            (Some(header), None) => Self::named(text, &header, above),
-            (None, _) if is_pandas_header(text, &first, above)? => {
-                Self::named(text, &first, above + 1)
-            }
-            (None, _) => Self::unnamed(text, &first, above),
+            ));
+        }
+        match header {
+            Some(header) => Self::named(text, header, above),
+            None if is_pandas_header(text, &first, above)? => Self::named(text, &first, above + 1),
+            None => Self::unnamed(text, &first, above, !titles.is_empty()),
         }
     }
 
@@ -69,10 +81,11 @@ impl Columns {
         })
     }
 
-    fn unnamed(text: &Text, first: &Row, rows_above: usize) -> Result<Self> {
+    fn unnamed(text: &Text, first: &Row, rows_above: usize, has_title: bool) -> Result<Self> {
+        // The title may be the name of a single column.
         let integer_pair =
             |row: Row| row.cells.len() <= 2 && row.cells.iter().all(|cell| is_integer(cell));
-        if rows_above > 0
+        if has_title
             && text.delimiter == b','
             && first.cells.len() == 2
             && text.rows().skip(rows_above).all(integer_pair)

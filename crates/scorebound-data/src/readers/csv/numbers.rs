@@ -7,9 +7,13 @@ const MISSING: [&str; 10] = [
     "na", "n/a", "#n/a", "<na>", "null", "none", "?", "-", "#div/0!", "#value!",
 ];
 
-/// Whether a cell belongs in a row of data, not in a header.
+/// Whether a cell is a number, finite or not, or marks a missing one.
 pub(super) fn is_value(cell: &str) -> bool {
     number(cell).is_some() || MISSING.contains(&cell.to_lowercase().as_str())
+}
+
+pub(super) fn is_finite(cell: &str) -> bool {
+    number(cell).is_some_and(f64::is_finite)
 }
 
 pub(super) fn is_integer(cell: &str) -> bool {

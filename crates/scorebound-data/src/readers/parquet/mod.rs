@@ -1,5 +1,7 @@
 //! Parquet as the Hugging Face hub stores image sets: a struct column of `bytes` and `path`.
 
+mod group;
+
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Cursor;
@@ -7,16 +9,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use parquet::basic::Type;
-use parquet::column::page::{Page, PageMetadata, PageReader};
-use parquet::column::reader::ColumnReaderImpl;
-use parquet::data_type::{ByteArray, ByteArrayType};
-use parquet::errors::ParquetError;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::data_type::ByteArray;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
 use super::{Raw, Reader, picture};
 use crate::error::{DataError, Result, unwinding};
-use crate::limits::check_bytes;
+use group::{Group, Rows};
 
 /// The most encoded bytes kept for shuffled reading.
 const CACHE_BYTES: usize = 1 << 30;
@@ -26,23 +24,6 @@ pub(crate) struct Parquet {
     groups: Vec<Group>,
     len: usize,
     cache: Mutex<Cache>,
-}
-
-struct Group {
-    file: Arc<Path>,
-    /// The number of its first row, among all the files and within its own.
-    start: usize,
-    start_in_file: usize,
-    len: usize,
-    images: ColumnChunkMetaData,
-    paths: Option<ColumnChunkMetaData>,
-}
-
-/// A row group's cells, with the images still encoded.
-struct Rows {
-    images: Vec<Option<ByteArray>>,
-    paths: Vec<Option<ByteArray>>,
-    bytes: usize,
 }
 
 #[derive(Default)]
@@ -186,63 +167,6 @@ impl Parquet {
     }
 }
 
-impl Group {
-    fn load(&self) -> Result<Rows> {
-        let images = self.column(&self.images)?;
-        let paths = self
-            .paths
-            .as_ref()
-            .map(|paths| self.column(paths))
-            .transpose()?
-            .unwrap_or_default();
-        let bytes = images.iter().flatten().map(ByteArray::len).sum();
-        Ok(Rows {
-            images,
-            paths,
-            bytes,
-        })
-    }
-
-    fn column(&self, chunk: &ColumnChunkMetaData) -> Result<Vec<Option<ByteArray>>> {
-        let place = self.file.display().to_string();
-        let corrupt = |error| DataError::corrupt(&place, error);
-        let cells = self.len as u64 * size_of::<ByteArray>() as u64;
-        check_bytes(
-            &place,
-            chunk
-                .uncompressed_size()
-                .unsigned_abs()
-                .saturating_add(cells),
-        )?;
-        let file = Arc::new(File::open(&self.file).map_err(DataError::io(&self.file))?);
-        let (mut levels, mut values) = (Vec::new(), Vec::new());
-        let rows = unwinding(&place, || {
-            let pages = CheckedPages(
-                SerializedPageReader::new(file, chunk, self.len, None).map_err(corrupt)?,
-            );
-            let mut reader =
-                ColumnReaderImpl::<ByteArrayType>::new(chunk.column_descr_ptr(), Box::new(pages));
-            Ok(reader
-                .read_records(self.len, Some(&mut levels), None, &mut values)
-                .map_err(corrupt)?
-                .0)
-        })?;
-        if rows != self.len {
-            return Err(DataError::corrupt(
-                place,
-                format!("a row group has {rows} of its {} rows", self.len),
-            ));
-        }
-        // A column that cannot be null has no definition levels.
-        let present = chunk.column_descr().max_def_level();
-        let is_present = |row: usize| levels.get(row).is_none_or(|&level| level == present);
-        let mut values = values.into_iter();
-        Ok((0..rows)
-            .map(|row| if is_present(row) { values.next() } else { None })
-            .collect())
-    }
-}
-
 impl Reader for Parquet {
     fn len(&self) -> usize {
         self.len
@@ -277,38 +201,5 @@ impl Reader for Parquet {
             .and_then(Option::as_ref)
             .filter(|path| !path.data().is_empty());
         Ok(path.map(|path| String::from_utf8_lossy(path.data()).into_owned()))
-    }
-}
-
-/// Refuses a dictionary that claims more entries than its bytes can hold, because the decoder
-/// allocates for the claim.
-struct CheckedPages(SerializedPageReader<File>);
-
-impl PageReader for CheckedPages {
-    fn get_next_page(&mut self) -> parquet::errors::Result<Option<Page>> {
-        match self.0.get_next_page()? {
-            Some(Page::DictionaryPage {
-                buf, num_values, ..
-            }) if num_values as usize > buf.len() / 4 => Err(ParquetError::General(
-                "a dictionary is shorter than its header says".into(),
-            )),
-            page => Ok(page),
-        }
-    }
-
-    fn peek_next_page(&mut self) -> parquet::errors::Result<Option<PageMetadata>> {
-        self.0.peek_next_page()
-    }
-
-    fn skip_next_page(&mut self) -> parquet::errors::Result<()> {
-        self.0.skip_next_page()
-    }
-}
-
-impl Iterator for CheckedPages {
-    type Item = parquet::errors::Result<Page>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.get_next_page().transpose()
     }
 }

@@ -1,0 +1,116 @@
+//! CSV and its relatives.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use scorebound_data::{Data, DataError, Transform};
+
+use crate::common::*;
+
+fn table(text: impl AsRef<[u8]>) -> Result<Data, DataError> {
+    open(Folder::new().write("a.csv", text))
+}
+
+#[test]
+fn one_table_saved_in_many_ways() {
+    let expected = [[1.5, -2.25], [300.5, 0.004]];
+    for text in [
+        "1.5,-2.25\n300.5,0.004",
+        "\u{feff}1.5,-2.25\r\n300.5,4E-3\r\n",
+        "x,y\r1.5,-2.25\r300.5,0.004\r",
+        "Na, K\n\n 1.5, −2.25\n,\n+300.5, .004\n\n",
+        "x;y;\n1,5;-2,25;\n300,5;0,004;\n",
+        "sep=;\nx;y\n1.5;-2.25\n300.5;0.004",
+        "\"x, in m\"\t\"y\"\n1.5\t-2.25\n300.5\t0.004",
+        "x,y\n\"1,5\",\"-2,25\"\n\"300,5\",\"0,004\"",
+        "Results of 2024,\n\nx,y\n1.5,-2.25\n300.5,0.004",
+        "Results\n1.5,-2.25\n300.5,0.004",
+        "# x y\n1.5e+00 -2.25e+00\n3.005e+02   4e-03\n",
+        ",x,y\n0,1.5,-2.25\n1,300.5,0.004",
+        ",Unnamed: 0,x,y\n0,a,1.5,-2.25\n1,b,300.5,0.004",
+        ",0,1\n0,1.5,-2.25\n1,300.5,0.004",
+        "0,1\n1.5,-2.25\n300.5,0.004",
+    ] {
+        assert_eq!(values(table(text)), expected, "{text:?}");
+    }
+    let utf16 = "\u{feff}é\ty\r\n1.5\t-2.25\r\n300.5\t0.004".encode_utf16();
+    assert_eq!(
+        values(table(utf16.flat_map(u16::to_le_bytes).collect::<Vec<_>>())),
+        expected
+    );
+    assert_eq!(values(table(b"\xb0C,y\n1.5,-2.25\n300.5,0.004")), expected);
+}
+
+#[test]
+fn numbers_below_a_header_are_always_data() {
+    assert_eq!(
+        values(table("x,y\n0,1\n0.5,0.25")),
+        [[0.0, 1.0], [0.5, 0.25]]
+    );
+    assert_eq!(values(table("x\n0\n0.5")), [[0.0], [0.5]]);
+}
+
+#[test]
+fn bad_cells_are_named_by_line_and_column() {
+    for (text, words) in [
+        (
+            "x,y\r\n\r\n1,2\r\n\r\n3,NaN\r\n",
+            ["line 5, column 2 (`y`)", "not a finite"],
+        ),
+        ("x,y\n-inf,2", ["line 2, column 1 (`x`)", "not a finite"]),
+        ("x,y\n1,2\n3,\n4,5", ["line 3, column 2", "missing"]),
+        ("NA,NA\n1,2", ["line 1, column 1", "`NA`"]),
+        ("1,cat\n2,3", ["line 1, column 2", "`cat`"]),
+        ("x;y\n1.234,5;2", ["line 2, column 1", "thousands"]),
+        ("x,y\ncat,dog\n1,2", ["line 2", "second row of text"]),
+        ("x\noops\n1", ["line 2", "second row of text"]),
+        ("1,2\n3,4,5", ["line 2", "3 cells"]),
+        ("x,y\n1,2.5,3.5", ["line 2", "3 cells"]),
+        ("x,y\n", ["a.csv", "no rows of numbers"]),
+    ] {
+        assert_error(table(text), &words);
+    }
+}
+
+#[test]
+fn ambiguous_tables_are_refused() {
+    for text in [
+        "x;y\n1,234;2\n5,678;3",
+        "x;y\n1,5;2.5",
+        "x\n1,5\n2,25",
+        "0,1,2\n3,4,5",
+        "0,1\n0.5,0.25\n1,0",
+        "0\n0.5",
+    ] {
+        let result = table(text);
+        assert!(
+            matches!(result, Err(DataError::Ambiguous { .. })),
+            "{text:?}: {result:?}"
+        );
+    }
+}
+
+#[test]
+fn a_constant_column_is_named() {
+    let data = table(",x,height\n0,1,0.1\n1,2,0.1\n2,3,0.1").unwrap();
+    assert_error(
+        Transform::fit(&data),
+        &["column 3 (`height`)", "no density"],
+    );
+}
+
+proptest! {
+    #![proptest_config(seeded(64))]
+
+    #[test]
+    fn tables_round_trip(
+        numbers in vec(prop::num::f64::NORMAL, 12),
+        width in 1..5_usize,
+        delimiter in prop::sample::select(&[",", ";", "\t", " "][..]),
+        header: bool,
+    ) {
+        let line = |row: &[f64]| row.iter().map(|x| format!("{x:e}")).collect::<Vec<_>>().join(delimiter);
+        let names = header.then(|| ["a", "b", "c", "d"][..width].join(delimiter));
+        let lines: Vec<_> = names.into_iter().chain(numbers.chunks(width).map(line)).collect();
+        prop_assert_eq!(values(table(lines.join("\n"))), numbers.chunks(width).collect::<Vec<_>>());
+    }
+}
