@@ -26,6 +26,9 @@ pub enum Transform {
         mean: Vec<f64>,
         /// Each block's standard deviation.
         std: Vec<f64>,
+        /// The columns' names, if the data had a header. [`admit`](Self::admit) checks their order.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        columns: Vec<String>,
     },
 }
 
@@ -48,7 +51,7 @@ impl Transform {
                 .iter()
                 .map(|k| 2.0 * k / top(*levels) - 1.0)
                 .collect(),
-            Self::Standardize { mean, std } => {
+            Self::Standardize { mean, std, .. } => {
                 by_block(values, mean.len(), |i, v| (v - mean[i]) / std[i])
             }
         }
@@ -59,7 +62,9 @@ impl Transform {
         match self {
             Self::Identity => x.to_vec(),
             Self::Levels { levels } => x.iter().map(|x| (x + 1.0) * top(*levels) / 2.0).collect(),
-            Self::Standardize { mean, std } => by_block(x, mean.len(), |i, x| x * std[i] + mean[i]),
+            Self::Standardize { mean, std, .. } => {
+                by_block(x, mean.len(), |i, x| x * std[i] + mean[i])
+            }
         }
     }
 
@@ -86,7 +91,8 @@ impl Transform {
     ///
     /// A model of L levels takes data of L levels; 8-bit data whose every pixel is
     /// round(255k/(L − 1)), which is checked as each item is read; and floats that are all on the
-    /// levels of exactly one of the scales 0..L − 1, 0..1 and −1..1. Other models take only floats.
+    /// levels of exactly one of the scales 0..L − 1, 0..1 and −1..1. Other models take only floats,
+    /// and refuse a table in which one of their columns has moved.
     pub fn admit(&self, mut data: Data) -> Result<Data> {
         let refuse = |problem: String| Err(DataError::mismatch(data.name(), problem));
         match (self, data.levels()) {
@@ -117,13 +123,23 @@ impl Transform {
                 ));
             }
             (Self::Identity, None) => {}
-            (Self::Standardize { mean, std }, None) => {
+            (Self::Standardize { mean, std, columns }, None) => {
                 let blocks = data.shape()[0];
                 if mean.len() != blocks || std.len() != blocks {
                     return refuse(format!(
                         "the model standardises {} columns or channels and the data has \
                          {blocks}; use data like the model's training data",
                         mean.len()
+                    ));
+                }
+                let mut pairs = data.source.column_names().iter().zip(columns);
+                if let Some((name, _)) = pairs.find(|(found, wanted)| {
+                    found != wanted && !found.is_empty() && columns.contains(found)
+                }) {
+                    return refuse(format!(
+                        "column `{name}` is not where it was in the model's training data; put \
+                         the columns in the order `{}`",
+                        columns.join("`, `")
                     ));
                 }
             }
@@ -171,11 +187,18 @@ fn standardize(data: &Data) -> Result<Transform> {
         .iter()
         .map(|squares| (squares / count).sqrt())
         .collect();
+    let names = data.source.column_names();
     let Some(block) = std.iter().position(|std| !std.is_normal()) else {
-        return Ok(Transform::Standardize { mean, std });
+        let has_header = names.iter().any(|name| !name.is_empty());
+        let columns = if has_header {
+            names.to_vec()
+        } else {
+            Vec::new()
+        };
+        return Ok(Transform::Standardize { mean, std, columns });
     };
-    let what = match data.source.column_names().get(block) {
-        Some(name) => format!("column {name}"),
+    let what = match names.get(block).filter(|name| !name.is_empty()) {
+        Some(name) => format!("column `{name}`"),
         None if block_len == 1 => format!("column {block} (counting from 0)"),
         None => format!("channel {block} (counting from 0)"),
     };

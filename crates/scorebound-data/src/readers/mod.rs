@@ -49,7 +49,7 @@ pub(crate) trait Reader: Send + Sync {
         Ok(None)
     }
 
-    /// How an error message names each column, if the format has its own way.
+    /// One name per column, empty where a table has no header. Other formats have none at all.
     fn column_names(&self) -> &[String] {
         &[]
     }

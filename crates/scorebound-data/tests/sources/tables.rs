@@ -63,6 +63,7 @@ fn bad_cells_are_named_by_line_and_column() {
         ("x;y\n1.234,5;2", ["line 2, column 1", "thousands"]),
         ("x,y\ncat,dog\n1,2", ["line 2", "second row of text"]),
         ("x\noops\n1", ["line 2", "second row of text"]),
+        ("x\n1\n\"\"\n2", ["line 3, column 1", "missing"]),
         ("1,2\n3,4,5", ["line 2", "3 cells"]),
         ("x,y\n1,2.5,3.5", ["line 2", "3 cells"]),
         ("x,y\n", ["a.csv", "no rows of numbers"]),
@@ -90,12 +91,27 @@ fn ambiguous_tables_are_refused() {
 }
 
 #[test]
+fn a_single_column_may_have_a_title() {
+    assert_eq!(values(table("Heights\n\nx\n1.5\n\n2")), [[1.5], [2.0]]);
+}
+
+#[test]
+fn columns_in_another_order_are_refused() {
+    let fitted = Transform::fit(&table("x,y\n1,2\n3,5").unwrap()).unwrap();
+    let model: Transform = serde_json::from_value(serde_json::to_value(fitted).unwrap()).unwrap();
+    assert_error(
+        model.admit(table("y,x\n2,1").unwrap()),
+        &["`y`", "order `x`, `y`"],
+    );
+    for text in ["x,y\n1,2", "a,b\n1,2", "1,2"] {
+        assert_eq!(values(model.admit(table(text).unwrap())), [[1.0, 2.0]]);
+    }
+}
+
+#[test]
 fn a_constant_column_is_named() {
     let data = table(",x,height\n0,1,0.1\n1,2,0.1\n2,3,0.1").unwrap();
-    assert_error(
-        Transform::fit(&data),
-        &["column 3 (`height`)", "no density"],
-    );
+    assert_error(Transform::fit(&data), &["column `height`", "no density"]);
 }
 
 proptest! {

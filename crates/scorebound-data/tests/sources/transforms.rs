@@ -35,7 +35,8 @@ fn vectors_are_standardised_by_column() {
         transform,
         Transform::Standardize {
             mean: vec![1e9 + 2.0, -4.0],
-            std: vec![2.0, 4.0]
+            std: vec![2.0, 4.0],
+            columns: vec![],
         }
     );
     assert_eq!(transform.apply(&[1e9, 4.0]), [-1.0, 2.0]);
@@ -78,6 +79,7 @@ fn the_stored_form_is_fixed() {
             Transform::Standardize {
                 mean: vec![1.0],
                 std: vec![2.0],
+                columns: vec![],
             },
             json!({"kind": "standardize", "mean": [1.0], "std": [2.0]}),
         ),
@@ -161,6 +163,7 @@ fn a_float_model_takes_only_floats_of_its_shape() {
     let transform = Transform::Standardize {
         mean: vec![0.0],
         std: vec![1.0],
+        columns: vec![],
     };
     assert_error(admit(&transform, &[1.0, 2.0]), &["1 columns", "has 2"]);
     let resized = open_for(fixture("arrays/unit-f16.npy"), &[3, 2, 2], true).unwrap();

@@ -9,7 +9,7 @@ pub(super) struct Columns {
     pub rows_above: usize,
     /// How many columns on the left are an unnamed index, as pandas and R write one.
     pub skipped: usize,
-    /// How messages name each column of numbers.
+    /// The header's name for each column of numbers, or an empty string.
     pub names: Vec<String>,
 }
 
@@ -38,8 +38,10 @@ impl Columns {
             }
             _ => (None, &texts[..]),
         };
-        // Only a row narrower than the table is a title, so a row of data is never taken for one.
-        let widest_title = header.map_or(1, |header| header.cells.len() - 1);
+        // A title is narrower than the table or set off by an empty line, so that a row of data
+        // is never taken for one.
+        let set_off = matches!(&texts[..], [.., title, header] if text.line_number(header) > text.line_number(title) + 1);
+        let widest_title = header.map_or(1, |header| (header.cells.len() - 1).max(set_off.into()));
         if let Some(index) = titles.iter().position(|row| filled(row) > widest_title) {
             let second = &texts[index + 1];
             return Err(DataError::invalid(
@@ -57,6 +59,15 @@ impl Columns {
         }
     }
 
+    /// How a message names a column of numbers.
+    pub fn describe(&self, index: usize) -> String {
+        let column = self.skipped + index + 1;
+        match self.names[index].as_str() {
+            "" => format!("column {column}"),
+            name => format!("column {column} (`{name}`)"),
+        }
+    }
+
     fn named(text: &Text, header: &Row, rows_above: usize) -> Result<Self> {
         let is_index = |name: &&String| name.is_empty() || name.starts_with("Unnamed: ");
         let skipped = header.cells.iter().take_while(is_index).count();
@@ -66,14 +77,7 @@ impl Columns {
                 "no column has a name; name the columns of numbers",
             ));
         }
-        let name = |(index, name): (usize, &String)| format!("{} (`{name}`)", index + 1);
-        let names = header
-            .cells
-            .iter()
-            .enumerate()
-            .skip(skipped)
-            .map(name)
-            .collect();
+        let names = header.cells[skipped..].to_vec();
         Ok(Self {
             rows_above,
             skipped,
@@ -99,9 +103,7 @@ impl Columns {
                 ),
             ));
         }
-        let names = (1..=first.cells.len())
-            .map(|column| column.to_string())
-            .collect();
+        let names = vec![String::new(); first.cells.len()];
         Ok(Self {
             rows_above,
             skipped: 0,
@@ -122,10 +124,11 @@ fn is_comment(row: &Row) -> bool {
 fn is_pandas_header(text: &Text, first: &Row, above: usize) -> Result<bool> {
     let has_index = first.cells[0].is_empty();
     let names = &first.cells[usize::from(has_index)..];
-    if !names
-        .iter()
-        .enumerate()
-        .all(|(index, name)| *name == index.to_string())
+    if names.is_empty()
+        || !names
+            .iter()
+            .enumerate()
+            .all(|(index, name)| *name == index.to_string())
     {
         return Ok(false);
     }

@@ -35,11 +35,13 @@ pub(crate) fn read(path: &Path, model: Option<&[usize]>) -> Result<Array> {
             ));
         }
         check_bytes(&text.place, (bytes.len() + 8 * width) as u64)?;
-        for (index, name) in columns.names.iter().enumerate() {
+        for index in 0..width {
             let cell = cells.get(index).map_or("", String::as_str);
             bytes.extend(
                 numbers
-                    .parse(cell, || format!("{}, column {name}", text.line(&row)))?
+                    .parse(cell, || {
+                        format!("{}, {}", text.line(&row), columns.describe(index))
+                    })?
                     .to_le_bytes(),
             );
         }

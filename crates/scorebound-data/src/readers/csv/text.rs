@@ -70,7 +70,13 @@ impl Text {
             let mut cells: Vec<_> = cells
                 .filter(|cell| self.delimiter != b' ' || !cell.is_empty())
                 .collect();
-            cells.truncate(cells.iter().rposition(|cell| !cell.is_empty())? + 1);
+            // A lone `""` is how pandas writes a missing value in a table of one column.
+            let is_lone_gap = record.len() == 1 && record[0].is_empty();
+            match cells.iter().rposition(|cell| !cell.is_empty()) {
+                Some(last) => cells.truncate(last + 1),
+                None if is_lone_gap => cells = vec![String::new()],
+                None => return None,
+            }
             Some(Row {
                 cells,
                 offset: record.position()?.byte() as usize,
@@ -78,8 +84,13 @@ impl Text {
         })
     }
 
-    /// The file and the row's line in it, as an editor numbers it.
+    /// The file and the row's line in it.
     pub fn line(&self, row: &Row) -> String {
+        format!("{}, line {}", self.place, self.line_number(row))
+    }
+
+    /// The row's line, as an editor numbers it.
+    pub fn line_number(&self, row: &Row) -> usize {
         // A record's position is the end of the one before, ahead of any blank lines.
         let breaks = self.bytes[row.offset..]
             .iter()
@@ -87,10 +98,6 @@ impl Text {
             .count();
         let above = &self.bytes[..row.offset + breaks];
         let count = |end: u8| above.iter().filter(|&&byte| byte == end).count();
-        format!(
-            "{}, line {}",
-            self.place,
-            1 + count(b'\n').max(count(b'\r'))
-        )
+        1 + count(b'\n').max(count(b'\r'))
     }
 }
