@@ -1,1 +1,53 @@
-//! Likelihoods and KL bounds of diffusion models, with standard errors
+//! How likely things are under a diffusion model, with standard errors.
+//!
+//! One score model defines two distributions, that of its reverse SDE and that of its probability
+//! flow ODE. Three numbers describe a point: r₀, tracked along the SDE's path to it, lies above
+//! the SDE's log-density on average; the ELBO lies below; and the ODE's log-likelihood is that of
+//! the other distribution. Their differences on the model's own samples bound the KL between the two.
+//!
+//! An [`Evaluator`] holds a model, a seed and the [`Estimators`]. Its methods return one row for
+//! each sample, which depends on nothing but the seed and that sample's index or values; the
+//! summaries are functions of the rows alone.
+//!
+//! ```
+//! use scorebound_diffusion::Mixture;
+//! use scorebound_eval::{Estimators, Evaluator};
+//!
+//! let model: Mixture = "kind = 'gaussian-mixture'
+//!     score_scale = 0.9
+//!     components = [{ mean = 0, variance = [0.1, 1] }]"
+//!     .parse()?;
+//! let bounds = Evaluator::new(&model, Estimators::new(2, Some(128)), 0)?.bounds(500)?;
+//! let kl = bounds.exact.expect("a Gaussian has closed forms").kl;
+//! assert!(kl < bounds.kl_upper.mean + 4.0 * bounds.kl_upper.stderr);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Equation numbers are those of Karczewski, Heinonen and Garg, *Diffusion Models as Cartoonists:
+//! The Curious Case of High Density Regions*.
+
+mod agreement;
+mod bounds;
+mod counted;
+mod dequantize;
+mod elbo;
+mod estimate;
+mod evaluator;
+mod exact;
+mod likelihood;
+mod sampling;
+mod settings;
+
+pub use agreement::Agreement;
+pub use bounds::{Bounds, BoundsRow};
+pub use counted::Calls;
+pub use dequantize::Dequantization;
+pub use estimate::Estimate;
+pub use evaluator::{EvalError, Evaluator};
+pub use exact::Exact;
+pub use likelihood::{Likelihood, LikelihoodRow, Scoring};
+pub use sampling::{SampleRow, Sampler, Samples};
+pub use settings::{ElboKind, Estimators, OdeSolver};
+
+/// Changes whenever the same model, seed and settings would give other per-sample values.
+pub const ESTIMATOR_VERSION: u32 = 1;

@@ -1,1 +1,38 @@
-//! The U-Net, the MLP and the model folders of scorebound
+//! scorebound's networks, and the folders that hold them.
+//!
+//! A [`Network`] is a U-Net or an MLP together with its [`Blueprint`], which says how it is built,
+//! how λ becomes its timestep and what its output means. A [`Model`] is a frozen network with the
+//! transform of its data; it is a [`ScoreModel`](scorebound_diffusion::ScoreModel), and it is what
+//! a run folder or a diffusers folder opens as.
+//!
+//! ```
+//! use burn::tensor::Device;
+//! use scorebound_data::Transform;
+//! use scorebound_diffusion::{Process, ScoreModel};
+//! use scorebound_nets::{Architecture, Blueprint, MlpConfig, Model, Prediction};
+//!
+//! let mlp = Architecture::Mlp(MlpConfig::new(32, 2));
+//! let blueprint = Blueprint::new(vec![2], mlp, Prediction::Velocity, Process::default());
+//! let model = Model::new(blueprint.init(0, &Device::flex())?, Transform::Identity);
+//! assert_eq!(model.dim(), 2);
+//! # Ok::<(), scorebound_nets::ModelError>(())
+//! ```
+
+mod clock;
+pub mod diffusers;
+mod error;
+mod folder;
+mod layers;
+mod mlp;
+mod model;
+mod network;
+mod unet;
+mod weights;
+
+pub use error::ModelError;
+pub use folder::{RunFolder, TrainedOn};
+pub use layers::Dropout;
+pub use mlp::MlpConfig;
+pub use model::Model;
+pub use network::{Architecture, Blueprint, Network, Prediction};
+pub use unet::UNetConfig;

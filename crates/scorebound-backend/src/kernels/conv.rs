@@ -1,0 +1,95 @@
+//! Convolution and its gradients: the sizes, and the choice between the two methods.
+//!
+//! Weights are `[kernel, kernel, inputs, outputs]`, so that they are a matrix as they stand.
+
+use super::simd::InstructionSet;
+use super::{direct, layout, winograd};
+
+/// The sizes of one convolution.
+#[derive(Clone, Copy, Debug)]
+pub struct Geometry {
+    pub batch: usize,
+    pub height: usize,
+    pub width: usize,
+    pub inputs: usize,
+    pub outputs: usize,
+    pub kernel: usize,
+    pub stride: usize,
+    /// Zeros before and after each spatial axis; each is less than `kernel`.
+    pub padding: [usize; 2],
+}
+
+/// What is added to the result as it is written.
+#[derive(Clone, Copy, Default)]
+pub struct Addends<'a> {
+    /// One row for all images, or one for each.
+    pub bias: Option<&'a [f32]>,
+    /// Shaped like the result.
+    pub residual: Option<&'a [f32]>,
+}
+
+impl<'a> Addends<'a> {
+    #[inline(always)]
+    pub fn bias_of(&self, image: usize, outputs: usize) -> Option<&'a [f32]> {
+        let bias = self.bias?;
+        Some(if bias.len() == outputs { bias } else { &bias[image * outputs..][..outputs] })
+    }
+}
+
+impl Geometry {
+    pub fn output_size(&self) -> [usize; 2] {
+        [self.height, self.width]
+            .map(|side| (side + self.padding[0] + self.padding[1] - self.kernel) / self.stride + 1)
+    }
+
+    /// Winograd's method needs a quarter of the products, but its transforms do not pay for a few
+    /// input channels, or for large weights on a single tile. The batch size has no say, so a
+    /// sample is rounded the same way in any batch.
+    fn suits_winograd(&self) -> bool {
+        let pixels = self.height * self.width;
+        (self.kernel, self.stride, self.padding) == (3, 1, [1, 1])
+            && self.inputs >= 8
+            && (pixels > 16 || pixels == 16 && self.inputs * self.outputs <= 128 * 128)
+    }
+
+    pub fn forward(&self, set: InstructionSet, x: &[f32], weights: &[f32], addends: Addends) -> Vec<f32> {
+        if self.suits_winograd() {
+            winograd::forward(set, self, x, weights, addends)
+        } else {
+            direct::forward(set, self, x, weights, addends)
+        }
+    }
+
+    pub fn input_gradient(&self, set: InstructionSet, upstream: &[f32], weights: &[f32]) -> Vec<f32> {
+        if self.stride > 1 {
+            return direct::input_gradient(set, self, upstream, weights);
+        }
+        // At stride 1 it is the convolution with the taps reversed and the channels swapped.
+        let [height, width] = self.output_size();
+        let adjoint = Self {
+            height,
+            width,
+            inputs: self.outputs,
+            outputs: self.inputs,
+            padding: self.padding.map(|zeros| self.kernel - 1 - zeros),
+            ..*self
+        };
+        let taps = weights.chunks_exact(self.inputs * self.outputs).rev();
+        let weights = layout::transpose_each(&taps.collect::<Vec<_>>(), self.outputs);
+        adjoint.forward(set, upstream, &weights, Addends::default())
+    }
+
+    pub fn weight_gradient(&self, set: InstructionSet, upstream: &[f32], x: &[f32]) -> Vec<f32> {
+        if self.suits_winograd() {
+            winograd::weight_gradient(set, self, upstream, x)
+        } else {
+            direct::weight_gradient(set, self, upstream, x)
+        }
+    }
+
+    /// The gradient of a bias of `rows` rows: one, or one for each image.
+    pub fn bias_gradient(&self, set: InstructionSet, upstream: &[f32], rows: usize) -> Vec<f32> {
+        let per_image = layout::column_sums(set, upstream, self.batch, self.outputs);
+        layout::column_sums(set, &per_image, rows, self.outputs)
+    }
+}

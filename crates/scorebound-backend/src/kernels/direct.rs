@@ -1,0 +1,137 @@
+//! Any convolution as a matrix product: each output pixel's patch of the input, times the weights.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::conv::{Addends, Geometry};
+use super::gemm::{Left, Write, multiply};
+use super::layout::{add_assign, transpose_each};
+use super::memory::{Scratch, fill_chunks, task_size};
+use super::simd::{InstructionSet, vectorized};
+
+/// Output pixels in one product.
+const BLOCK: usize = 96;
+/// Output pixels whose patches are held at once for the weight gradient.
+const SPAN: usize = 16 * BLOCK;
+
+impl Geometry {
+    fn patch_len(&self) -> usize {
+        self.kernel * self.kernel * self.inputs
+    }
+
+    fn output_pixels(&self) -> usize {
+        self.output_size().iter().product()
+    }
+
+    /// Whether the input is its own matrix of patches.
+    fn is_pointwise(&self) -> bool {
+        self.kernel == 1 && self.stride == 1
+    }
+
+    /// Calls `visit` with each run of values that the patches of these output pixels take from
+    /// the input: its place among the patches, and its place in the input.
+    #[inline(always)]
+    fn runs(&self, pixels: Range<usize>, mut visit: impl FnMut(Range<usize>, Range<usize>)) {
+        let [height, width] = self.output_size();
+        let before = self.padding[0];
+        let taps = |position: usize, side: usize| {
+            let start = position * self.stride;
+            before.saturating_sub(start)..self.kernel.min(side + before - start)
+        };
+        for (index, pixel) in pixels.enumerate() {
+            let (image, y, x) = (pixel / (height * width), pixel / width % height, pixel % width);
+            let columns = taps(x, self.width);
+            let len = columns.len() * self.inputs;
+            for row in taps(y, self.height) {
+                let line = image * self.height + y * self.stride + row - before;
+                let input = (line * self.width + x * self.stride + columns.start - before) * self.inputs;
+                let patch = index * self.patch_len() + (row * self.kernel + columns.start) * self.inputs;
+                visit(patch..patch + len, input..input + len);
+            }
+        }
+    }
+
+    /// Fills `patches` with those of the output pixels from `first` on.
+    fn gather(&self, x: &[f32], first: usize, patches: &mut [f32]) {
+        patches.fill(0.0);
+        self.runs(first..first + patches.len() / self.patch_len(), |patch, input| {
+            patches[patch].copy_from_slice(&x[input]);
+        });
+    }
+}
+
+pub fn forward(set: InstructionSet, conv: &Geometry, x: &[f32], weights: &[f32], addends: Addends) -> Vec<f32> {
+    let (depth, outputs, per_image) = (conv.patch_len(), conv.outputs, conv.output_pixels());
+    let pixels = conv.batch * per_image;
+    let block = task_size(pixels, BLOCK).next_multiple_of(6);
+    fill_chunks(pixels * outputs, block * outputs, |offset, y| {
+        let (first, count) = (offset / outputs, y.len() / outputs);
+        if let Some(residual) = addends.residual {
+            y.copy_from_slice(&residual[offset..][..y.len()]);
+        }
+        vectorized!(set, |simd| {
+            for (index, pixel) in y.chunks_exact_mut(outputs).enumerate() {
+                if let Some(bias) = addends.bias_of((first + index) / per_image, outputs) {
+                    add_assign(simd, pixel, bias);
+                }
+            }
+        });
+        let mut gathered;
+        let patches = if conv.is_pointwise() {
+            &x[first * depth..]
+        } else {
+            gathered = Scratch::new(count * depth);
+            conv.gather(x, first, &mut gathered);
+            &gathered
+        };
+        let patches = Left::rows(patches, depth);
+        multiply(set, [count, depth, outputs], patches, (weights, outputs), (y, outputs), Write::Add);
+    })
+}
+
+pub fn input_gradient(set: InstructionSet, conv: &Geometry, upstream: &[f32], weights: &[f32]) -> Vec<f32> {
+    let (depth, outputs, per_image) = (conv.patch_len(), conv.outputs, conv.output_pixels());
+    let weights = transpose_each(&[weights], outputs);
+    let image_len = conv.height * conv.width * conv.inputs;
+    // Patches overlap within an image, so a task takes whole images.
+    let images = task_size(conv.batch, BLOCK / per_image);
+    fill_chunks(conv.batch * image_len, images * image_len, |offset, gradient| {
+        let upstream = &upstream[offset / image_len * per_image * outputs..];
+        let pixels = gradient.len() / image_len * per_image;
+        let mut patches = Scratch::new(BLOCK * depth);
+        for first in (0..pixels).step_by(BLOCK) {
+            let count = BLOCK.min(pixels - first);
+            let left = Left::rows(&upstream[first * outputs..], outputs);
+            multiply(set, [count, outputs, depth], left, (&weights, depth), (&mut patches, depth), Write::Replace);
+            conv.runs(first..first + count, |patch, input| {
+                vectorized!(set, |simd| add_assign(simd, &mut gradient[input], &patches[patch]));
+            });
+        }
+    })
+}
+
+pub fn weight_gradient(set: InstructionSet, conv: &Geometry, upstream: &[f32], x: &[f32]) -> Vec<f32> {
+    let (depth, outputs) = (conv.patch_len(), conv.outputs);
+    let rows = task_size(depth, BLOCK).next_multiple_of(6);
+    let mut gradient = vec![0.0; depth * outputs];
+    let span = if conv.is_pointwise() { upstream.len() / outputs } else { SPAN };
+    for (index, upstream) in upstream.chunks(span * outputs).enumerate() {
+        let count = upstream.len() / outputs;
+        let mut gathered;
+        let patches = if conv.is_pointwise() {
+            x
+        } else {
+            gathered = Scratch::new(count * depth);
+            (gathered.par_chunks_mut(BLOCK * depth).enumerate())
+                .for_each(|(block, patches)| conv.gather(x, index * span + block * BLOCK, patches));
+            &gathered
+        };
+        gradient.par_chunks_mut(rows * outputs).enumerate().for_each(|(block, gradient)| {
+            let left = Left::transposed(&patches[block * rows..], depth);
+            let size = [gradient.len() / outputs, count, outputs];
+            multiply(set, size, left, (upstream, outputs), (gradient, outputs), Write::Add);
+        });
+    }
+    gradient
+}

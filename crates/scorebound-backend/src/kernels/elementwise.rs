@@ -1,0 +1,89 @@
+//! Kernels that treat each value alone: SiLU, dropout and the optimizer's update.
+
+use rayon::prelude::*;
+
+use super::memory::{TASK_LEN, fill_chunks};
+use super::simd::{InstructionSet, Vector, starts, vectorized};
+
+pub fn silu(set: InstructionSet, x: &[f32]) -> Vec<f32> {
+    fill_chunks(x.len(), TASK_LEN, |offset, y| {
+        vectorized!(set, |simd| {
+            for at in starts(simd, y.len()) {
+                Vector::load(simd, &x[offset + at..]).silu().store(&mut y[at..]);
+            }
+        });
+    })
+}
+
+pub fn silu_gradient(set: InstructionSet, upstream: &[f32], x: &[f32]) -> Vec<f32> {
+    fill_chunks(x.len(), TASK_LEN, |offset, gradient| {
+        vectorized!(set, |simd| {
+            for at in starts(simd, gradient.len()) {
+                let slope = Vector::load(simd, &x[offset + at..]).silu_slope();
+                (slope * Vector::load(simd, &upstream[offset + at..])).store(&mut gradient[at..]);
+            }
+        });
+    })
+}
+
+/// The rounds of dropout's hash, each `h ← (h ⊕ (h ≫ shift))·multiplier` (Wellons's constants).
+pub const HASH_ROUNDS: [(u32, u32); 2] = [(16, 0x21f0_aaad), (15, 0x735a_2d97)];
+
+/// Zeroes the values whose index, hashed with the key of their row, is below `threshold`, and
+/// scales the rest.
+pub fn dropout(set: InstructionSet, x: &[f32], keys: &[u32], threshold: u32, scale: f32) -> Vec<f32> {
+    let len = x.len() / keys.len();
+    fill_chunks(x.len(), TASK_LEN.next_multiple_of(len), |offset, y| {
+        let rows = (x[offset..].chunks_exact(len).zip(&keys[offset / len..])).zip(y.chunks_exact_mut(len));
+        vectorized!(set, |_simd| {
+            for ((x, key), y) in rows {
+                for (index, (x, y)) in x.iter().zip(y).enumerate() {
+                    let mut hash = index as u32 ^ key;
+                    for (shift, multiplier) in HASH_ROUNDS {
+                        hash = (hash ^ (hash >> shift)).wrapping_mul(multiplier);
+                    }
+                    *y = x * if hash < threshold { 0.0 } else { scale };
+                }
+            }
+        });
+    })
+}
+
+/// The numbers of one AdamW step, folded so that each is used once.
+#[derive(Clone, Copy)]
+pub struct UpdateFactors {
+    pub gradient: f32,
+    /// One less each moment's decay.
+    pub moment_rates: [f32; 2],
+    /// The learning rate over the first moment's bias.
+    pub step: f32,
+    /// The reciprocal of the second moment's bias.
+    pub second_correction: f32,
+    pub epsilon: f32,
+    /// What weight decay leaves of a weight.
+    pub retained: f32,
+    pub average_rate: f32,
+}
+
+/// Updates the weights, their two moments and their moving average in one pass.
+pub fn update(set: InstructionSet, by: UpdateFactors, gradient: &[f32], state: [&mut [f32]; 4]) {
+    let [weights, first, second, average] = state.map(|values| values.par_chunks_mut(TASK_LEN));
+    let chunks = (gradient.par_chunks(TASK_LEN), weights, first, second, average);
+    chunks.into_par_iter().for_each(|(gradient, weights, first, second, average)| {
+        vectorized!(set, |simd| {
+            for at in starts(simd, gradient.len()) {
+                let gradient = Vector::load(simd, &gradient[at..]) * by.gradient;
+                let (m, v) = (Vector::load(simd, &first[at..]), Vector::load(simd, &second[at..]));
+                let m = (gradient - m).scale_add(by.moment_rates[0], m);
+                let v = (gradient * gradient - v).scale_add(by.moment_rates[1], v);
+                let direction = m / ((v * by.second_correction).sqrt() + by.epsilon);
+                let weight = direction.scale_add(-by.step, Vector::load(simd, &weights[at..]) * by.retained);
+                let mean = Vector::load(simd, &average[at..]);
+                m.store(&mut first[at..]);
+                v.store(&mut second[at..]);
+                weight.store(&mut weights[at..]);
+                (weight - mean).scale_add(by.average_rate, mean).store(&mut average[at..]);
+            }
+        });
+    });
+}

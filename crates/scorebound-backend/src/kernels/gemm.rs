@@ -1,0 +1,158 @@
+//! The matrix product under every convolution, linear layer and attention, on one thread.
+#![allow(unsafe_code)]
+
+use std::slice;
+
+use pulp::Simd;
+
+use super::simd::{InstructionSet, Vector, vectorized};
+
+/// Terms summed in one pass, so that a panel of the right factor stays in cache.
+const DEPTH: usize = 256;
+
+/// The left factor, which may be read transposed.
+#[derive(Clone, Copy)]
+pub struct Left<'a> {
+    values: &'a [f32],
+    row_step: usize,
+    column_step: usize,
+}
+
+impl<'a> Left<'a> {
+    /// A matrix whose rows start `stride` apart.
+    pub fn rows(values: &'a [f32], stride: usize) -> Self {
+        Self { values, row_step: stride, column_step: 1 }
+    }
+
+    /// The transpose of [`Self::rows`].
+    pub fn transposed(values: &'a [f32], stride: usize) -> Self {
+        Self { values, row_step: 1, column_step: stride }
+    }
+}
+
+/// Whether a product replaces its destination or is added to it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Write {
+    Replace,
+    Add,
+}
+
+/// `c (+)= a·b` for `a` of `m × k` and `b` of `k × n`. `b` and `c` come with their row strides.
+pub fn multiply(
+    set: InstructionSet,
+    [m, k, n]: [usize; 3],
+    a: Left,
+    (b, b_stride): (&[f32], usize),
+    (c, c_stride): (&mut [f32], usize),
+    write: Write,
+) {
+    assert!(m > 0 && k > 0 && n > 0);
+    assert!((m - 1) * a.row_step + (k - 1) * a.column_step < a.values.len());
+    assert!((k - 1) * b_stride + n <= b.len() && (m - 1) * c_stride + n <= c.len());
+    for start in (0..k).step_by(DEPTH) {
+        let pass = Pass {
+            a: a.values[start * a.column_step..].as_ptr(),
+            b: b[start * b_stride..].as_ptr(),
+            c: c.as_mut_ptr(),
+            a_steps: [a.row_step, a.column_step],
+            b_stride,
+            c_stride,
+            m,
+            k: DEPTH.min(k - start),
+            add: write == Write::Add || start > 0,
+        };
+        // SAFETY: the assertions above bound the largest index into each of the three matrices.
+        vectorized!(set, |simd| unsafe { pass.run(simd, n) });
+    }
+}
+
+/// A product of at most [`DEPTH`] terms. Its methods require that the pointers are valid for
+/// `m` rows, `k` terms and the columns that they are asked for.
+#[derive(Clone, Copy)]
+struct Pass {
+    a: *const f32,
+    b: *const f32,
+    c: *mut f32,
+    a_steps: [usize; 2],
+    b_stride: usize,
+    c_stride: usize,
+    m: usize,
+    k: usize,
+    add: bool,
+}
+
+impl Pass {
+    #[inline(always)]
+    unsafe fn run<S: Simd>(self, simd: S, n: usize) {
+        let lanes = S::F32_LANES;
+        let mut column = 0;
+        while column < n {
+            // SAFETY: no panel reaches past column `n`.
+            column += unsafe {
+                match (n - column) / lanes {
+                    4.. if S::REGISTER_COUNT >= 32 => self.panel::<S, 4>(simd, column, lanes),
+                    2.. => self.panel::<S, 2>(simd, column, lanes),
+                    1 => self.panel::<S, 1>(simd, column, lanes),
+                    0 => self.panel::<S, 1>(simd, column, n - column),
+                }
+            };
+        }
+    }
+
+    /// All rows of `VECTORS` vectors of `width` columns each. Returns the columns done.
+    #[inline(always)]
+    unsafe fn panel<S: Simd, const VECTORS: usize>(self, simd: S, column: usize, width: usize) -> usize {
+        let mut row = 0;
+        while row < self.m {
+            // SAFETY: no tile reaches past row `m`.
+            row += unsafe {
+                match self.m - row {
+                    4 | 5 | 8 => self.tile::<S, 4, VECTORS>(simd, row, column, width),
+                    6.. => self.tile::<S, 6, VECTORS>(simd, row, column, width),
+                    2 | 3 => self.tile::<S, 2, VECTORS>(simd, row, column, width),
+                    _ => self.tile::<S, 1, VECTORS>(simd, row, column, width),
+                }
+            };
+        }
+        VECTORS * width
+    }
+
+    /// One block of the result, summed in registers. Returns the rows done.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        self,
+        simd: S,
+        row: usize,
+        column: usize,
+        width: usize,
+    ) -> usize {
+        let zero = Vector::splat(simd, 0.0);
+        let mut sums = [[zero; VECTORS]; ROWS];
+        // SAFETY: the caller vouches for these rows and columns.
+        unsafe {
+            for term in 0..self.k {
+                let a = self.a.add(row * self.a_steps[0] + term * self.a_steps[1]);
+                let b = self.b.add(term * self.b_stride + column);
+                let mut right = [zero; VECTORS];
+                for j in 0..VECTORS {
+                    right[j] = Vector::load(simd, slice::from_raw_parts(b.add(j * width), width));
+                }
+                for i in 0..ROWS {
+                    let left = Vector::splat(simd, *a.add(i * self.a_steps[0]));
+                    for j in 0..VECTORS {
+                        sums[i][j] = left.mul_add(right[j], sums[i][j]);
+                    }
+                }
+            }
+            for i in 0..ROWS {
+                for j in 0..VECTORS {
+                    let c = self.c.add((row + i) * self.c_stride + column + j * width);
+                    let c = slice::from_raw_parts_mut(c, width);
+                    if self.add { sums[i][j].add_to(c) } else { sums[i][j].store(c) }
+                }
+            }
+        }
+        ROWS
+    }
+}

@@ -1,0 +1,199 @@
+//! The instruction set, chosen at run time, and a vector type that reads like a number.
+
+use std::ops::{Add, Div, Mul, Sub};
+
+use pulp::Simd;
+
+/// An instruction set that this processor has been seen to support.
+#[derive(Clone, Copy, Debug)]
+pub enum InstructionSet {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(pulp::x86::V4),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(pulp::x86::V3),
+    #[cfg(target_arch = "aarch64")]
+    Neon(pulp::aarch64::Neon),
+    Portable,
+}
+
+impl InstructionSet {
+    /// All that this processor runs, fastest first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        [
+            #[cfg(target_arch = "x86_64")]
+            pulp::x86::V4::try_new().map(Self::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            pulp::x86::V3::try_new().map(Self::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            pulp::aarch64::Neon::try_new().map(Self::Neon),
+            Some(Self::Portable),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    pub fn best() -> Self {
+        Self::available().next().unwrap_or(Self::Portable)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => "AVX-512",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => "AVX2",
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(_) => "NEON",
+            Self::Portable => "no SIMD",
+        }
+    }
+}
+
+/// Compiles `$body` once for each instruction set, with `$simd` bound to its token, and runs the
+/// copy for `$set`. Only code inlined into the body gets the wider instructions, so whatever it
+/// calls is `#[inline(always)]`, and vectors stay out of closures.
+macro_rules! vectorized {
+    ($set:expr, |$simd:ident| $body:expr) => {{
+        use $crate::kernels::simd::InstructionSet;
+        match $set {
+            #[cfg(target_arch = "x86_64")]
+            InstructionSet::Avx512($simd) => vectorized!(@run $simd, $body),
+            #[cfg(target_arch = "x86_64")]
+            InstructionSet::Avx2($simd) => vectorized!(@run $simd, $body),
+            #[cfg(target_arch = "aarch64")]
+            InstructionSet::Neon($simd) => vectorized!(@run $simd, $body),
+            InstructionSet::Portable => {
+                let $simd = pulp::Scalar128b;
+                vectorized!(@run $simd, $body)
+            }
+        }
+    }};
+    (@run $simd:ident, $body:expr) => {
+        pulp::Simd::vectorize($simd, #[inline(always)] || $body)
+    };
+}
+pub(crate) use vectorized;
+
+/// The lanes of the widest instruction set. Scratch rows are padded to a multiple of it.
+pub const MAX_LANES: usize = 16;
+
+/// One register of `f32`.
+#[derive(Clone, Copy)]
+pub struct Vector<S: Simd>(S, S::f32s);
+
+impl<S: Simd> Vector<S> {
+    #[inline(always)]
+    pub fn splat(simd: S, value: f32) -> Self {
+        Self(simd, simd.splat_f32s(value))
+    }
+
+    /// The first values of `from`, with zeros after its end.
+    #[inline(always)]
+    pub fn load(simd: S, from: &[f32]) -> Self {
+        match from.get(..S::F32_LANES) {
+            Some(whole) => Self(simd, bytemuck::pod_read_unaligned(bytemuck::cast_slice(whole))),
+            None => Self(simd, simd.partial_load_f32s(from)),
+        }
+    }
+
+    /// Writes as many lanes as `to` has room for.
+    #[inline(always)]
+    pub fn store(self, to: &mut [f32]) {
+        match to.get_mut(..S::F32_LANES) {
+            Some(whole) => whole.copy_from_slice(bytemuck::cast_slice(&[self.1])),
+            None => self.0.partial_store_f32s(to, self.1),
+        }
+    }
+
+    /// Adds as many lanes as `to` has room for.
+    #[inline(always)]
+    pub fn add_to(self, to: &mut [f32]) {
+        (self + Self::load(self.0, to)).store(to);
+    }
+
+    /// `self · factor + term`.
+    #[inline(always)]
+    pub fn mul_add(self, factor: Self, term: Self) -> Self {
+        Self(self.0, self.0.mul_add_e_f32s(self.1, factor.1, term.1))
+    }
+
+    /// `self · factor + term`, for a constant factor.
+    #[inline(always)]
+    pub fn scale_add(self, factor: f32, term: Self) -> Self {
+        self.mul_add(Self::splat(self.0, factor), term)
+    }
+
+    #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        Self(self.0, self.0.sqrt_f32s(self.1))
+    }
+
+    #[inline(always)]
+    pub fn sum(self) -> f32 {
+        self.0.reduce_sum_f32s(self.1)
+    }
+
+    /// `eˣ` as `2ⁿ·eʳ` with `|r| ≤ ln(2)/2` and Taylor's series for `eʳ`. It saturates at
+    /// `e^±60`, so that products of its results are not subnormal, which is slow.
+    #[inline(always)]
+    pub fn exp(self) -> Self {
+        // Adding this rounds to an integer, which then sits in the low bits.
+        const ROUND: f32 = (3 << 22) as f32;
+        // ln 2 in two parts, the first so short that its product with n is exact.
+        const LN_2_HIGH: f32 = 355.0 / 512.0;
+        const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
+        let simd = self.0;
+        let floored = simd.max_f32s(self.1, simd.splat_f32s(-60.0));
+        let x = Self(simd, simd.min_f32s(floored, simd.splat_f32s(60.0)));
+        let rounded = x.scale_add(std::f32::consts::LOG2_E, Self::splat(simd, ROUND));
+        let n = rounded - ROUND;
+        let r = n.scale_add(-LN_2_LOW, n.scale_add(-LN_2_HIGH, x));
+        let mut series = Self::splat(simd, 1.0 / 720.0);
+        for factorial in [120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
+            series = series.mul_add(r, Self::splat(simd, 1.0 / factorial));
+        }
+        let exponent = simd.mul_u32s(simd.transmute_u32s_f32s(rounded.1), simd.splat_u32s(1 << 23));
+        let bits = simd.add_u32s(simd.transmute_u32s_f32s(series.1), exponent);
+        Self(simd, simd.transmute_f32s_u32s(bits))
+    }
+
+    #[inline(always)]
+    pub fn silu(self) -> Self {
+        self / ((self * -1.0).exp() + 1.0)
+    }
+
+    /// The derivative of [`Self::silu`].
+    #[inline(always)]
+    pub fn silu_slope(self) -> Self {
+        let one = Self::splat(self.0, 1.0);
+        let sigmoid = one / ((self * -1.0).exp() + one);
+        sigmoid * self.mul_add(one - sigmoid, one)
+    }
+}
+
+macro_rules! arithmetic {
+    ($($operator:ident $method:ident $instruction:ident),*) => {$(
+        impl<S: Simd> $operator for Vector<S> {
+            type Output = Self;
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(self.0, self.0.$instruction(self.1, other.1))
+            }
+        }
+
+        impl<S: Simd> $operator<f32> for Vector<S> {
+            type Output = Self;
+            #[inline(always)]
+            fn $method(self, other: f32) -> Self {
+                self.$method(Self::splat(self.0, other))
+            }
+        }
+    )*};
+}
+arithmetic!(Add add add_f32s, Sub sub sub_f32s, Mul mul mul_f32s, Div div div_f32s);
+
+/// The start of each vector in a row of `len` values.
+#[inline(always)]
+pub fn starts<S: Simd>(_: S, len: usize) -> impl Iterator<Item = usize> {
+    (0..len.div_ceil(S::F32_LANES)).map(|index| index * S::F32_LANES)
+}

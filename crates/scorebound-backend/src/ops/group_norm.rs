@@ -1,0 +1,59 @@
+//! Group normalisation.
+
+use burn::tensor::{Tensor, activation};
+
+use super::bridge::{Values, operation, tuned};
+use crate::kernels::group_norm::GroupNorm;
+use crate::kernels::simd::InstructionSet;
+
+/// What follows a normalisation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Activation {
+    /// Nothing.
+    Identity,
+    /// `x·sigmoid(x)`.
+    Silu,
+}
+
+/// `activation(γ·(x − mean)/√(variance + ε) + β)`, with the moments of each image's `groups`
+/// groups of consecutive channels.
+///
+/// # Shapes
+///
+/// - x and result: `[batch, height, width, channels]`
+/// - affine, which is `[γ, β]`: `[channels]` each
+pub fn group_norm(x: Tensor<4>, affine: [Tensor<1>; 2], groups: usize, epsilon: f64, then: Activation) -> Tensor<4> {
+    group_norm_on(tuned(&x), x, affine, groups, epsilon, then)
+}
+
+pub(super) fn group_norm_on(
+    set: Option<InstructionSet>,
+    x: Tensor<4>,
+    [gamma, beta]: [Tensor<1>; 2],
+    groups: usize,
+    epsilon: f64,
+    then: Activation,
+) -> Tensor<4> {
+    let shape @ [batch, height, width, channels] = x.dims();
+    assert!(channels.is_multiple_of(groups), "the groups do not divide the channels");
+    assert_eq!([gamma.dims(), beta.dims()], [[channels]; 2], "γ and β do not fit the input");
+    let (pixels, silu) = (height * width, then == Activation::Silu);
+
+    let Some(set) = set else {
+        let mean = |x: Tensor<4>| x.mean_dim(1).mean_dim(3);
+        let x = x.reshape([batch, pixels, groups, channels / groups]);
+        let centred = x.clone() - mean(x);
+        let deviation = (mean(centred.clone().square()) + epsilon).sqrt();
+        let y = (centred / deviation).reshape(shape) * gamma.unsqueeze() + beta.unsqueeze();
+        return if silu { activation::silu(y) } else { y };
+    };
+    let norm = GroupNorm { pixels, channels, groups, epsilon, silu };
+    operation([x.into(), gamma.into(), beta.into()], shape, |[x, gamma, beta], _| {
+        let (y, moments) = norm.forward(set, &x, [&gamma, &beta]);
+        (y, move |upstream: Values| {
+            let gradients = norm.gradients(set, &upstream, &x, &moments, [&gamma, &beta]);
+            gradients.map(|gradient| Some(gradient.into()))
+        })
+    })
+}

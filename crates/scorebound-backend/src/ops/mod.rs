@@ -1,0 +1,22 @@
+//! The operations that scorebound's networks are made of. Images are channels-last:
+//! `[batch, height, width, channels]`.
+//!
+//! Each public function checks its shapes and then calls a twin that takes an instruction set, or
+//! `None` for burn's stock operations.
+
+mod attention;
+mod bridge;
+mod conv;
+mod elementwise;
+mod group_norm;
+mod layout;
+#[cfg(test)]
+mod tests;
+mod update;
+
+pub use attention::attention;
+pub use conv::{Window, conv2d, linear};
+pub use elementwise::{dropout, silu};
+pub use group_norm::{Activation, group_norm};
+pub use layout::{concat_channels, upsample};
+pub use update::{AdamW, Slot};

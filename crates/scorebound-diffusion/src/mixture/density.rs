@@ -1,0 +1,84 @@
+//! A mixture's log-density in `u` and its derivatives.
+//!
+//! Component `k` has the precision `Pₖ = (Σₖ + v·I)⁻¹`, the score `sₖ = −Pₖ(u − μₖ)` and the
+//! responsibility `rₖ`. With `s = Σ rₖsₖ` and `dₖ = sₖ − s`, the Hessian is `Σ rₖ(dₖdₖᵀ − Pₖ)`.
+
+use std::f64::consts::TAU;
+
+use nalgebra::DVector;
+
+use super::{Component, Mixture};
+use crate::noise_variance;
+
+/// A mixture with the noise of one λ added.
+pub struct Blurred<'a> {
+    pub log_snr: f64,
+    parts: Vec<Part<'a>>,
+}
+
+struct Part<'a> {
+    component: &'a Component,
+    precisions: DVector<f64>,
+    /// The log of the weight times the density at the mean.
+    log_peak: f64,
+}
+
+impl Part<'_> {
+    fn precision_times(&self, vector: DVector<f64>) -> DVector<f64> {
+        let mut along_axes = self.component.onto_axes(vector);
+        along_axes.component_mul_assign(&self.precisions);
+        self.component.off_axes(along_axes)
+    }
+}
+
+/// The density around one point.
+pub struct Local<'a> {
+    pub log_density: f64,
+    pub score: DVector<f64>,
+    /// Each component with its `rₖ` and `dₖ`.
+    terms: Vec<(&'a Part<'a>, f64, DVector<f64>)>,
+}
+
+impl<'a> Blurred<'a> {
+    pub fn new(mixture: &'a Mixture, log_snr: f64) -> Self {
+        let blur = noise_variance(log_snr);
+        let part = |component: &'a Component| {
+            let precisions = component.variances.map(|variance| (variance + blur).recip());
+            let log_scale: f64 = precisions.iter().map(|precision| (precision / TAU).ln()).sum();
+            Part { component, precisions, log_peak: component.weight.ln() + 0.5 * log_scale }
+        };
+        Self { log_snr, parts: mixture.components.iter().map(part).collect() }
+    }
+
+    pub fn at(&self, u: &[f64]) -> Local<'_> {
+        let u = DVector::from_column_slice(u);
+        let mut terms: Vec<_> = (self.parts.iter())
+            .map(|part| {
+                let toward_mean = &part.component.mean - &u;
+                let score = part.precision_times(toward_mean.clone());
+                (part, part.log_peak - 0.5 * toward_mean.dot(&score), score)
+            })
+            .collect();
+        let largest = terms.iter().map(|term| term.1).fold(f64::MIN, f64::max);
+        let log_density = largest + terms.iter().map(|term| (term.1 - largest).exp()).sum::<f64>().ln();
+        let mut score = DVector::zeros(u.len());
+        for (_, share, own_score) in &mut terms {
+            *share = (*share - log_density).exp();
+            score.axpy(*share, own_score, 1.0);
+        }
+        terms.iter_mut().for_each(|term| term.2 -= &score);
+        Local { log_density, score, terms }
+    }
+}
+
+impl Local<'_> {
+    pub fn hessian_times(&self, direction: &DVector<f64>) -> DVector<f64> {
+        (self.terms.iter())
+            .map(|(part, share, offset)| (offset * offset.dot(direction) - part.precision_times(direction.clone())) * *share)
+            .sum()
+    }
+
+    pub fn laplacian(&self) -> f64 {
+        (self.terms.iter()).map(|(part, share, offset)| share * (offset.norm_squared() - part.precisions.sum())).sum()
+    }
+}

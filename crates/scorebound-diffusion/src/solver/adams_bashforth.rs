@@ -1,0 +1,65 @@
+//! The probability flow ODE (eq. 6) on a fixed grid, in either direction:
+//!
+//! ```text
+//! du/dλ = −½√v·ε̂          d log p(u)/dλ = ½√v·div ε̂
+//! ```
+//!
+//! The path takes the polynomial through the last three ε̂ and integrates it exactly against `√v`.
+//! The density takes the trapezoid rule, with fresh probes at each node so that their noise
+//! averages out.
+
+use std::collections::VecDeque;
+
+use burn::tensor::Tensor;
+
+use super::{Batch, Trajectory, divergence};
+use crate::noise_variance;
+
+const ORDER: usize = 3;
+
+pub fn solve(batch: &Batch, start: Trajectory, grid: &[f64]) -> Trajectory {
+    let evaluate = |u: &Tensor<2>, node: usize| {
+        let log_snr = vec![grid[node]; batch.keys.len()];
+        let [noise, divergence] = divergence::with_noise(batch, u.clone(), &log_snr, node * batch.stride);
+        (noise, divergence * (0.5 * noise_variance(grid[node]).sqrt()))
+    };
+    let mut u = start.u.clone();
+    let (noise, mut rate) = evaluate(&u, 0);
+    let mut history = VecDeque::from([noise]);
+    let mut changes = Vec::new();
+    for next in 1..grid.len() {
+        let nodes = &grid[next - history.len()..next];
+        let terms = history.iter().enumerate().map(|(index, noise)| noise.clone() * weight(nodes, index, grid[next]));
+        u = u + terms.reduce(Tensor::add).expect("the history is not empty");
+
+        let (noise, next_rate) = evaluate(&u, next);
+        changes.push((rate + next_rate.clone()) * (0.5 * (grid[next] - grid[next - 1])));
+        rate = next_rate;
+        history.push_back(noise);
+        if history.len() > ORDER {
+            history.pop_front();
+        }
+    }
+    start.extend(grid, u, changes)
+}
+
+/// `−½∫√v·ℓ dλ` from the last of `nodes` to `end`, where `ℓ` is Lagrange's polynomial of node
+/// `index`. Five-point Gauss–Legendre quadrature is exact to rounding for any useful step, where
+/// the closed form would cancel.
+fn weight(nodes: &[f64], index: usize, end: f64) -> f64 {
+    const GAUSS: [(f64, f64); 5] = [
+        (-0.906_179_845_938_664, 0.236_926_885_056_189_1),
+        (-0.538_469_310_105_683_1, 0.478_628_670_499_366_5),
+        (0.0, 0.568_888_888_888_888_9),
+        (0.538_469_310_105_683_1, 0.478_628_670_499_366_5),
+        (0.906_179_845_938_664, 0.236_926_885_056_189_1),
+    ];
+    let half = 0.5 * (end - nodes[nodes.len() - 1]);
+    let term = |(position, weight): (f64, f64)| {
+        let log_snr = end - half * (1.0 - position);
+        let others = nodes.iter().enumerate().filter(|(other, _)| *other != index);
+        let lagrange: f64 = others.map(|(_, node)| (log_snr - node) / (nodes[index] - node)).product();
+        weight * noise_variance(log_snr).sqrt() * lagrange
+    };
+    -0.5 * half * GAUSS.map(term).iter().sum::<f64>()
+}

@@ -1,0 +1,166 @@
+//! The bounds on a model's own samples (eq. 14, 15):
+//!
+//! ```text
+//! R = E[r₀ − ELBO]      R^L = E[ELBO − log p_ODE] ≤ KL(p_SDE ‖ p_ODE) ≤ R^U = E[r₀ − log p_ODE]
+//! ```
+
+use serde::{Deserialize, Serialize};
+
+use crate::estimate::{correlation, null_as_nan};
+use crate::evaluator::all_finite;
+use crate::sampling::kept_path;
+use crate::{ElboKind, Estimate, EvalError, Evaluator, Exact, OdeSolver, elbo};
+
+/// Below this many steps r₀ means little, and so does the estimate of its step error.
+const FEWEST_STEPS: usize = 32;
+
+/// The three log-densities of one sample from the reverse SDE, in nats.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct BoundsRow {
+    /// The sample's index, which addresses its noise.
+    pub index: u64,
+    /// r₀.
+    pub r0: f64,
+    /// The ELBO.
+    pub elbo: f64,
+    /// The ODE's log-likelihood.
+    pub log_p_ode: f64,
+    /// `r₀ − log p_ODE` less its value at half the steps, for the first four samples and every fourth.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step_error: Option<f64>,
+    /// The density of the mixture itself, if the model is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_p_true: Option<f64>,
+    /// `[λ, r]` along the path, for the first few samples.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub path: Vec<[f64; 2]>,
+}
+
+/// Means over samples, in nats. The differences are paired, so their errors are far smaller than
+/// those of their terms.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Bounds {
+    /// The number of samples.
+    pub samples: usize,
+    /// r₀, which on average lies above the SDE's log-density.
+    pub r0: Estimate,
+    /// The ELBO, which lies below it.
+    pub elbo: Estimate,
+    /// The ODE's log-likelihood.
+    pub log_p_ode: Estimate,
+    /// R, which bounds the bias of both r₀ and the ELBO.
+    pub bias_bound: Estimate,
+    /// R^L.
+    pub kl_lower: Estimate,
+    /// R^U.
+    pub kl_upper: Estimate,
+    /// R^U less its value at half the steps on the same Brownian path.
+    pub step_error: Estimate,
+    /// The correlation of r₀ with the ODE's log-likelihood.
+    #[serde(deserialize_with = "null_as_nan")]
+    pub correlation: f64,
+    /// The log-density of the mixture itself, if the model is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_p_true: Option<Estimate>,
+    /// The closed forms, if the model is a single Gaussian.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exact: Option<Exact>,
+}
+
+impl Bounds {
+    /// The summary of these rows.
+    pub fn of(rows: &[BoundsRow], exact: Option<Exact>) -> Self {
+        let mean = |value: fn(&BoundsRow) -> f64| Estimate::of(rows.iter().map(value));
+        Self {
+            samples: rows.len(),
+            r0: mean(|row| row.r0),
+            elbo: mean(|row| row.elbo),
+            log_p_ode: mean(|row| row.log_p_ode),
+            bias_bound: mean(|row| row.r0 - row.elbo),
+            kl_lower: mean(|row| row.elbo - row.log_p_ode),
+            kl_upper: mean(|row| row.r0 - row.log_p_ode),
+            step_error: Estimate::of(rows.iter().filter_map(|row| row.step_error)),
+            correlation: correlation(rows.iter().map(|row| [row.r0, row.log_p_ode])),
+            log_p_true: Estimate::of_all(rows.iter().map(|row| row.log_p_true)),
+            exact,
+        }
+    }
+
+    /// Reasons not to trust bounds that were computed with this many SDE steps.
+    pub fn warnings(&self, steps: usize) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if steps < FEWEST_STEPS {
+            warnings.push(format!("With fewer than {FEWEST_STEPS} steps these numbers mean little: raise --steps."));
+        }
+        let (error, bound) = (self.step_error, self.kl_upper);
+        if error.mean.abs() > (0.25 * bound.mean.abs()).max(2.0 * error.stderr).max(bound.stderr) {
+            warnings.push(format!("The step error ({error} nats) is large beside R^U ({bound} nats): raise --steps."));
+        }
+        warnings
+    }
+}
+
+impl Evaluator<'_> {
+    /// The bounds from the first `samples` samples.
+    pub fn bounds(&self, samples: u64) -> Result<Bounds, EvalError> {
+        Ok(Bounds::of(&self.bounds_rows(&(0..samples).collect::<Vec<_>>())?, self.exact()))
+    }
+
+    /// The closed forms of the bounds, if the model is a single Gaussian.
+    pub fn exact(&self) -> Option<Exact> {
+        Exact::of(scorebound_diffusion::ScoreModel::as_mixture(&self.model)?, self.estimators.elbo)
+    }
+
+    /// The rows of the samples with these indices.
+    pub fn bounds_rows(&self, indices: &[u64]) -> Result<Vec<BoundsRow>, EvalError> {
+        let rows = self.in_batches(indices, |indices| self.bounds_batch(indices))?;
+        all_finite(rows, |row| {
+            let sum = row.r0 + row.elbo + row.log_p_ode + row.step_error.unwrap_or(0.0);
+            (!sum.is_finite()).then(|| format!("sample {}", row.index))
+        })
+    }
+
+    fn bounds_batch(&self, indices: &[u64]) -> Result<Vec<BoundsRow>, EvalError> {
+        let (settings, batch) = (&self.estimators, self.batch(indices));
+        let lower_bound = match settings.elbo {
+            ElboKind::Pointwise => elbo::pointwise,
+            ElboKind::Smoothed => elbo::smoothed,
+            ElboKind::Discrete => return Err(EvalError::Settings("the discrete ELBO is of quantised data; a model's samples are continuous".into())),
+        };
+        let samples = batch.reverse_sde(settings.scheme, settings.steps);
+        let (points, r0) = (samples.points(), samples.log_density());
+        let elbo = lower_bound(&batch, &points, settings.elbo_draws);
+        let log_p_ode = settings.ode.log_likelihood(&batch, &points, |row| format!("sample {}", indices[row]))?;
+
+        let repeated: Vec<u64> = indices.iter().copied().filter(|index| *index < 4 || index.is_multiple_of(4)).collect();
+        let coarse = self.coarse_upper_bounds(&repeated)?;
+        let row = |(row, &index): (usize, &u64)| BoundsRow {
+            index,
+            r0: r0[row],
+            elbo: elbo[row],
+            log_p_ode: log_p_ode[row],
+            step_error: repeated.iter().position(|&other| other == index).map(|at| r0[row] - log_p_ode[row] - coarse[at]),
+            log_p_true: self.true_log_density(&points[row]),
+            path: kept_path(&samples, row, index),
+        };
+        Ok(indices.iter().enumerate().map(row).collect())
+    }
+
+    /// `r₀ − log p_ODE` with steps twice as long.
+    fn coarse_upper_bounds(&self, indices: &[u64]) -> Result<Vec<f64>, EvalError> {
+        if indices.is_empty() {
+            return Ok(Vec::new());
+        }
+        let ode = match self.estimators.ode {
+            OdeSolver::AdamsBashforth { steps } => OdeSolver::AdamsBashforth { steps: steps / 2 },
+            // A step's error grows with its fifth power.
+            OdeSolver::DormandPrince { tolerance, max_calls } => OdeSolver::DormandPrince { tolerance: 32.0 * tolerance, max_calls },
+        };
+        let batch = self.batch(indices).coarsened();
+        let samples = batch.reverse_sde(self.estimators.scheme, self.estimators.steps / 2);
+        let log_p_ode = ode.log_likelihood(&batch, &samples.points(), |row| format!("sample {}", indices[row]))?;
+        Ok(samples.log_density().iter().zip(log_p_ode).map(|(r0, log_p_ode)| r0 - log_p_ode).collect())
+    }
+}

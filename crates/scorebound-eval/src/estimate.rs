@@ -1,0 +1,77 @@
+//! Means with their standard errors.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// The mean of independent values, and its standard error.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Estimate {
+    /// The mean.
+    #[serde(deserialize_with = "null_as_nan")]
+    pub mean: f64,
+    /// The standard error of the mean. One value has none: NaN, which JSON holds as null.
+    #[serde(deserialize_with = "null_as_nan")]
+    pub stderr: f64,
+}
+
+pub fn null_as_nan<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or(f64::NAN))
+}
+
+impl Estimate {
+    /// The estimate from these values.
+    pub fn of(values: impl IntoIterator<Item = f64>) -> Self {
+        let values: Vec<f64> = values.into_iter().collect();
+        let count = values.len() as f64;
+        let mean = values.iter().sum::<f64>() / count;
+        let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+        Self { mean, stderr: (squares / (count * (count - 1.0))).sqrt() }
+    }
+
+    /// [`Self::of`], if there are values and none is missing.
+    pub(crate) fn of_all(values: impl IntoIterator<Item = Option<f64>>) -> Option<Self> {
+        values.into_iter().collect::<Option<Vec<f64>>>().filter(|values| !values.is_empty()).map(Self::of)
+    }
+
+    /// The estimate of `factor·value + offset`.
+    pub fn affine(self, factor: f64, offset: f64) -> Self {
+        Self { mean: factor * self.mean + offset, stderr: factor.abs() * self.stderr }
+    }
+}
+
+/// `mean ± stderr`, to two digits of the error.
+impl fmt::Display for Estimate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { mean, stderr } = *self;
+        if stderr > 0.0 {
+            let decimals = (1.0 - stderr.log10().floor()).clamp(0.0, 9.0) as usize;
+            f.pad(&format!("{mean:.decimals$} ± {stderr:.decimals$}"))
+        } else {
+            f.pad(&format!("{mean:.4} ± {}", if stderr == 0.0 { "0" } else { "?" }))
+        }
+    }
+}
+
+/// Pearson's correlation.
+pub fn correlation(pairs: impl Iterator<Item = [f64; 2]> + Clone) -> f64 {
+    let means = [0, 1].map(|side| Estimate::of(pairs.clone().map(|pair| pair[side])).mean);
+    let moment = |a: usize, b: usize| pairs.clone().map(|pair| (pair[a] - means[a]) * (pair[b] - means[b])).sum::<f64>();
+    moment(0, 1) / (moment(0, 0) * moment(1, 1)).sqrt()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn small_cases_by_hand() {
+        let estimate = Estimate::of([1.0, 2.0, 6.0]);
+        assert_eq!(estimate.mean, 3.0);
+        assert!((estimate.stderr - (7.0f64 / 3.0).sqrt()).abs() < 1e-12);
+        assert_eq!(estimate.to_string(), "3.0 ± 1.5");
+        assert_eq!(estimate.affine(-100.0, 1.0).to_string(), "-299 ± 153");
+        assert_eq!(Estimate::of([2.0]).to_string(), "2.0000 ± ?");
+        assert!((correlation([[1.0, 1.0], [2.0, 3.0], [3.0, 2.0]].into_iter()) - 0.5).abs() < 1e-12);
+    }
+}

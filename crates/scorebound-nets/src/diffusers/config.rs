@@ -1,0 +1,91 @@
+//! Reading a pipeline's `model_index.json` and a U-Net's `config.json`.
+
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::error::InFile;
+use crate::folder::read_json;
+use crate::{ModelError, UNetConfig};
+
+/// The fields of a config that have not been dealt with yet.
+pub struct Fields(Map<String, Value>);
+
+impl Fields {
+    /// The class that the file names, and its fields without the bookkeeping ones.
+    pub fn read(path: &Path) -> Result<(Option<String>, Self), ModelError> {
+        let mut fields = Self(read_json(path)?);
+        let class = fields.take("_class_name").in_file(path)?;
+        fields.0.retain(|key, _| !key.starts_with('_'));
+        Ok((class, fields))
+    }
+
+    /// Removes a field. Null counts as absent.
+    pub fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>, String> {
+        serde_json::from_value(self.0.shift_remove(key).unwrap_or_default()).map_err(|error| format!("`{key}`: {error}"))
+    }
+
+    /// Removes fields that do not change the model's function.
+    pub fn discard(&mut self, keys: &[&str]) {
+        self.0.retain(|key, _| !keys.contains(&key.as_str()));
+    }
+
+    /// Refuses any field that is left.
+    pub fn finish(self) -> Result<(), String> {
+        self.0.keys().next().map_or(Ok(()), |key| Err(format!("`{key}` is not supported")))
+    }
+}
+
+/// Refuses a pipeline whose U-Net does not see the pixels themselves.
+pub fn check_pipeline(path: &Path) -> Result<(), ModelError> {
+    let (_, Fields(parts)) = Fields::read(path)?;
+    let is_used = |part: &Value| part.as_array().is_some_and(|part| part.iter().any(Value::is_string));
+    match parts.iter().find(|(name, part)| !["unet", "scheduler"].contains(&name.as_str()) && is_used(part)) {
+        Some((name, _)) => Err(format!("the pipeline has a `{name}`; only a U-Net on pixels with its scheduler is supported")).in_file(path),
+        None => Ok(()),
+    }
+}
+
+/// The U-Net's settings, and the shape of its images.
+pub fn read_unet(path: &Path) -> Result<(UNetConfig, Vec<usize>), ModelError> {
+    let (class, fields) = Fields::read(path)?;
+    match class.as_deref() {
+        None | Some("UNet2DModel") => parse_unet(fields),
+        Some(other) => Err(format!("`_class_name` is {other}; only UNet2DModel is supported")),
+    }
+    .in_file(path)
+}
+
+fn parse_unet(mut fields: Fields) -> Result<(UNetConfig, Vec<usize>), String> {
+    #[derive(serde::Deserialize)]
+    #[serde(untagged, expecting = "expected a side, or a height and a width")]
+    enum Size {
+        Square(usize),
+        Sides([usize; 2]),
+    }
+    let [height, width] = match fields.take("sample_size")?.ok_or("`sample_size` is not set, so the images' size is unknown")? {
+        Size::Square(side) => [side; 2],
+        Size::Sides(sides) => sides,
+    };
+    let channels = fields.take("in_channels")?.unwrap_or(3);
+    if fields.take("out_channels")?.unwrap_or(3) != channels {
+        return Err("`out_channels` differs from `in_channels`: learned variances and conditioning images are not supported".into());
+    }
+    for key in ["class_embed_type", "num_class_embeds"] {
+        if fields.take::<Value>(key)?.is_some() {
+            return Err(format!("`{key}` is set: only unconditional models are supported"));
+        }
+    }
+    // Dropout acts in training only, and the count sizes only a learned time embedding.
+    fields.discard(&["dropout", "num_train_timesteps"]);
+
+    // Each field alone first, so that an error names it.
+    for (key, value) in &fields.0 {
+        let alone = Value::Object(Map::from_iter([(key.clone(), value.clone())]));
+        serde_json::from_value::<UNetConfig>(alone).map_err(|error| format!("`{key}` is not supported: {error}"))?;
+    }
+    let config: UNetConfig = serde_json::from_value(Value::Object(fields.0)).map_err(|error| error.to_string())?;
+    config.validate([channels, height, width]).map_err(|error| error.to_string())?;
+    Ok((config, vec![channels, height, width]))
+}

@@ -1,0 +1,172 @@
+//! The forward process that a scheduler's config describes.
+
+use std::f64::consts::FRAC_PI_2;
+use std::path::Path;
+
+use scorebound_data::Transform;
+use scorebound_diffusion::{Process, Scaling};
+
+use super::config::Fields;
+use crate::clock::Clock;
+use crate::error::InFile;
+use crate::{ModelError, Prediction};
+
+const MOST_TIMESTEPS: usize = 1 << 20;
+
+/// Schedulers that share DDPM's forward process and give the network its timestep index. They
+/// differ only in how they sample.
+const DDPM_FAMILY: [&str; 15] = [
+    "DDPM",
+    "DDPMParallel",
+    "DDIM",
+    "DDIMParallel",
+    "PNDM",
+    "DEISMultistep",
+    "DPMSolverMultistep",
+    "DPMSolverSinglestep",
+    "UniPCMultistep",
+    "EulerDiscrete",
+    "EulerAncestralDiscrete",
+    "HeunDiscrete",
+    "LMSDiscrete",
+    "KDPM2Discrete",
+    "KDPM2AncestralDiscrete",
+];
+
+/// Fields that steer diffusers' samplers and leave the model as it is.
+const SAMPLER_FIELDS: [&str; 34] = [
+    "algorithm_type",
+    "clip_sample_range",
+    "correct_steps",
+    "disable_corrector",
+    "dynamic_thresholding_ratio",
+    "euler_at_final",
+    "final_sigmas_type",
+    "flow_shift",
+    "interpolation_type",
+    "lambda_min_clipped",
+    "lower_order_final",
+    "predict_x0",
+    "sample_max_value",
+    "sampling_eps",
+    "set_alpha_to_one",
+    "shift_terminal",
+    "sigma_max",
+    "sigma_min",
+    "skip_prk_steps",
+    "snr",
+    "solver_order",
+    "solver_p",
+    "solver_type",
+    "steps_offset",
+    "tensor_format",
+    "time_shift_type",
+    "timestep_spacing",
+    "timestep_values",
+    "use_beta_sigmas",
+    "use_dynamic_shifting",
+    "use_exponential_sigmas",
+    "use_karras_sigmas",
+    "use_lu_lambdas",
+    "variance_type",
+];
+
+pub struct Scheduler {
+    pub process: Process,
+    pub timesteps: Clock,
+    pub prediction: Prediction,
+    /// The range that the scheduler's pipeline takes pixels to have.
+    pub transform: Transform,
+    pub notes: Vec<String>,
+}
+
+impl Scheduler {
+    pub fn read(path: &Path) -> Result<Self, ModelError> {
+        let (class, mut fields) = Fields::read(path)?;
+        let class = class.unwrap_or_else(|| "DDPMScheduler".into());
+        let scheduler = match class.strip_suffix("Scheduler") {
+            Some("ScoreSdeVe") => Self::variance_exploding(&mut fields),
+            Some(name) if DDPM_FAMILY.contains(&name) => Self::discrete(name, &mut fields),
+            _ => Err(format!("`_class_name` is {class}, which is neither of DDPM's family nor ScoreSdeVeScheduler")),
+        };
+        fields.discard(&SAMPLER_FIELDS);
+        scheduler.and_then(|scheduler| fields.finish().map(|()| scheduler)).in_file(path)
+    }
+
+    fn variance_exploding(fields: &mut Fields) -> Result<Self, String> {
+        fields.discard(&["num_train_timesteps"]);
+        let sigmas: [f64; 2] = [fields.take("sigma_max")?.unwrap_or(1348.0), fields.take("sigma_min")?.unwrap_or(0.01)];
+        let [lambda_min, lambda_max] = sigmas.map(|sigma| -2.0 * sigma.ln());
+        Ok(Self {
+            process: Process::new(Scaling::VarianceExploding, lambda_min, lambda_max).map_err(|error| format!("`sigma_min` and `sigma_max`: {error}"))?,
+            timesteps: Clock::Sigma,
+            prediction: Prediction::Score,
+            transform: Transform::UnitLevels { levels: 256 },
+            notes: Vec::new(),
+        })
+    }
+
+    fn discrete(name: &str, fields: &mut Fields) -> Result<Self, String> {
+        if fields.take("use_flow_sigmas")? == Some(true) {
+            return Err("`use_flow_sigmas` is not supported".into());
+        }
+        if fields.take::<String>("timestep_type")?.is_some_and(|kind| kind != "discrete") {
+            return Err("only a `timestep_type` of \"discrete\" is supported".into());
+        }
+        // Versions before `prediction_type` had this switch.
+        let usual = if fields.take("predict_epsilon")? == Some(false) { Prediction::Sample } else { Prediction::Noise };
+        let prediction = fields.take("prediction_type")?.unwrap_or(usual);
+
+        let mut notes = Vec::new();
+        let clips = fields.take("clip_sample")?.unwrap_or(name.starts_with("DDPM") || name.starts_with("DDIM"));
+        if fields.take("thresholding")?.unwrap_or(false) || clips {
+            notes.push("The scheduler's clipping and thresholding belong to diffusers' sampler and are not applied.".into());
+        }
+
+        // ᾱ stays near 1 for many steps, so it is kept as its logarithm.
+        let mut log_signal = 0.0;
+        let mut log_signals: Vec<f64> = betas(fields)?.iter().map(|beta| (-beta).ln_1p()).collect();
+        log_signals.iter_mut().for_each(|term| (log_signal, *term) = (log_signal + *term, log_signal + *term));
+        if fields.take("rescale_betas_zero_snr")? == Some(true) {
+            let root = |log_signal: f64| (0.5 * log_signal).exp();
+            let (first, last) = (root(log_signals[0]), root(log_signal));
+            log_signals.iter_mut().for_each(|value| *value = 2.0 * ((root(*value) - last) * first / (first - last)).ln());
+        }
+        let mut table: Vec<f64> = log_signals.iter().map(|value| value - (-value.exp_m1()).ln()).collect();
+        if table.pop_if(|last| *last == f64::NEG_INFINITY).is_some() {
+            notes.push("The last timestep has no signal (λ = −∞), so the range ends at the one before it.".into());
+        }
+        let process = Process::new(Scaling::VariancePreserving, table[table.len() - 1], table[0]);
+        Ok(Self {
+            process: process.map_err(|error| format!("the betas are unusable: {error}"))?,
+            timesteps: Clock::Table(table),
+            prediction,
+            transform: Transform::Levels { levels: 256 },
+            notes,
+        })
+    }
+}
+
+fn betas(fields: &mut Fields) -> Result<Vec<f64>, String> {
+    let count: usize = fields.take("num_train_timesteps")?.unwrap_or(1000);
+    let (start, end): (f64, f64) = (fields.take("beta_start")?.unwrap_or(1e-4), fields.take("beta_end")?.unwrap_or(0.02));
+    let schedule = fields.take("beta_schedule")?.unwrap_or_else(|| "linear".to_owned());
+    if !(2..=MOST_TIMESTEPS).contains(&count) {
+        return Err(format!("`num_train_timesteps` must be 2 to {MOST_TIMESTEPS}"));
+    }
+    let spaced = |from: f64, to: f64| (0..count).map(move |step| from + (to - from) * step as f64 / (count - 1) as f64);
+    let cosine = |step: usize| ((step as f64 / count as f64 + 0.008) / 1.008 * FRAC_PI_2).cos().powi(2);
+    let betas: Vec<f64> = match (fields.take("trained_betas")?, schedule.as_str()) {
+        (Some(listed), _) => listed,
+        (_, "linear") => spaced(start, end).collect(),
+        (_, "scaled_linear") => spaced(start.sqrt(), end.sqrt()).map(|root| root * root).collect(),
+        (_, "squaredcos_cap_v2") => (0..count).map(|step| (1.0 - cosine(step + 1) / cosine(step)).min(0.999)).collect(),
+        (_, "sigmoid") => spaced(-6.0, 6.0).map(|logit| start + (end - start) / (1.0 + (-logit).exp())).collect(),
+        (_, other) => return Err(format!("`beta_schedule` \"{other}\" is not supported")),
+    };
+    let usable = |(step, &beta): (usize, &f64)| beta > 0.0 && (beta < 1.0 || beta == 1.0 && step + 1 == betas.len());
+    if betas.len() < 2 || !betas.iter().enumerate().all(usable) {
+        return Err("`trained_betas`, or `beta_start` and `beta_end`, must give at least two betas between 0 and 1".into());
+    }
+    Ok(betas)
+}

@@ -1,0 +1,114 @@
+//! The model in a run folder: `model.json` and `weights.safetensors`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use burn::tensor::Device;
+use scorebound_data::{Split, Transform};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::error::InFile;
+use crate::{Blueprint, Model, ModelError, weights};
+
+const FORMAT_VERSION: u32 = 1;
+const MANIFEST: &str = "model.json";
+const WEIGHTS: &str = "weights.safetensors";
+
+/// The data that a model was trained on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TrainedOn {
+    /// A built-in name, or an absolute path.
+    pub source: String,
+    /// The part of it that training saw.
+    pub split: Split,
+}
+
+impl TrainedOn {
+    /// This split of this source.
+    pub fn new(source: String, split: Split) -> Self {
+        Self { source, split }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    format_version: u32,
+    trained_on: TrainedOn,
+    transform: Transform,
+    #[serde(flatten)]
+    blueprint: Blueprint,
+}
+
+/// A folder that training writes.
+#[derive(Clone, Debug)]
+pub struct RunFolder(PathBuf);
+
+impl RunFolder {
+    /// The run at `path`, which need not exist yet.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    /// Whether a model has been saved here.
+    pub fn has_model(&self) -> bool {
+        self.0.join(MANIFEST).is_file()
+    }
+
+    /// The files that [`Self::save`] writes.
+    pub fn files(&self) -> [PathBuf; 2] {
+        [MANIFEST, WEIGHTS].map(|name| self.0.join(name))
+    }
+
+    /// Writes the model. Each file appears whole or not at all, the manifest last.
+    pub fn save(&self, model: &Model, trained_on: &TrainedOn) -> Result<(), ModelError> {
+        let manifest = Manifest {
+            format_version: FORMAT_VERSION,
+            trained_on: trained_on.clone(),
+            transform: model.transform().clone(),
+            blueprint: model.network().blueprint().clone(),
+        };
+        write_whole(&self.0.join(WEIGHTS), &weights::serialize(&model.network().tensors()))?;
+        write_json(&self.0.join(MANIFEST), &manifest)
+    }
+
+    /// Opens the model on `device`, whichever backend trained it.
+    pub fn open(&self, device: &Device) -> Result<(Model, TrainedOn), ModelError> {
+        #[derive(Deserialize)]
+        struct Header {
+            format_version: u32,
+        }
+        let path = self.0.join(MANIFEST);
+        let Header { format_version } = read_json(&path)?;
+        if format_version != FORMAT_VERSION {
+            return Err(format!("it has format version {format_version}, and this scorebound reads version {FORMAT_VERSION}: upgrade it")).in_file(&path);
+        }
+        let Manifest { trained_on, transform, blueprint, .. } = read_json(&path)?;
+        let network = blueprint.load(weights::read(&self.0.join(WEIGHTS))?, device).in_file(&self.0)?;
+        transform.check(&blueprint.shape).in_file(&path)?;
+        Ok((Model::new(network, transform), trained_on))
+    }
+}
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, ModelError> {
+    let text = std::fs::read_to_string(path).in_file(path)?;
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).in_file(path)
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<(), ModelError> {
+    write_whole(path, (serde_json::to_string_pretty(value).in_file(path)? + "\n").as_bytes())
+}
+
+/// Writes beside `path` and renames, so that a crash or a full disk leaves no half file there.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), ModelError> {
+    let write = || {
+        let folder = path.parent().unwrap_or(path);
+        std::fs::create_dir_all(folder)?;
+        let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(path).map_err(|error| error.error)
+    };
+    write().map(drop).in_file(path)
+}

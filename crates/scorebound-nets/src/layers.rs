@@ -1,0 +1,126 @@
+//! Layers with parameters, over the backend's operations. Images are channels-last.
+
+use burn::module::{Module, Param};
+use burn::tensor::Tensor;
+use rand::RngExt;
+use scorebound_backend::ops::{self, Activation, Window};
+use scorebound_diffusion::Noise;
+
+use crate::ModelError;
+use crate::error::require;
+use crate::weights::{Source, Start};
+
+/// PyTorch's start for weights and biases, or zeros for the last layer of a branch, so that the
+/// branch begins as the identity.
+fn start(fan_in: usize, ends_branch: bool) -> Start {
+    if ends_branch { Start::Constant(0.0) } else { Start::Within((fan_in as f32).sqrt().recip()) }
+}
+
+#[derive(Module, Debug)]
+pub struct Linear {
+    weight: Param<Tensor<2>>,
+    bias: Param<Tensor<1>>,
+}
+
+impl Linear {
+    pub fn new(source: &mut Source, name: &str, [inputs, outputs]: [usize; 2], ends_branch: bool) -> Result<Self, ModelError> {
+        let start = start(inputs, ends_branch);
+        Ok(Self {
+            weight: source.take(format!("{name}.weight"), [outputs, inputs], start)?,
+            bias: source.take(format!("{name}.bias"), [outputs], start)?,
+        })
+    }
+
+    pub fn forward(&self, x: Tensor<2>, residual: Option<Tensor<2>>) -> Tensor<2> {
+        ops::linear(x, self.weight.val(), self.bias.val(), residual)
+    }
+}
+
+#[derive(Module, Debug)]
+pub struct Conv {
+    weight: Param<Tensor<4>>,
+    bias: Param<Tensor<1>>,
+    #[module(skip)]
+    window: Window,
+}
+
+impl Conv {
+    /// A convolution that keeps the image's size.
+    pub fn new(source: &mut Source, name: &str, [inputs, outputs]: [usize; 2], kernel: usize, ends_branch: bool) -> Result<Self, ModelError> {
+        let start = start(inputs * kernel * kernel, ends_branch);
+        Ok(Self {
+            weight: source.take(format!("{name}.weight"), [outputs, inputs, kernel, kernel], start)?,
+            bias: source.take(format!("{name}.bias"), [outputs], start)?,
+            window: Window::new(1, [kernel / 2; 2]),
+        })
+    }
+
+    pub fn with_window(self, window: Window) -> Self {
+        Self { window, ..self }
+    }
+
+    pub fn forward(&self, x: Tensor<4>, residual: Option<Tensor<4>>) -> Tensor<4> {
+        ops::conv2d(x, self.weight.val(), self.bias.val().unsqueeze(), residual, self.window)
+    }
+
+    /// Adds `shift`, `[batch, outputs]`, to each pixel of the result.
+    pub fn forward_shifted(&self, x: Tensor<4>, shift: Tensor<2>) -> Tensor<4> {
+        ops::conv2d(x, self.weight.val(), shift + self.bias.val().unsqueeze(), None, self.window)
+    }
+}
+
+#[derive(Module, Debug)]
+pub struct GroupNorm {
+    weight: Param<Tensor<1>>,
+    bias: Param<Tensor<1>>,
+    groups: usize,
+    epsilon: f64,
+}
+
+impl GroupNorm {
+    pub fn new(source: &mut Source, name: &str, channels: usize, groups: usize, epsilon: f64) -> Result<Self, ModelError> {
+        require!(channels.is_multiple_of(groups), "{groups} groups do not divide the {channels} channels of `{name}`");
+        Ok(Self {
+            weight: source.take(format!("{name}.weight"), [channels], Start::Constant(1.0))?,
+            bias: source.take(format!("{name}.bias"), [channels], Start::Constant(0.0))?,
+            groups,
+            epsilon,
+        })
+    }
+
+    pub fn forward(&self, x: Tensor<4>, then: Activation) -> Tensor<4> {
+        ops::group_norm(x, [self.weight.val(), self.bias.val()], self.groups, self.epsilon, then)
+    }
+}
+
+/// The dropout of one forward pass. Its masks follow from the noise, the samples' keys and the
+/// order of the layers, so a step can be repeated exactly.
+#[derive(Debug)]
+pub struct Dropout<'a> {
+    rate: f64,
+    noise: Noise,
+    keys: &'a [u64],
+    layer: u64,
+}
+
+impl<'a> Dropout<'a> {
+    /// Dropout at this rate, with one key for each sample of the batch.
+    pub fn new(rate: f64, noise: Noise, keys: &'a [u64]) -> Self {
+        Self { rate, noise, keys, layer: 0 }
+    }
+
+    /// No dropout, as in evaluation.
+    pub fn off() -> Self {
+        Self::new(0.0, Noise::new(0), &[])
+    }
+
+    /// `x` under the next layer's mask.
+    pub fn apply<const D: usize>(&mut self, x: Tensor<D>) -> Tensor<D> {
+        if self.rate == 0.0 {
+            return x;
+        }
+        self.layer += 1;
+        let keys: Vec<u32> = self.keys.iter().map(|&key| self.noise.stream("dropout", key, self.layer).random()).collect();
+        ops::dropout(x, self.rate, &keys)
+    }
+}

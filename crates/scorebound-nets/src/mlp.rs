@@ -1,0 +1,93 @@
+//! A residual MLP for vectors.
+
+use burn::module::Module;
+use burn::tensor::Tensor;
+use scorebound_backend::ops::silu;
+use scorebound_diffusion::rows;
+use serde::{Deserialize, Serialize};
+
+use crate::ModelError;
+use crate::error::require;
+use crate::layers::{Dropout, Linear};
+use crate::weights::Source;
+
+/// Sines and cosines of the timestep. The slowest makes half a turn over the thousand timesteps
+/// and the others are its multiples, so the network is smooth in λ, as the solvers assume.
+const FREQUENCIES: usize = 16;
+const MOST_BLOCKS: usize = 256;
+
+/// The size of an MLP.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct MlpConfig {
+    /// The width of each hidden layer.
+    pub width: usize,
+    /// Residual blocks, of two layers each.
+    pub blocks: usize,
+}
+
+impl MlpConfig {
+    /// An MLP of this width and number of residual blocks.
+    pub fn new(width: usize, blocks: usize) -> Self {
+        Self { width, blocks }
+    }
+}
+
+#[derive(Module, Debug)]
+pub struct Mlp {
+    input: Linear,
+    time: Linear,
+    blocks: Vec<Block>,
+    output: Linear,
+}
+
+#[derive(Module, Debug)]
+struct Block {
+    time: Linear,
+    first: Linear,
+    second: Linear,
+}
+
+impl Mlp {
+    pub fn new(source: &mut Source, config: &MlpConfig, dim: usize) -> Result<Self, ModelError> {
+        let MlpConfig { width, blocks } = *config;
+        require!(width > 0 && (1..=MOST_BLOCKS).contains(&blocks), "an MLP needs a positive `width` and 1 to {MOST_BLOCKS} `blocks`");
+        let block = |index| {
+            Ok(Block {
+                time: Linear::new(source, &format!("blocks.{index}.time"), [width; 2], false)?,
+                first: Linear::new(source, &format!("blocks.{index}.first"), [width; 2], false)?,
+                second: Linear::new(source, &format!("blocks.{index}.second"), [width; 2], true)?,
+            })
+        };
+        Ok(Self {
+            blocks: (0..blocks).map(block).collect::<Result<_, ModelError>>()?,
+            input: Linear::new(source, "input", [dim, width], false)?,
+            time: Linear::new(source, "time", [2 * FREQUENCIES, width], false)?,
+            output: Linear::new(source, "output", [width, dim], true)?,
+        })
+    }
+
+    /// # Shapes
+    ///
+    /// - x and result: `[batch, D]`
+    pub fn forward(&self, x: Tensor<2>, timesteps: &[f64], dropout: &mut Dropout) -> Tensor<2> {
+        let mut features = Vec::with_capacity(2 * FREQUENCIES * timesteps.len());
+        for timestep in timesteps {
+            let turn = (timestep * std::f64::consts::PI / 1000.0).sin_cos();
+            let mut wave = turn;
+            for _ in 0..FREQUENCIES {
+                features.extend([wave.0, wave.1]);
+                wave = (wave.0 * turn.1 + wave.1 * turn.0, wave.1 * turn.1 - wave.0 * turn.0);
+            }
+        }
+        let time = silu(self.time.forward(rows::like(&x, features), None));
+        let mut hidden = self.input.forward(x, None);
+        for block in &self.blocks {
+            let shift = block.time.forward(time.clone(), None);
+            let inner = silu(block.first.forward(silu(hidden.clone()), Some(shift)));
+            hidden = block.second.forward(dropout.apply(inner), Some(hidden));
+        }
+        self.output.forward(hidden, None)
+    }
+}

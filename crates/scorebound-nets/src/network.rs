@@ -1,0 +1,142 @@
+//! A network with the rules that turn its output into a prediction of the noise.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use burn::module::{Module, ParamId};
+use burn::tensor::{Device, Tensor};
+use scorebound_diffusion::{Process, rows};
+use serde::{Deserialize, Serialize};
+
+use crate::ModelError;
+use crate::clock::Clock;
+use crate::error::require;
+use crate::layers::Dropout;
+use crate::mlp::{Mlp, MlpConfig};
+use crate::unet::{UNet, UNetConfig};
+use crate::weights::{self, Named, Source};
+
+/// The most values in one sample.
+const MOST_DIMENSIONS: usize = 1 << 26;
+
+/// The kind and size of a network.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Architecture {
+    /// A U-Net, for images.
+    UNet(UNetConfig),
+    /// A residual MLP, for anything flattened.
+    Mlp(MlpConfig),
+}
+
+/// What a network's output is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Prediction {
+    /// The noise ε.
+    #[serde(rename = "epsilon")]
+    Noise,
+    /// `α·ε − σ·x₀`.
+    #[serde(rename = "v", alias = "v_prediction")]
+    Velocity,
+    /// The clean sample `x₀`.
+    Sample,
+    /// The score, `−ε/σ`.
+    Score,
+}
+
+/// All that defines a network but its weights.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Blueprint {
+    pub(crate) shape: Vec<usize>,
+    pub(crate) architecture: Architecture,
+    pub(crate) prediction: Prediction,
+    pub(crate) process: Process,
+    pub(crate) timesteps: Clock,
+}
+
+impl Blueprint {
+    /// A network for samples of `shape`, whose timestep falls evenly from 999 to 0 as λ rises.
+    pub fn new(shape: Vec<usize>, architecture: Architecture, prediction: Prediction, process: Process) -> Self {
+        Self { shape, architecture, prediction, process, timesteps: Clock::even(process) }
+    }
+
+    /// The network with fresh weights, which depend on the seed alone.
+    pub fn init(&self, seed: u64, device: &Device) -> Result<Network, ModelError> {
+        self.build(Source::drawn(seed, device))
+    }
+
+    pub(crate) fn load(&self, tensors: Named, device: &Device) -> Result<Network, ModelError> {
+        self.build(Source::stored(tensors, device))
+    }
+
+    fn build(&self, mut source: Source) -> Result<Network, ModelError> {
+        let dim = self.shape.iter().fold(1, |dim: usize, &side| dim.saturating_mul(side));
+        require!((1..=MOST_DIMENSIONS).contains(&dim), "a sample has 1 to {MOST_DIMENSIONS} values, not {:?}", self.shape);
+        require!(self.timesteps.is_valid(), "λ must fall from each timestep to the next");
+        self.process.narrowed(None, None).map_err(|error| ModelError::Invalid(error.to_string()))?;
+        let body = match (&self.architecture, self.shape.as_slice()) {
+            (Architecture::UNet(config), &[channels, height, width]) => Body::UNet(UNet::new(&mut source, config, [channels, height, width])?),
+            (Architecture::UNet(_), _) => return Err(ModelError::Invalid("a U-Net needs images; vectors take an MLP".into())),
+            (Architecture::Mlp(config), _) => Body::Mlp(Mlp::new(&mut source, config, dim)?),
+        };
+        Ok(Network { body, blueprint: Arc::new(self.clone()), names: Arc::new(source.finish()?) })
+    }
+}
+
+#[derive(Module, Debug)]
+#[allow(clippy::large_enum_variant)]
+enum Body {
+    UNet(UNet),
+    Mlp(Mlp),
+}
+
+/// A score network, made by [`Blueprint::init`] or taken from a [`Model`](crate::Model).
+#[derive(Module, Debug)]
+pub struct Network {
+    body: Body,
+    #[module(skip)]
+    blueprint: Arc<Blueprint>,
+    #[module(skip)]
+    names: Arc<HashMap<ParamId, String>>,
+}
+
+impl Network {
+    /// How the network is built.
+    pub fn blueprint(&self) -> &Blueprint {
+        &self.blueprint
+    }
+
+    /// ε̂ at `u = x/α`. The network itself sees `x` and the timestep.
+    ///
+    /// # Shapes
+    ///
+    /// - u and result: `[batch, D]`, with one λ for each row
+    pub fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64], dropout: &mut Dropout) -> Tensor<2> {
+        let Blueprint { prediction, process, timesteps, .. } = self.blueprint();
+        let times = |values: Tensor<2>, factor: fn(f64, f64) -> f64| {
+            rows::scale(values, log_snr.iter().map(|&log_snr| factor(process.alpha(log_snr), process.sigma(log_snr))))
+        };
+        let x = times(u, |alpha, _| alpha);
+        let timesteps: Vec<f64> = log_snr.iter().map(|&log_snr| timesteps.timestep(log_snr)).collect();
+        let output = match &self.body {
+            Body::UNet(unet) => unet.forward(x.clone(), &timesteps, dropout),
+            Body::Mlp(mlp) => mlp.forward(x.clone(), &timesteps, dropout),
+        };
+        match prediction {
+            Prediction::Noise => output,
+            Prediction::Velocity => {
+                times(x, |alpha, sigma| sigma / (alpha * alpha + sigma * sigma))
+                    + times(output, |alpha, sigma| alpha / (alpha * alpha + sigma * sigma))
+            }
+            Prediction::Sample => times(x - times(output, |alpha, _| alpha), |_, sigma| sigma.recip()),
+            Prediction::Score => times(output, |_, sigma| -sigma),
+        }
+    }
+
+    pub(crate) fn tensors(&self) -> Named {
+        weights::collect(self, &self.names)
+    }
+}
