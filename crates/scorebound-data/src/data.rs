@@ -34,6 +34,8 @@ pub struct Data {
     name: Arc<str>,
     split: Split,
     selection: Selection,
+    /// How many of the selection's first items are passed over.
+    skipped: usize,
     len: usize,
     target: Arc<Target>,
     pub(crate) source: Arc<Source>,
@@ -68,6 +70,7 @@ impl Data {
             name: name.into(),
             split,
             selection,
+            skipped: 0,
             len,
             target: Arc::new(target),
             source: Arc::new(source),
@@ -98,6 +101,7 @@ impl Data {
             name: name.into(),
             split,
             selection: Selection::From(0),
+            skipped: 0,
             len,
             target: Arc::new(Target::vector(dim)),
             source: Arc::new(source),
@@ -140,6 +144,14 @@ impl Data {
         self
     }
 
+    /// All but the first `count` items.
+    #[must_use]
+    pub fn skip(mut self, count: usize) -> Self {
+        let count = count.min(self.len);
+        (self.skipped, self.len) = (self.skipped + count, self.len - count);
+        self
+    }
+
     /// The items in order, `size` at a time (at least one), ending at the first error.
     ///
     /// A background thread reads one batch ahead of the caller, and no further.
@@ -175,7 +187,7 @@ impl Dataset<Item, DataError> for Data {
             "index {index} is past the {} items",
             self.len
         );
-        let index = self.selection.index(index);
+        let index = self.selection.index(self.skipped + index);
         let place = || self.source.place(index);
         let (name, mut raw) = self.source.read(index)?;
         if let Some(recoding) = self.recoding {

@@ -19,6 +19,11 @@ pub enum Transform {
         /// L, from 2 to 256.
         levels: u32,
     },
+    /// Level k of L becomes k/(L − 1), in [0, 1], as variance-exploding models take pixels.
+    UnitLevels {
+        /// L, from 2 to 256.
+        levels: u32,
+    },
     /// (value − mean)/std. The n entries apply to n equal, consecutive blocks of the values: the
     /// columns of a vector, or the channels of an image.
     Standardize {
@@ -51,6 +56,7 @@ impl Transform {
                 .iter()
                 .map(|k| 2.0 * k / top(*levels) - 1.0)
                 .collect(),
+            Self::UnitLevels { levels } => values.iter().map(|k| k / top(*levels)).collect(),
             Self::Standardize { mean, std, .. } => {
                 by_block(values, mean.len(), |i, v| (v - mean[i]) / std[i])
             }
@@ -62,16 +68,41 @@ impl Transform {
         match self {
             Self::Identity => x.to_vec(),
             Self::Levels { levels } => x.iter().map(|x| (x + 1.0) * top(*levels) / 2.0).collect(),
+            Self::UnitLevels { levels } => x.iter().map(|x| x * top(*levels)).collect(),
             Self::Standardize { mean, std, .. } => {
                 by_block(x, mean.len(), |i, x| x * std[i] + mean[i])
             }
         }
     }
 
-    /// The distance in `x` between neighbouring levels, 2/(L − 1), or `None` for floats.
+    /// The number of levels, or `None` for floats.
+    pub fn levels(&self) -> Option<u32> {
+        match self {
+            Self::Levels { levels } | Self::UnitLevels { levels } => Some(*levels),
+            _ => None,
+        }
+    }
+
+    /// Checks a transform that was read from a file against the shape of its model's samples.
+    pub fn check(&self, shape: &[usize]) -> Result<()> {
+        let usable = match self {
+            Self::Identity => true,
+            Self::Levels { levels } | Self::UnitLevels { levels } => (2..=256).contains(levels),
+            Self::Standardize { mean, std, .. } => {
+                [Some(&mean.len()), Some(&std.len())] == [shape.first(); 2]
+                    && mean.iter().all(|mean| mean.is_finite())
+                    && std.iter().all(|std| std.is_normal() && *std > 0.0)
+            }
+        };
+        let needs = "it needs 2 to 256 levels, or a mean and a positive std for each column or channel";
+        usable.then_some(()).ok_or_else(|| DataError::invalid("the data transform", needs))
+    }
+
+    /// The distance in `x` between neighbouring levels, or `None` for floats.
     pub fn bin_width(&self) -> Option<f64> {
         match self {
             Self::Levels { levels } => Some(2.0 / top(*levels)),
+            Self::UnitLevels { levels } => Some(1.0 / top(*levels)),
             _ => None,
         }
     }
@@ -95,35 +126,29 @@ impl Transform {
     /// and refuse a table in which one of their columns has moved.
     pub fn admit(&self, mut data: Data) -> Result<Data> {
         let refuse = |problem: String| Err(DataError::mismatch(data.name(), problem));
-        match (self, data.levels()) {
-            (Self::Levels { levels: wanted }, Some(found)) if *wanted == found => {}
-            (
-                &Self::Levels {
-                    levels: wanted @ 2..=256,
-                },
-                None | Some(256),
-            ) if !data.is_generated && data.recoding.is_none() => {
+        match (self.levels(), data.levels()) {
+            (Some(wanted), Some(found)) if wanted == found => {}
+            (Some(wanted @ 2..=256), None | Some(256)) if !data.is_generated && data.recoding.is_none() => {
                 data.recoding = Some(Recoding::find(
                     data.name(),
                     &data.source,
                     (wanted - 1) as u8,
                 )?);
             }
-            (Self::Levels { levels }, found) => {
+            (Some(levels), found) => {
                 let found = found.map_or("is continuous".into(), |found| format!("has {found}"));
                 return refuse(format!(
                     "the model has {levels} levels and the data {found}; use data like the \
                      model's training data"
                 ));
             }
-            (_, Some(found)) => {
+            (None, Some(found)) => {
                 return refuse(format!(
                     "the data is quantised to {found} levels and the model is of continuous \
                      values; save the data as floats in the units of the model's training data"
                 ));
             }
-            (Self::Identity, None) => {}
-            (Self::Standardize { mean, std, columns }, None) => {
+            (None, None) if let Self::Standardize { mean, std, columns } = self => {
                 let blocks = data.shape()[0];
                 if mean.len() != blocks || std.len() != blocks {
                     return refuse(format!(
@@ -143,6 +168,7 @@ impl Transform {
                     ));
                 }
             }
+            (None, None) => {}
         }
         if !data.is_empty() {
             data.get(0)?;

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use atomicwrites::{AllowOverwrite, AtomicFile};
 use burn::tensor::Device;
 use scorebound_data::{Split, Transform};
 use serde::de::DeserializeOwned;
@@ -103,12 +104,8 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<(), ModelError>
 /// Writes beside `path` and renames, so that a crash or a full disk leaves no half file there.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), ModelError> {
     let write = || {
-        let folder = path.parent().unwrap_or(path);
-        std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(path).map_err(|error| error.error)
+        std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+        AtomicFile::new(path, AllowOverwrite).write(|file| file.write_all(bytes)).map_err(std::io::Error::from)
     };
-    write().map(drop).in_file(path)
+    write().in_file(path)
 }

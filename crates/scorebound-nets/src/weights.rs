@@ -75,7 +75,7 @@ impl Source {
                 TensorData::new((0..len).map(|_| stream.random_range(-bound..bound)).collect(), shape)
             }
         };
-        let data = permute(data, [[0].as_slice(), &[1, 0], &[], &[2, 3, 1, 0]][D - 1].try_into().expect("a rank of 1, 2 or 4"));
+        let data = permute::<D>(data, [[0].as_slice(), &[1, 0], &[], &[2, 3, 1, 0]][D - 1].try_into().expect("a rank of 1, 2 or 4"));
         let parameter = Param::initialized(ParamId::new(), Tensor::<D>::from_data(data.into_data(), &self.device));
         self.names.insert(parameter.id, name);
         Ok(parameter)

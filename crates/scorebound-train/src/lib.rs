@@ -1,1 +1,47 @@
-//! Training of score networks for scorebound
+//! Training of score networks.
+//!
+//! A [`Training`] takes any [`Trainable`] network, its data and [`Settings`], and returns the moving
+//! average of the weights. A step's batch, noise and dropout follow from the seed and the step
+//! alone, so a run that resumes from a checkpoint is the same as one that was never stopped.
+//!
+//! A [`Recipe`] is the TOML file that describes a whole run of one of scorebound's own networks,
+//! and a [`RunLock`] is the claim on its folder.
+//!
+//! ```
+//! use burn::tensor::Device;
+//! use scorebound_data::{Data, Split, Transform};
+//! use scorebound_diffusion::Process;
+//! use scorebound_nets::{Architecture, Blueprint, MlpConfig, Prediction};
+//! use scorebound_train::{Settings, Training};
+//!
+//! let data = Data::generated("line", Split::Train, 1, 100, |row| vec![row as f64 / 100.0]);
+//! let mlp = Architecture::Mlp(MlpConfig::new(16, 1));
+//! let network = Blueprint::new(vec![1], mlp, Prediction::Velocity, Process::default()).init(0, &Device::flex())?;
+//! let mut settings = Settings::default();
+//! settings.steps = 20;
+//! let trained = Training::new(network, Process::default(), data, Transform::Identity, settings).run()?;
+//! assert_eq!(trained.steps, 20);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod checkpoint;
+mod error;
+mod feed;
+mod importance;
+mod metrics;
+mod objective;
+mod optimizer;
+mod recipe;
+mod run_lock;
+mod session;
+mod settings;
+mod strategy;
+mod tensorboard;
+mod training;
+
+pub use error::TrainError;
+pub use objective::{Trainable, Weighting};
+pub use recipe::{DataSection, NetworkKind, NetworkSection, ProcessSection, Recipe};
+pub use run_lock::RunLock;
+pub use settings::{Output, Settings};
+pub use training::{MonitorError, Trained, Training};

@@ -1,0 +1,143 @@
+//! Checkpoints: `checkpoints/step-N.safetensors`, with four flat tensors for each parameter, and
+//! the rest of the state and a checksum in the header.
+
+use std::collections::{HashMap, VecDeque};
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use atomicwrites::{AllowOverwrite, AtomicFile};
+use burn::tensor::{DType, Tensor, TensorData};
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use scorebound_backend::ops::Slot;
+use serde::{Deserialize, Serialize};
+
+use crate::TrainError;
+use crate::importance::Importance;
+
+const FORMAT_VERSION: &str = "1";
+const ROLES: [&str; 4] = ["weights", "first_moment", "second_moment", "average"];
+
+/// All of a run that is neither a tensor nor a function of the seed and the step.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct State {
+    pub step: u64,
+    pub importance: Importance,
+    /// The losses of the last steps, the newest first.
+    pub losses: VecDeque<f64>,
+    /// Steps whose loss or gradient was not finite.
+    pub skipped: u64,
+    pub data: [u64; 2],
+}
+
+pub struct Checkpoints(PathBuf);
+
+impl Checkpoints {
+    pub fn of(run: &Path) -> Self {
+        Self(run.join("checkpoints"))
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.0
+    }
+
+    /// The checkpoints and their steps, the newest first.
+    fn list(&self) -> Vec<(u64, PathBuf)> {
+        let step = |path: &Path| path.file_name()?.to_str()?.strip_prefix("step-")?.strip_suffix(".safetensors")?.parse().ok();
+        let paths = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut found: Vec<_> = paths.filter_map(|path| Some((step(&path)?, path))).collect();
+        found.sort_by(|a, b| b.cmp(a));
+        found
+    }
+
+    /// Writes a checkpoint, whole or not at all, and only then removes those beyond `keep`.
+    pub fn save(&self, state: &State, slots: &[Slot], keep: usize) -> Result<(), TrainError> {
+        let path = self.0.join(format!("step-{:09}.safetensors", state.step));
+        if let Err(cause) = write(&path, state, slots) {
+            let left = match self.list().first() {
+                Some((step, _)) => format!("The checkpoint of step {step} is still usable, and --resume continues from it"),
+                None => "There is no earlier one".into(),
+            };
+            return Err(TrainError::File { path, cause: format!("cannot write this checkpoint: {cause}. {left}") });
+        }
+        let earlier = self.list().into_iter().filter(|(step, _)| *step <= state.step);
+        earlier.skip(keep.max(1)).try_for_each(|(_, old)| fs::remove_file(&old).map_err(TrainError::file(&old)))
+    }
+
+    /// Fills `slots` from the newest whole checkpoint, if there is any, and tells `warn` of each
+    /// damaged one that it passes over.
+    pub fn restore(&self, slots: &mut [Slot], mut warn: impl FnMut(String)) -> Result<Option<State>, TrainError> {
+        // A process that was killed while writing leaves a scratch folder.
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(".atomicwrite")) {
+            fs::remove_dir_all(entry.path()).map_err(TrainError::file(&entry.path()))?;
+        }
+        let found = self.list();
+        for (_, path) in &found {
+            let bytes = fs::read(path).map_err(TrainError::file(path))?;
+            match verify(&bytes) {
+                Ok((file, header)) => return read(&file, &header, slots).map(Some).map_err(TrainError::file(path)),
+                Err(cause) => warn(format!("{} is damaged ({cause}), so an older checkpoint is used.", path.display())),
+            }
+        }
+        match found.len() {
+            0 => Ok(None),
+            _ => Err(TrainError::file(&self.0)("every checkpoint is damaged; remove this folder to start again from step 0")),
+        }
+    }
+}
+
+fn checksum<'a>(state: &str, tensors: impl Iterator<Item = (String, &'a [u8])>) -> String {
+    let mut tensors: Vec<_> = tensors.collect();
+    tensors.sort_by(|a, b| a.0.cmp(&b.0));
+    let parts = tensors.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]);
+    format!("{:08x}", parts.fold(crc32c::crc32c(state.as_bytes()), crc32c::crc32c_append))
+}
+
+fn write(path: &Path, state: &State, slots: &[Slot]) -> Result<(), Box<dyn std::error::Error>> {
+    let mut tensors = Vec::new();
+    for (index, slot) in slots.iter().enumerate() {
+        let values = [&slot.weights, &slot.first_moment, &slot.second_moment, &slot.average];
+        tensors.extend(ROLES.iter().zip(values).map(|(role, values)| (format!("{index}.{role}"), values.to_data())));
+    }
+    if let Some((name, _)) = tensors.iter().find(|(_, data)| !data.iter::<f32>().all(f32::is_finite)) {
+        return Err(format!("tensor `{name}` is not finite").into());
+    }
+    let state = serde_json::to_string(state)?;
+    let sum = checksum(&state, tensors.iter().map(|(name, data)| (name.clone(), data.as_bytes())));
+    let header = [("format_version", FORMAT_VERSION.into()), ("state", state), ("crc32c", sum)];
+    let views = tensors.iter().map(|(name, data)| Ok((name, TensorView::new(Dtype::F32, data.shape().to_vec(), data.as_bytes())?)));
+    let views = views.collect::<Result<Vec<_>, safetensors::SafeTensorError>>()?;
+    let bytes = safetensors::serialize(views, Some(header.map(|(key, value)| (key.to_owned(), value)).into()))?;
+    fs::create_dir_all(path.parent().expect("a checkpoint is in a folder"))?;
+    Ok(AtomicFile::new(path, AllowOverwrite).write(|file| file.write_all(&bytes)).map_err(std::io::Error::from)?)
+}
+
+fn verify(bytes: &[u8]) -> Result<(SafeTensors<'_>, HashMap<String, String>), Box<dyn std::error::Error>> {
+    let file = SafeTensors::deserialize(bytes)?;
+    let header = SafeTensors::read_metadata(bytes)?.1.metadata().clone().unwrap_or_default();
+    let sum = header.get("state").map(|state| checksum(state, file.iter().map(|(name, view)| (name.to_owned(), view.data()))));
+    if sum.is_some() && sum.as_ref() == header.get("crc32c") && header.contains_key("format_version") { Ok((file, header)) } else { Err("its checksum is wrong".into()) }
+}
+
+fn read(file: &SafeTensors, header: &HashMap<String, String>, slots: &mut [Slot]) -> Result<State, Box<dyn std::error::Error>> {
+    if header["format_version"] != FORMAT_VERSION {
+        return Err(format!("it has format version {}, and this scorebound reads version {FORMAT_VERSION}: upgrade it", header["format_version"]).into());
+    }
+    let misfit = "it is of another network";
+    if file.len() != ROLES.len() * slots.len() {
+        return Err(misfit.into());
+    }
+    for (index, slot) in slots.iter_mut().enumerate() {
+        let values = [&mut slot.weights, &mut slot.first_moment, &mut slot.second_moment, &mut slot.average];
+        for (role, values) in ROLES.iter().zip(values) {
+            let bytes = file.tensor(&format!("{index}.{role}"))?.data().to_vec();
+            if bytes.len() != size_of::<f32>() * values.dims()[0] {
+                return Err(misfit.into());
+            }
+            *values = Tensor::from_data(TensorData::from_bytes_vec(bytes, values.dims(), DType::F32), &values.device());
+        }
+    }
+    Ok(serde_json::from_str(&header["state"])?)
+}

@@ -1,0 +1,51 @@
+//! Why training stops.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use scorebound_data::DataError;
+
+use crate::MonitorError;
+
+/// Why a run cannot start or go on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum TrainError {
+    /// A setting is out of range, or does not fit the run that is resumed.
+    #[error("{0}")]
+    Settings(String),
+    /// A file of the run cannot be read or written.
+    #[error("{}: {cause}", path.display())]
+    File {
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong.
+        cause: String,
+    },
+    /// An item cannot be read.
+    #[error(transparent)]
+    Data(#[from] DataError),
+    /// Several steps in a row were not finite. None of them reached the weights.
+    #[error("the loss or its gradient was not finite in {count} steps in a row, last in step {step} at λ = {log_snr:.2}; lower the learning rate, or narrow the range of λ")]
+    NotFinite {
+        /// How many.
+        count: u32,
+        /// The last of them.
+        step: u64,
+        /// The λ of its worst sample.
+        log_snr: f64,
+    },
+    /// A device failed.
+    #[error("{0}")]
+    Device(String),
+    /// The monitor failed.
+    #[error(transparent)]
+    Monitor(MonitorError),
+}
+
+impl TrainError {
+    /// For `map_err` on an operation on `path`.
+    pub(crate) fn file<E: Display>(path: &Path) -> impl Fn(E) -> Self {
+        move |cause| Self::File { path: path.to_owned(), cause: cause.to_string() }
+    }
+}

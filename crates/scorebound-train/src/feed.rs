@@ -1,0 +1,98 @@
+//! The clean samples of each step.
+
+use std::ops::Range;
+
+use rand::RngExt;
+use rand::seq::SliceRandom;
+use scorebound_data::{Data, DataError, Dataset, Transform};
+use scorebound_diffusion::Noise;
+
+use crate::Settings;
+
+/// Items that identify a data set in a checkpoint.
+const WITNESSES: usize = 32;
+
+/// The run's samples are numbered on through the epochs, each of which has its own order.
+pub struct Feed {
+    data: Data,
+    transform: Transform,
+    settings: Settings,
+    order: Option<(u64, Vec<usize>)>,
+}
+
+impl Feed {
+    pub fn new(data: Data, transform: Transform, settings: Settings) -> Self {
+        Self { data, transform, settings, order: None }
+    }
+
+    /// The number of items and a hash of some, which stay the same when the files are moved.
+    pub fn signature(&self) -> Result<[u64; 2], DataError> {
+        let len = self.data.len();
+        let items = self.data.get_many((0..WITNESSES).map(|witness| witness * (len - 1) / (WITNESSES - 1)).collect())?;
+        Ok([len as u64, items.iter().fold(0, |hash: u64, item| hash.rotate_left(1) ^ item.key())])
+    }
+
+    /// The `x` of these samples, one after the other.
+    pub fn load(&mut self, samples: Range<u64>) -> Result<Vec<f64>, DataError> {
+        let (noise, len) = (Noise::new(self.settings.seed), self.data.len());
+        let index = |sample: u64| {
+            let epoch = sample / len as u64;
+            self.order.take_if(|order| order.0 != epoch);
+            let (_, order) = self.order.get_or_insert_with(|| {
+                let mut order: Vec<usize> = (0..len).collect();
+                order.shuffle(&mut noise.stream("order", epoch, 0));
+                (epoch, order)
+            });
+            order[(sample % len as u64) as usize]
+        };
+        let items = self.data.get_many(samples.clone().map(index).collect())?;
+        let bin_width = self.transform.bin_width().filter(|_| self.settings.dequantize);
+        let mut clean = Vec::new();
+        for (sample, item) in samples.zip(items) {
+            let mut x = self.transform.apply(&item.values);
+            if self.settings.flip && noise.uniform("flip", sample, 0) < 0.5 {
+                x.chunks_mut(self.data.shape()[2]).for_each(<[f64]>::reverse);
+            }
+            if let Some(width) = bin_width {
+                let mut stream = noise.stream("bin", sample, 0);
+                x.iter_mut().for_each(|x| *x += width * (stream.random::<f64>() - 0.5));
+            }
+            clean.extend(x);
+        }
+        Ok(clean)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use scorebound_data::{OpenOptions, Split};
+
+    use super::*;
+
+    #[test]
+    fn each_epoch_holds_each_item_once_in_its_own_order() {
+        let data = Data::generated("rows", Split::Train, 1, 50, |row| vec![row as f64]);
+        let mut feed = Feed::new(data, Transform::Identity, Settings::default());
+        let all = feed.load(0..100).unwrap();
+        assert_ne!(all[..50], all[50..]);
+        assert_eq!(feed.load(45..55).unwrap(), all[45..55]);
+        for epoch in all.chunks(50) {
+            assert!((0..50).all(|row| epoch.contains(&f64::from(row))));
+        }
+    }
+
+    #[test]
+    fn flips_mirror_rows_and_dequantisation_stays_in_the_bin() {
+        let data = Data::open("digits", Split::Train, &OpenOptions::default()).unwrap();
+        let load = |flip, dequantize| {
+            let settings = Settings { flip, dequantize, ..Settings::default() };
+            Feed::new(data.clone(), Transform::Levels { levels: 17 }, settings).load(0..400).unwrap()
+        };
+        let (plain, flipped) = (load(false, false), load(true, false));
+        let changed: Vec<_> = plain.chunks(64).zip(flipped.chunks(64)).filter(|(a, b)| a != b).collect();
+        assert!((160..240).contains(&changed.len()));
+        assert!(changed.iter().all(|(a, b)| (0..64).all(|at| a[at] == b[at ^ 7])));
+        let largest = plain.iter().zip(load(false, true)).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
+        assert!((0.062..=0.0625).contains(&largest));
+    }
+}

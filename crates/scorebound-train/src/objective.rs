@@ -1,0 +1,74 @@
+//! The loss, `½ ∫ w(λ)·E‖ε̂ − ε‖² dλ`, on one part of a batch.
+
+use burn::module::Module;
+use burn::optim::GradientsParams;
+use burn::tensor::{Tensor, TensorData};
+use scorebound_diffusion::{Noise, noise_variance, rows};
+use scorebound_nets::{Dropout, Network};
+use serde::{Deserialize, Serialize};
+
+/// A network that predicts noise. All of its float parameters are trained.
+pub trait Trainable: Module + 'static {
+    /// ε̂ at `u = x/α`, as `[batch, D]` with one λ for each row. Masks taken from `dropout` repeat
+    /// when a run resumes, which those of burn's own dropout do not.
+    fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64], dropout: &mut Dropout) -> Tensor<2>;
+}
+
+impl Trainable for Network {
+    fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64], dropout: &mut Dropout) -> Tensor<2> {
+        Network::predict_noise(self, u, log_snr, dropout)
+    }
+}
+
+/// The weight `w(λ)` of the loss.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Weighting {
+    /// 1, which makes the loss the negative ELBO up to a constant.
+    Elbo,
+    /// `sigmoid(2 − λ)`, which neglects the finest noise and gives better pictures.
+    Quality,
+}
+
+impl Weighting {
+    pub(crate) fn at(self, log_snr: f64) -> f64 {
+        match self {
+            Self::Elbo => 1.0,
+            Self::Quality => (1.0 + (log_snr - 2.0).exp()).recip(),
+        }
+    }
+}
+
+/// Some samples of a batch, for one pass on one device.
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// Each sample's place in the whole run, which addresses its noise.
+    pub keys: Vec<u64>,
+    pub clean: Vec<f64>,
+    pub log_snr: Vec<f64>,
+    /// What multiplies each sample's `½‖ε̂ − ε‖²` in the loss that is differentiated.
+    pub weights: Vec<f64>,
+    pub noise: Noise,
+    pub dropout: f64,
+}
+
+impl Part {
+    /// The gradient, and each sample's `½‖ε̂ − ε‖²`.
+    pub fn differentiate(self, network: &impl Trainable) -> (GradientsParams, Vec<f64>) {
+        let shape @ [_, dim] = [self.keys.len(), self.clean.len() / self.keys.len()];
+        let noise = self.noise.normal("noise", &self.keys, 0, dim);
+        let mut u = self.clean;
+        for ((u, noise), log_snr) in u.chunks_mut(dim).zip(noise.chunks(dim)).zip(&self.log_snr) {
+            let deviation = noise_variance(*log_snr).sqrt();
+            u.iter_mut().zip(noise).for_each(|(u, noise)| *u += deviation * noise);
+        }
+        let device = network.devices().swap_remove(0);
+        let [u, noise] = [u, noise].map(|values| Tensor::from_data(TensorData::new(values, shape).convert::<f32>(), &device));
+
+        let error = network.predict_noise(u, &self.log_snr, &mut Dropout::new(self.dropout, self.noise, &self.keys)) - noise;
+        let errors = error.square().sum_dim(1) * 0.5;
+        let gradients = rows::scale(errors.clone(), self.weights).sum().backward();
+        (GradientsParams::from_grads(gradients, network), rows::read(errors))
+    }
+}

@@ -1,0 +1,187 @@
+//! A run as a TOML file.
+
+use std::path::PathBuf;
+
+use scorebound_data::Split;
+use scorebound_nets::{Architecture, MlpConfig, Prediction, UNetConfig};
+use serde::{Deserialize, Serialize};
+use toml::{Table, Value};
+
+use crate::{Output, Settings, TrainError};
+
+const FORMAT_VERSION: u32 = 1;
+/// The channels at each level of a U-Net that is chosen for its data.
+const WIDTHS: [usize; 6] = [32, 64, 64, 128, 128, 256];
+
+/// Everything about a run. A key that is left out takes a value that suits the data.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Recipe {
+    format_version: Option<u32>,
+    /// What is trained on.
+    pub data: DataSection,
+    /// What is trained.
+    pub network: NetworkSection,
+    /// The range of noise.
+    pub process: ProcessSection,
+    /// How it is trained.
+    pub training: Settings,
+    /// What is written on the way.
+    pub output: Output,
+}
+
+/// `[data]`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct DataSection {
+    /// A built-in name or a path.
+    pub source: Option<PathBuf>,
+    /// The part of it to train on.
+    pub split: Option<Split>,
+    /// Held-out data, in place of the source's test split.
+    pub valid_source: Option<PathBuf>,
+    /// Scale and crop images to a square of this side.
+    pub image_size: Option<usize>,
+}
+
+/// The family of a network.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum NetworkKind {
+    /// For images.
+    UNet,
+    /// For vectors, or images as vectors.
+    Mlp,
+}
+
+/// `[network]`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NetworkSection {
+    /// A model to fine-tune. It brings its own network and range, so it excludes the other keys.
+    pub init: Option<PathBuf>,
+    /// The family.
+    pub kind: Option<NetworkKind>,
+    /// What the output means.
+    pub prediction: Option<Prediction>,
+    /// A U-Net's channels at each level, from the finest.
+    pub channels: Option<Vec<usize>>,
+    /// Its residual blocks in each level on the way down.
+    pub layers: Option<usize>,
+    /// Its levels with attention, counted from 0. The middle always has it.
+    pub attention: Option<Vec<usize>>,
+    /// The groups of its normalisations.
+    pub groups: Option<usize>,
+    /// An MLP's width.
+    pub width: Option<usize>,
+    /// Its residual blocks.
+    pub blocks: Option<usize>,
+}
+
+/// `[process]`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ProcessSection {
+    /// A schedule's name or file, whose ends stand in for those that are not given.
+    pub schedule: Option<String>,
+    /// The noisy end.
+    pub lambda_min: Option<f64>,
+    /// The clean end.
+    pub lambda_max: Option<f64>,
+}
+
+impl Recipe {
+    /// The keys that a TOML text sets, once all are known to be right.
+    pub fn parse(text: &str) -> Result<Table, TrainError> {
+        let invalid = |error: toml::de::Error| TrainError::Settings(error.to_string().trim_end().into());
+        let table: Table = text.parse().map_err(invalid)?;
+        if let Some(version) = table.get("format_version").filter(|version| **version != FORMAT_VERSION.into()) {
+            return Err(TrainError::Settings(format!("it has format version {version}, and this scorebound reads version {FORMAT_VERSION}: upgrade it")));
+        }
+        toml::from_str::<Self>(text).map(|_| table).map_err(invalid)
+    }
+
+    /// This recipe with the keys of each layer in turn.
+    pub fn overridden(&self, layers: &[Table]) -> Result<Self, TrainError> {
+        let mut table = self.table();
+        for (name, section) in layers.iter().flatten() {
+            if let (Some(Value::Table(keys)), Value::Table(changes)) = (table.get_mut(name), section) {
+                keys.extend(changes.clone());
+            }
+        }
+        table.try_into().map_err(|error: toml::de::Error| TrainError::Settings(error.to_string().trim_end().into()))
+    }
+
+    /// The defaults for samples of this shape, which train in minutes on a CPU.
+    pub fn suited_to(shape: &[usize]) -> Self {
+        let mut recipe = Self::default();
+        let (training, output) = (&mut recipe.training, &mut recipe.output);
+        match shape.iter().product::<usize>() {
+            _ if shape.len() == 1 => (training.batch_size, output.valid_samples) = (512, 512),
+            ..=256 => (training.steps, training.batch_size, training.dropout, output.valid_samples) = (2000, 32, 0.1, 128),
+            _ => (training.batch_size, training.learning_rate, output.valid_samples) = (16, 1.5e-3, 32),
+        }
+        recipe
+    }
+
+    /// Fills the keys of `[network]` that were left out, and returns what they describe.
+    pub fn architecture(&mut self, shape: &[usize]) -> Result<(Architecture, Prediction), TrainError> {
+        let network = &mut self.network;
+        let for_unet = network.channels.is_some() || network.layers.is_some() || network.attention.is_some() || network.groups.is_some();
+        let for_mlp = network.width.is_some() || network.blocks.is_some();
+        let usual = if shape.len() == 3 && !for_mlp { NetworkKind::UNet } else { NetworkKind::Mlp };
+        let refuse = |why: &str| Err(TrainError::Settings(why.into()));
+        let architecture = match *network.kind.get_or_insert(usual) {
+            NetworkKind::UNet if for_mlp => return refuse("`width` and `blocks` are keys of an MLP, and this network is a U-Net"),
+            NetworkKind::Mlp if for_unet => return refuse("`channels`, `layers`, `attention` and `groups` are keys of a U-Net, and this network is an MLP"),
+            NetworkKind::Mlp => {
+                let width = (4 * shape.iter().product::<usize>()).next_power_of_two().clamp(128, 1024);
+                Architecture::Mlp(MlpConfig::new(*network.width.get_or_insert(width), *network.blocks.get_or_insert(3)))
+            }
+            NetworkKind::UNet => {
+                // Halve while the sides stay whole and the image has more than 8×8 pixels, or 4×4 the first time.
+                let halves = |times: &usize| shape[1..].iter().all(|side| side.is_multiple_of(1 << times) && side >> times >= if *times == 1 { 4 } else { 5 });
+                let levels = 1 + (1..WIDTHS.len()).take_while(halves).count();
+                let channels = network.channels.get_or_insert_with(|| WIDTHS[..levels].to_vec()).clone();
+                let attention = network.attention.get_or_insert_default();
+                if attention.iter().any(|level| *level >= channels.len()) {
+                    return refuse("`attention` names a level that `channels` does not have; levels count from 0");
+                }
+                Architecture::UNet(UNetConfig::new(channels, *network.layers.get_or_insert(1), attention, *network.groups.get_or_insert(8)))
+            }
+        };
+        Ok((architecture, *network.prediction.get_or_insert(Prediction::Velocity)))
+    }
+
+    /// The text of a run's `config.toml`.
+    pub(crate) fn text(&self) -> String {
+        toml::to_string(&Self { format_version: Some(FORMAT_VERSION), ..self.clone() }).expect("a recipe that was read from TOML is TOML")
+    }
+
+    fn table(&self) -> Table {
+        Table::try_from(self).expect("a recipe that was read from TOML is TOML")
+    }
+
+    /// The keys that keep a run of the `stored` recipe from resuming under this one. Files may move,
+    /// because a checkpoint recognises its data.
+    pub(crate) fn conflicts(&self, stored: &Self) -> Vec<String> {
+        let [now, before] = [self, stored].map(|recipe| {
+            let sections = recipe.table().into_iter().filter(|(name, _)| name != "output");
+            let keys = sections.filter_map(|(name, section)| Some((name, section.as_table()?.clone())));
+            keys.flat_map(|(name, keys)| keys.into_iter().map(move |(key, value)| (format!("{name}.{key}"), value))).collect::<Table>()
+        });
+        let is_free = |key: &str| {
+            ["data.source", "data.valid_source", "process.schedule"].contains(&key) || key == "training.steps" && self.training.steps > stored.training.steps
+        };
+        let keys = now.keys().chain(before.keys().filter(|key| !now.contains_key(*key)));
+        let show = |value: Option<&Value>| value.map_or("unset".into(), Value::to_string);
+        keys.filter(|key| now.get(*key) != before.get(*key) && !is_free(key))
+            .map(|key| format!("`{key}` was {} and is now {}", show(before.get(key)), show(now.get(key))))
+            .collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! The claim on a run folder, which keeps it from being shared or overwritten by accident.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use atomicwrites::{AllowOverwrite, AtomicFile};
+use scorebound_nets::RunFolder;
+use toml::Table;
+
+use crate::checkpoint::Checkpoints;
+use crate::{Recipe, TrainError, metrics};
+
+const CONFIG: &str = "config.toml";
+const LOCK: &str = ".lock";
+const GRIDS: &str = "samples";
+
+/// While this lives, no other process can train into its folder. The system releases it when the
+/// process ends, in whatever way.
+#[derive(Debug)]
+pub struct RunLock {
+    folder: PathBuf,
+    _file: File,
+}
+
+impl RunLock {
+    /// Claims `folder`, and creates it if need be.
+    pub fn acquire(folder: &Path) -> Result<Self, TrainError> {
+        let file = fs::create_dir_all(folder).and_then(|()| File::create(folder.join(LOCK))).map_err(TrainError::file(folder))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Self { folder: folder.to_owned(), _file: file }),
+            Err(TryLockError::WouldBlock) => Err(TrainError::file(folder)("this run folder is in use by another process")),
+            Err(error) => Err(TrainError::file(folder)(error)),
+        }
+    }
+
+    /// The keys of the recipe in `folder`, if a run has been started there.
+    pub fn stored_recipe(folder: &Path) -> Result<Option<Table>, TrainError> {
+        let path = folder.join(CONFIG);
+        match fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            text => Recipe::parse(&text.map_err(TrainError::file(&path))?).map(Some).map_err(TrainError::file(&path)),
+        }
+    }
+
+    /// Where sample grids go.
+    pub fn grids(&self) -> PathBuf {
+        self.folder.join(GRIDS)
+    }
+
+    /// What a run writes, as far as it exists.
+    fn contents(&self) -> Vec<PathBuf> {
+        let named = [metrics::TABLE, metrics::EVENTS, GRIDS, CONFIG].map(|name| self.folder.join(name));
+        let checkpoints = Checkpoints::of(&self.folder).folder().to_owned();
+        RunFolder::new(&self.folder).files().into_iter().chain([checkpoints]).chain(named).filter(|path| path.exists()).collect()
+    }
+
+    /// Whether the folder has a run's recipe, which is written first and removed last.
+    fn has_run(&self) -> bool {
+        let text = fs::read_to_string(self.folder.join(CONFIG)).unwrap_or_default();
+        text.parse::<Table>().is_ok_and(|table| table.contains_key("format_version"))
+    }
+
+    /// Begins a new run of this recipe. One that is there is removed if `overwrite` says so.
+    pub fn begin(&self, recipe: &Recipe, overwrite: bool) -> Result<(), TrainError> {
+        recipe.training.check()?;
+        let contents = self.contents();
+        match (contents.first(), self.has_run()) {
+            (Some(path), false) => return Err(TrainError::file(path)("this is not of a run, and a run would replace it; choose another --out")),
+            (Some(_), true) if !overwrite => {
+                return Err(TrainError::file(&self.folder)("a run is here already: continue it with --resume, replace it with --overwrite, or choose another --out"));
+            }
+            _ => {}
+        }
+        for path in contents {
+            if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) }.map_err(TrainError::file(&path))?;
+        }
+        self.store(recipe)
+    }
+
+    /// Goes on with the run that is here, if its recipe is this one but for more steps and the
+    /// output. With no run here, begins one.
+    pub fn resume(&self, recipe: &Recipe) -> Result<(), TrainError> {
+        let Some(stored) = Self::stored_recipe(&self.folder)?.filter(|_| self.has_run()) else {
+            return self.begin(recipe, false);
+        };
+        match recipe.conflicts(&Recipe::default().overridden(&[stored])?).join("; ").as_str() {
+            "" => self.store(recipe),
+            conflicts => Err(TrainError::Settings(format!("the run in {} cannot resume with a changed config: {conflicts}", self.folder.display()))),
+        }
+    }
+
+    fn store(&self, recipe: &Recipe) -> Result<(), TrainError> {
+        let path = self.folder.join(CONFIG);
+        AtomicFile::new(&path, AllowOverwrite).write(|file| file.write_all(recipe.text().as_bytes())).map_err(TrainError::file(&path))
+    }
+}

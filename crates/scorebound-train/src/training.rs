@@ -1,0 +1,99 @@
+//! What a caller sets up, and what it gets back.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use burn::tensor::Device;
+use scorebound_data::{Data, Dataset, Transform};
+use scorebound_diffusion::Process;
+
+use crate::session::Session;
+use crate::{Output, Settings, TrainError, Trainable, strategy};
+
+/// Whatever a monitor fails with.
+pub type MonitorError = Box<dyn std::error::Error + Send + Sync>;
+
+pub(crate) type Monitor<N> = Box<dyn FnMut(u64, N) -> Result<Option<[f64; 2]>, MonitorError>>;
+
+/// A run that is ready to start.
+pub struct Training<N> {
+    pub(crate) network: N,
+    pub(crate) process: Process,
+    pub(crate) data: Data,
+    pub(crate) transform: Transform,
+    pub(crate) settings: Settings,
+    pub(crate) output: Output,
+    pub(crate) devices: Vec<Device>,
+    pub(crate) folder: Option<PathBuf>,
+    pub(crate) monitor: Option<Monitor<N>>,
+    pub(crate) stop: Arc<AtomicBool>,
+    pub(crate) shows_progress: bool,
+}
+
+/// The end of a run.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Trained<N> {
+    /// The network with the moving average of its weights.
+    pub network: N,
+    /// The steps taken since the run's start: fewer than were set only if it was told to stop.
+    pub steps: u64,
+    /// The mean loss of the last hundred steps, in nats per sample.
+    pub loss: f64,
+    /// Its standard error.
+    pub loss_stderr: f64,
+    /// The monitor's last held-out ELBO and its standard error.
+    pub held_out_elbo: Option<[f64; 2]>,
+    /// Damaged checkpoints that were passed over, and steps that were not finite.
+    pub warnings: Vec<String>,
+}
+
+impl<N: Trainable> Training<N> {
+    /// Training on the network's own device that writes no file. `transform` maps the data to `x`.
+    pub fn new(network: N, process: Process, data: Data, transform: Transform, settings: Settings) -> Self {
+        let devices = network.valid().devices();
+        let (output, stop) = Default::default();
+        Self { network, process, data, transform, settings, output, devices, folder: None, monitor: None, stop, shows_progress: false }
+    }
+
+    /// Splits each batch over these devices. Their gradients are summed on the first, which then
+    /// takes one step.
+    pub fn on_devices(self, devices: Vec<Device>) -> Self {
+        Self { devices, ..self }
+    }
+
+    /// Keeps metrics and checkpoints in `folder`, and continues from the newest whole one there.
+    pub fn in_folder(self, folder: impl Into<PathBuf>, output: Output) -> Self {
+        Self { folder: Some(folder.into()), output, ..self }
+    }
+
+    /// Now and then, gives `monitor` the step and the averaged network. What it returns, a held-out
+    /// ELBO with its standard error, goes into the metrics.
+    pub fn with_monitor(self, monitor: impl FnMut(u64, N) -> Result<Option<[f64; 2]>, MonitorError> + 'static) -> Self {
+        Self { monitor: Some(Box::new(monitor)), ..self }
+    }
+
+    /// Saves a checkpoint and returns once `stop` is set.
+    pub fn with_stop(self, stop: Arc<AtomicBool>) -> Self {
+        Self { stop, ..self }
+    }
+
+    /// Shows progress and warnings on standard error.
+    pub fn with_progress(self) -> Self {
+        Self { shows_progress: true, ..self }
+    }
+
+    /// Trains.
+    pub fn run(self) -> Result<Trained<N>, TrainError> {
+        self.settings.check()?;
+        let refuse = |why: &str| Err(TrainError::Settings(why.into()));
+        if self.data.is_empty() || self.devices.is_empty() {
+            return refuse("training needs data, a device, and a network with parameters");
+        }
+        if self.settings.flip && self.data.shape().len() != 3 {
+            return refuse("`flip` is for images, and the data is of vectors");
+        }
+        strategy::launch(Session::start(self)?)
+    }
+}
