@@ -16,6 +16,9 @@ use crate::readers::{Generated, Values};
 use crate::source::Source;
 use crate::split::{Selection, Split};
 
+/// Items that go into a fingerprint.
+const WITNESSES: usize = 32;
+
 /// The shape in which [`Data::open`] delivers items.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -142,6 +145,15 @@ impl Data {
     pub fn take(mut self, limit: usize) -> Self {
         self.len = self.len.min(limit);
         self
+    }
+
+    /// A hash of the number of items and of some spread among them. It stays the same when the
+    /// files are moved or saved in another format.
+    pub fn fingerprint(&self) -> Result<String> {
+        let witnesses = (0..WITNESSES.min(self.len)).map(|witness| witness * (self.len - 1) / (WITNESSES.min(self.len) - 1).max(1));
+        let items = self.get_many(witnesses.collect())?;
+        let hash = items.iter().fold(self.len as u64, |hash, item| hash.rotate_left(1) ^ item.key());
+        Ok(format!("{hash:016x}"))
     }
 
     /// All but the first `count` items.

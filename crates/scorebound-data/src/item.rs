@@ -14,6 +14,11 @@ pub struct Item {
 }
 
 impl Item {
+    /// An item that comes from no file.
+    pub fn new(name: String, values: Vec<f64>) -> Self {
+        Self { name, values }
+    }
+
     /// A hash of the values alone, the same on every machine and in every version. Noise keyed by
     /// it does not depend on an item's name or position.
     pub fn key(&self) -> u64 {

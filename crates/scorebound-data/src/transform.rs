@@ -1,6 +1,7 @@
 //! The map from the user's units to the model's.
 
 use burn_dataset::Dataset;
+use image::{DynamicImage, GrayImage, RgbImage};
 use serde::{Deserialize, Serialize};
 
 use crate::data::Data;
@@ -72,6 +73,21 @@ impl Transform {
             Self::Standardize { mean, std, .. } => {
                 by_block(x, mean.len(), |i, x| x * std[i] + mean[i])
             }
+        }
+    }
+
+    /// An image `x` of `[channels, height, width]` as eight-bit pixels to look at: clipped and rounded
+    /// to its levels, or for floats with −2.5 as black and 2.5 as white. It shows the first three
+    /// channels, or the first of fewer.
+    pub fn picture(&self, x: &[f64], [channels, height, width]: [usize; 3]) -> DynamicImage {
+        let brightness: Vec<f64> = match self.levels() {
+            Some(levels) => self.invert(x).iter().map(|level| level.round() / top(levels)).collect(),
+            None => x.iter().map(|x| 0.5 + x / 5.0).collect(),
+        };
+        let at = |channel: usize, x: u32, y: u32| (255.0 * brightness[(channel * height + y as usize) * width + x as usize]).round() as u8;
+        match channels {
+            ..3 => GrayImage::from_fn(width as u32, height as u32, |x, y| [at(0, x, y)].into()).into(),
+            _ => RgbImage::from_fn(width as u32, height as u32, |x, y| [0, 1, 2].map(|channel| at(channel, x, y)).into()).into(),
         }
     }
 

@@ -7,6 +7,7 @@
 //! - A [`ScoreModel`] predicts ε. It is all that a solver knows of a network, or of a [`Mixture`],
 //!   whose answers are known.
 //! - [`Noise`] gives each sample its own random numbers, so no result depends on its batch.
+//! - A [`schedule::Schedule`] says where a sampler puts its steps.
 //! - A [`solver::Batch`] moves samples along λ and tracks their density.
 //!
 //! ```
@@ -33,9 +34,10 @@ mod model;
 mod noise;
 mod process;
 pub mod rows;
+pub mod schedule;
 pub mod solver;
 
-pub use mixture::{Mixture, MixtureError};
+pub use mixture::{Derivatives, Mixture, MixtureError};
 pub use model::{ScoreModel, input_gradient};
 pub use noise::Noise;
-pub use process::{Process, RangeError, Scaling, noise_variance};
+pub use process::{Process, RangeError, Scaling, log_normal, noise_variance};

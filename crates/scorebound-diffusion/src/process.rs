@@ -10,6 +10,12 @@ pub fn noise_variance(log_snr: f64) -> f64 {
     (-log_snr).exp()
 }
 
+/// `log N(offset; 0, variance·I)`.
+pub fn log_normal(offset: &[f64], variance: f64) -> f64 {
+    let squares: f64 = offset.iter().map(|offset| offset * offset).sum();
+    -0.5 * (squares / variance + offset.len() as f64 * (std::f64::consts::TAU * variance).ln())
+}
+
 /// How the signal shrinks as noise is added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::estimate::{correlation, null_as_nan};
 use crate::evaluator::all_finite;
-use crate::sampling::kept_path;
 use crate::{ElboKind, Estimate, EvalError, Evaluator, Exact, OdeSolver, elbo};
 
 /// Below this many steps r₀ means little, and so does the estimate of its step error.
@@ -138,12 +137,12 @@ impl Evaluator<'_> {
         let coarse = self.coarse_upper_bounds(&repeated)?;
         let row = |(row, &index): (usize, &u64)| BoundsRow {
             index,
-            r0: r0[row],
-            elbo: elbo[row],
-            log_p_ode: log_p_ode[row],
+            r0: r0[row] + self.log_jacobian,
+            elbo: elbo[row] + self.log_jacobian,
+            log_p_ode: log_p_ode[row] + self.log_jacobian,
             step_error: repeated.iter().position(|&other| other == index).map(|at| r0[row] - log_p_ode[row] - coarse[at]),
             log_p_true: self.true_log_density(&points[row]),
-            path: kept_path(&samples, row, index),
+            path: self.kept_path(&samples, row, index),
         };
         Ok(indices.iter().enumerate().map(row).collect())
     }

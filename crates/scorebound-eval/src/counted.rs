@@ -1,6 +1,7 @@
 //! Counting a model's calls, which are what an estimate costs.
 
 use std::ops::Add;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use burn::tensor::{DType, Device, Tensor};
@@ -24,9 +25,11 @@ impl Add for Calls {
     }
 }
 
+/// Clones share their counts.
+#[derive(Clone)]
 pub struct Counted<'a> {
     model: &'a dyn ScoreModel,
-    calls: [AtomicU64; 2],
+    calls: Arc<[AtomicU64; 2]>,
     pub progress: Option<&'a (dyn Fn(u64) + Sync)>,
 }
 

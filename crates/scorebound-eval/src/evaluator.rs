@@ -1,5 +1,6 @@
 //! What all evaluations share: the model, the noise and the estimators.
 
+use scorebound_data::Transform;
 use scorebound_diffusion::solver::{Batch, TooManyCalls};
 use scorebound_diffusion::{Noise, ScoreModel};
 
@@ -26,25 +27,35 @@ pub enum EvalError {
 }
 
 /// Evaluates one model with one seed.
+#[derive(Clone)]
 pub struct Evaluator<'a> {
     pub(crate) model: Counted<'a>,
     pub(crate) noise: Noise,
     pub(crate) estimators: Estimators,
+    /// The steps before they were rounded up: a schedule's budget may be odd.
+    pub(crate) given_steps: usize,
     pub(crate) batch_size: usize,
+    /// Added to the log-density of each sample of the model.
+    pub(crate) log_jacobian: f64,
 }
 
 impl<'a> Evaluator<'a> {
     /// Checks the settings, and that the model gives the same ε̂ with and without autodiff.
     pub fn new(model: &'a dyn ScoreModel, estimators: Estimators, seed: u64) -> Result<Self, EvalError> {
-        let estimators = estimators.resolved()?;
+        let (given_steps, estimators) = (estimators.steps, estimators.resolved()?);
         check_deterministic(model)?;
         let batch_size = (49_152 / model.dim()).clamp(2, 512);
-        Ok(Self { model: Counted::new(model), noise: Noise::new(seed), estimators, batch_size })
+        Ok(Self { model: Counted::new(model), noise: Noise::new(seed), estimators, given_steps, batch_size, log_jacobian: 0.0 })
     }
 
     /// Sets how many samples go through the model at once. It changes no result beyond rounding.
     pub fn with_batch_size(self, batch_size: usize) -> Self {
         Self { batch_size: batch_size.max(1), ..self }
+    }
+
+    /// Gives the densities of the model's own samples in the units of data that `transform` standardised.
+    pub fn with_units(self, transform: &Transform) -> Self {
+        Self { log_jacobian: transform.log_jacobian(self.model.dim()), ..self }
     }
 
     /// Calls `progress` with the number of samples in each call of the model.

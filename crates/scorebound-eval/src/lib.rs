@@ -34,8 +34,13 @@ mod elbo;
 mod estimate;
 mod evaluator;
 mod exact;
+mod landscape;
 mod likelihood;
+mod modes;
+pub mod nonlinear;
+mod sampler;
 mod sampling;
+mod schedule;
 mod settings;
 
 pub use agreement::Agreement;
@@ -46,7 +51,11 @@ pub use estimate::Estimate;
 pub use evaluator::{EvalError, Evaluator};
 pub use exact::Exact;
 pub use likelihood::{Likelihood, LikelihoodRow, Scoring};
-pub use sampling::{SampleRow, Sampler, Samples};
+pub use landscape::{Blur, Contest, ImageLandscape, Level};
+pub use modes::{ModeCurves, Modes};
+pub use sampler::Sampler;
+pub use sampling::{SampleGroup, SampleRow, Samples, Variation};
+pub use schedule::{Candidate, Comparison, ScheduleBound, Target, Tuning};
 pub use settings::{ElboKind, Estimators, OdeSolver};
 
 /// Changes whenever the same model, seed and settings would give other per-sample values.

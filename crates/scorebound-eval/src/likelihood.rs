@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::evaluator::all_finite;
 use crate::settings::check_count;
-use crate::{Dequantization, ElboKind, Estimate, EvalError, Evaluator, elbo};
+use crate::{Dequantization, ElboKind, Estimate, EvalError, Evaluator, OdeSolver, elbo};
 
 /// How each item is scored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,13 +22,16 @@ pub struct Scoring {
     pub importance_draws: usize,
     /// Independent scores of each item, which give it a standard error.
     pub repeats: usize,
+    /// Also run the forward tracker ω, in the ODE's number of steps.
+    #[serde(default)]
+    pub forward: bool,
 }
 
 impl Scoring {
     /// One score of one point, which for quantised data is uniform in its bin.
     pub fn new(transform: &Transform) -> Self {
         let dequantize = if transform.bin_width().is_some() { Dequantization::Uniform } else { Dequantization::None };
-        Self { dequantize, importance_draws: 1, repeats: 1 }
+        Self { dequantize, importance_draws: 1, repeats: 1, forward: false }
     }
 
     fn check(&self, transform: &Transform, elbo: ElboKind) -> Result<(), EvalError> {
@@ -57,10 +60,15 @@ pub struct LikelihoodRow {
     pub index: u64,
     /// Its file or row.
     pub name: String,
+    /// A hash of its values, which addresses its noise.
+    pub key: u64,
     /// The ELBO.
     pub elbo: Estimate,
     /// The ODE's log-likelihood.
     pub log_p_ode: Estimate,
+    /// The forward tracker's estimate (eq. 11), if it was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_p_forward: Option<Estimate>,
     /// The density of the mixture itself, if the model is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_p_true: Option<f64>,
@@ -76,6 +84,9 @@ pub struct Likelihood {
     pub elbo: Estimate,
     /// The ODE's log-likelihood, in nats.
     pub log_p_ode: Estimate,
+    /// The forward tracker's estimate, in nats, if it was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_p_forward: Option<Estimate>,
     /// The code length by the ELBO, for quantised data.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bits_per_dim_elbo: Option<Estimate>,
@@ -96,7 +107,9 @@ impl Likelihood {
             _ => Estimate::of(rows.iter().map(|row| value(row).mean)),
         };
         let (elbo, log_p_ode) = (mean(|row| row.elbo), mean(|row| row.log_p_ode));
+        let has_forward = rows.iter().all(|row| row.log_p_forward.is_some());
         Self {
+            log_p_forward: has_forward.then(|| mean(|row| row.log_p_forward.unwrap_or(row.elbo))),
             samples: rows.len(),
             elbo,
             log_p_ode,
@@ -130,16 +143,24 @@ impl Evaluator<'_> {
     pub fn likelihood_rows(&self, items: &[(u64, Item)], transform: &Transform, scoring: &Scoring) -> Result<Vec<LikelihoodRow>, EvalError> {
         let (indices, items): (Vec<u64>, Vec<&Item>) = items.iter().map(|(index, item)| (*index, item)).unzip();
         let elbo = self.elbos(&items, transform, scoring)?;
-        let log_p_ode = self.score(&items, transform, scoring, |batch, points, name| self.estimators.ode.log_likelihood(batch, points, name))?;
+        let log_p_ode = self.ode_scores(&items, transform, scoring)?;
+        let steps = match self.estimators.ode {
+            OdeSolver::AdamsBashforth { steps } => steps,
+            OdeSolver::DormandPrince { .. } => self.estimators.steps,
+        };
+        let track = || self.score(&items, transform, scoring, |batch, points, _| Ok(batch.forward_log_likelihood(points, steps)));
+        let forward = scoring.forward.then(track).transpose()?;
         let row = |(row, item): (usize, &&Item)| LikelihoodRow {
             index: indices[row],
             name: item.name.clone(),
+            key: item.key(),
+            log_p_forward: forward.as_ref().map(|forward| forward[row]),
             elbo: elbo[row],
             log_p_ode: log_p_ode[row],
             log_p_true: self.true_log_density(&item.values).filter(|_| *transform == Transform::Identity),
         };
         let rows = items.iter().enumerate().map(row).collect();
-        all_finite(rows, |row: &LikelihoodRow| (!(row.elbo.mean + row.log_p_ode.mean).is_finite()).then(|| format!("item {} ({})", row.index, row.name)))
+        all_finite(rows, |row: &LikelihoodRow| (!(row.elbo.mean + row.log_p_ode.mean + row.log_p_forward.map_or(0.0, |forward| forward.mean)).is_finite()).then(|| format!("item {} ({})", row.index, row.name)))
     }
 
     /// The mean ELBO of these items alone, which needs no gradient: a cheap measure during training.
@@ -147,13 +168,27 @@ impl Evaluator<'_> {
         Ok(Estimate::of(self.elbos(&items.iter().collect::<Vec<_>>(), transform, scoring)?.iter().map(|elbo| elbo.mean)))
     }
 
+    pub(crate) fn ode_scores(&self, items: &[&Item], transform: &Transform, scoring: &Scoring) -> Result<Vec<Estimate>, EvalError> {
+        self.score(items, transform, scoring, |batch, points, name| self.estimators.ode.log_likelihood(batch, points, name))
+    }
+
+    /// The first point in `x` that stands for an item.
+    pub(crate) fn dequantised(&self, item: &Item, transform: &Transform, scoring: &Scoring) -> Vec<f64> {
+        self.point(item, 0, 0, transform, scoring).x
+    }
+
+    pub(crate) fn check_items(&self, items: &[&Item]) -> Result<(), EvalError> {
+        match items.iter().find(|item| item.values.len() != self.model.dim()) {
+            Some(item) => Err(EvalError::Settings(format!("item {} has {} values and the model takes {}", item.name, item.values.len(), self.model.dim()))),
+            None if items.is_empty() => Err(EvalError::Settings("there are no items".into())),
+            None => Ok(()),
+        }
+    }
+
     fn elbos(&self, items: &[&Item], transform: &Transform, scoring: &Scoring) -> Result<Vec<Estimate>, EvalError> {
         let (kind, draws) = (self.estimators.elbo, self.estimators.elbo_draws);
         scoring.check(transform, kind)?;
-        if let Some(item) = items.iter().find(|item| item.values.len() != self.model.dim()) {
-            let sizes = format!("has {} values and the model takes {}", item.values.len(), self.model.dim());
-            return Err(EvalError::Settings(format!("item {} {sizes}", item.name)));
-        }
+        self.check_items(items)?;
         match (kind, transform.levels().zip(transform.bin_width())) {
             (ElboKind::Discrete, Some((levels, width))) => {
                 let levels = transform.apply(&(0..levels).map(f64::from).collect::<Vec<_>>());

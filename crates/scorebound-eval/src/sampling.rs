@@ -1,37 +1,51 @@
 //! Samples with their densities.
 
+use std::collections::BTreeMap;
+
+use scorebound_data::{Item, Transform};
 use scorebound_diffusion::solver::Trajectory;
+use scorebound_diffusion::{ScoreModel, noise_variance, rows};
 use serde::{Deserialize, Serialize};
 
 use crate::evaluator::all_finite;
-use crate::{Estimate, EvalError, Evaluator};
+use crate::{Estimate, EvalError, Evaluator, Sampler, Scoring};
 
 /// Samples whose density path is kept, and about how many nodes of it.
 const PATHS: u64 = 8;
 const PATH_NODES: usize = 128;
 
-/// A way to draw samples.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "name", rename_all = "kebab-case")]
+/// What a sample is, among the variations of one item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
-pub enum Sampler {
-    /// The reverse SDE. The density is r₀ (eq. 7).
-    Sde,
-    /// The probability flow ODE, with its log-likelihood (eq. 6).
-    Ode,
+pub enum Variation {
+    /// The item itself.
+    Original,
+    /// The end of the high-density ODE.
+    HighDensity,
+    /// `E[x₀ | x_t]`.
+    Expectation,
+    /// A draw from `p(x₀ | x_t)`.
+    Ordinary,
 }
 
 /// One sample.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SampleRow {
-    /// Its index, which addresses its noise.
+    /// The index that addresses its noise, which the samples of several thresholds share.
     pub index: u64,
     /// The solver's last state, in `x`. Result files leave it to `samples.npy`.
     #[serde(skip)]
     pub x: Vec<f64>,
     /// The density tracked along its path, in nats.
     pub log_density: f64,
+    /// Its threshold, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<f64>,
+    /// What it is, if it was made from an item.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variation: Option<Variation>,
     /// The density of the mixture itself, if the model is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_p_true: Option<f64>,
@@ -40,56 +54,123 @@ pub struct SampleRow {
     pub path: Vec<[f64; 2]>,
 }
 
+/// The samples of one threshold and variation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SampleGroup {
+    /// Their threshold.
+    pub threshold: Option<f64>,
+    /// Their variation.
+    pub variation: Option<Variation>,
+    /// Their tracked log-density, in nats.
+    pub log_density: Estimate,
+}
+
 /// Means over samples, in nats.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Samples {
     /// The number of samples.
     pub samples: usize,
-    /// The tracked log-density.
+    /// The tracked log-density. Samples that share their noise count as one in its error.
     pub log_density: Estimate,
     /// The log-density of the mixture itself, if the model is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_p_true: Option<Estimate>,
+    /// The same by threshold and variation, if there are several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<SampleGroup>,
 }
 
 impl Samples {
     /// The summary of these rows.
     pub fn of(rows: &[SampleRow]) -> Self {
+        let mean = |value: fn(&SampleRow) -> Option<f64>| {
+            let mut by_noise: BTreeMap<u64, Vec<_>> = BTreeMap::new();
+            rows.iter().for_each(|row| by_noise.entry(row.index).or_default().push(value(row)));
+            Estimate::of_all(by_noise.into_values().map(|values| Some(Estimate::of_all(values)?.mean)))
+        };
+        let mut groups: Vec<SampleGroup> = Vec::new();
+        for &SampleRow { threshold, variation, .. } in rows {
+            if !groups.iter().any(|group| (group.threshold, group.variation) == (threshold, variation)) {
+                let members = rows.iter().filter(|row| (row.threshold, row.variation) == (threshold, variation));
+                groups.push(SampleGroup { threshold, variation, log_density: Estimate::of(members.map(|row| row.log_density)) });
+            }
+        }
         Self {
             samples: rows.len(),
-            log_density: Estimate::of(rows.iter().map(|row| row.log_density)),
-            log_p_true: Estimate::of_all(rows.iter().map(|row| row.log_p_true)),
+            log_density: mean(|row| Some(row.log_density)).unwrap_or(Estimate::of([])),
+            log_p_true: mean(|row| row.log_p_true),
+            groups: if groups.len() > 1 { groups } else { Vec::new() },
         }
     }
 }
 
-/// The path of the sample in `row`, thinned, if its `index` is among the first.
-pub fn kept_path(trajectory: &Trajectory, row: usize, index: u64) -> Vec<[f64; 2]> {
-    let path = if index < PATHS { trajectory.path(row) } else { Vec::new() };
-    let stride = (path.len() / PATH_NODES).max(1);
-    path.iter().enumerate().filter(|(node, _)| node % stride == 0 || node + 1 == path.len()).map(|(_, node)| *node).collect()
+impl Evaluator<'_> {
+    /// The samples with these indices, in the estimators' number of steps. With several thresholds,
+    /// each index has a row for each.
+    pub fn sample(&self, sampler: &Sampler, indices: &[u64]) -> Result<Vec<SampleRow>, EvalError> {
+        let rows = self.in_batches(indices, |indices| {
+            let ends = self.trajectories(&self.batch(indices), sampler)?;
+            let rows = ends.iter().flat_map(|(threshold, end)| self.sample_rows(end, indices, *threshold).into_iter().enumerate());
+            let mut rows: Vec<_> = rows.collect();
+            rows.sort_by_key(|(place, _)| *place);
+            Ok(rows.into_iter().map(|(_, row)| row).collect())
+        })?;
+        all_finite_samples(rows)
+    }
+
+    /// The paper's figure 1. For each threshold, noises the item to that λ and returns the item, the
+    /// high-density sample, the expectation and `ordinary` ordinary samples.
+    ///
+    /// The item and the expectation get the ODE's log-likelihood. The others start from the ODE's
+    /// density of the noisy point, and track theirs from there.
+    pub fn variations(&self, item: &Item, transform: &Transform, thresholds: &[f64], ordinary: u64) -> Result<Vec<SampleRow>, EvalError> {
+        self.check_thresholds(thresholds)?;
+        self.check_items(&[item])?;
+        let (batch, steps) = (self.batch(&[0]), self.estimators.steps);
+        let original = self.dequantised(item, transform, &Scoring::new(transform));
+        let scored = |x: Vec<f64>, variation| {
+            let log_density = self.estimators.ode.log_likelihood(&batch, std::slice::from_ref(&x), |_| item.name.clone())?[0] + self.log_jacobian;
+            let (log_p_true, variation) = (self.true_log_density(&x), Some(variation));
+            Ok::<_, EvalError>(SampleRow { index: 0, x, log_density, threshold: None, variation, log_p_true, path: Vec::new() })
+        };
+        let itself = scored(original.clone(), Variation::Original)?;
+        let mut rows = Vec::new();
+        for &threshold in thresholds {
+            let start = batch.noised(std::slice::from_ref(&original), threshold, steps);
+            let denoised = start.u() - self.model.predict_noise(start.u(), &[threshold]) * noise_variance(threshold).sqrt();
+            let expectation = rows::read(denoised * self.model.process().alpha(self.model.process().lambda_max()));
+            let ended = |end: Trajectory, variation| SampleRow { variation: Some(variation), ..self.sample_rows(&end, &[0], None).swap_remove(0) };
+            let mut line = vec![itself.clone(), ended(self.high_density(&batch, start.clone()), Variation::HighDensity), scored(expectation, Variation::Expectation)?];
+            line.extend((0..ordinary).map(|draw| ended(self.ordinary(&batch, start.clone(), draw), Variation::Ordinary)));
+            rows.extend(line.into_iter().map(|row| SampleRow { threshold: Some(threshold), ..row }));
+        }
+        all_finite_samples(rows)
+    }
+
+    pub(crate) fn sample_rows(&self, end: &Trajectory, indices: &[u64], threshold: Option<f64>) -> Vec<SampleRow> {
+        let row = |(row, (x, log_density)): (usize, (Vec<f64>, f64))| SampleRow {
+            index: indices[row],
+            log_density: log_density + self.log_jacobian,
+            threshold,
+            variation: None,
+            log_p_true: self.model.as_mixture().map(|mixture| mixture.log_density(&x, end.log_snr())),
+            path: self.kept_path(end, row, indices[row]),
+            x,
+        };
+        end.points().into_iter().zip(end.log_density()).enumerate().map(row).collect()
+    }
+
+    /// The path of the sample in `row`, thinned, if its `index` is among the first.
+    pub(crate) fn kept_path(&self, trajectory: &Trajectory, row: usize, index: u64) -> Vec<[f64; 2]> {
+        let path = if index < PATHS { trajectory.path(row) } else { Vec::new() };
+        let stride = (path.len() / PATH_NODES).max(1);
+        let kept = path.iter().enumerate().filter(|(node, [log_snr, _])| log_snr.is_finite() && (node % stride == 0 || node + 1 == path.len()));
+        kept.map(|(_, [log_snr, value])| [*log_snr, value + self.log_jacobian]).collect()
+    }
 }
 
-impl Evaluator<'_> {
-    /// The samples with these indices, in the estimators' number of steps.
-    pub fn sample(&self, sampler: Sampler, indices: &[u64]) -> Result<Vec<SampleRow>, EvalError> {
-        let rows = self.in_batches(indices, |indices| {
-            let (batch, steps) = (self.batch(indices), self.estimators.steps);
-            let trajectory = match sampler {
-                Sampler::Sde => batch.reverse_sde(self.estimators.scheme, steps),
-                Sampler::Ode => batch.reverse_ode(steps),
-            };
-            let ends = trajectory.points().into_iter().zip(trajectory.log_density());
-            let row = |(row, (x, log_density)): (usize, (Vec<f64>, f64))| SampleRow {
-                index: indices[row],
-                log_density,
-                log_p_true: self.true_log_density(&x),
-                path: kept_path(&trajectory, row, indices[row]),
-                x,
-            };
-            Ok(ends.enumerate().map(row).collect())
-        })?;
-        all_finite(rows, |row| (!(row.log_density + row.x.iter().sum::<f64>()).is_finite()).then(|| format!("sample {}", row.index)))
-    }
+pub fn all_finite_samples(rows: Vec<SampleRow>) -> Result<Vec<SampleRow>, EvalError> {
+    all_finite(rows, |row| (!(row.log_density + row.x.iter().sum::<f64>()).is_finite()).then(|| format!("sample {}", row.index)))
 }

@@ -43,6 +43,11 @@ impl Model {
         Ok(Self { process: self.process.narrowed(lambda_min, lambda_max)?, ..self })
     }
 
+    /// The timestep that the network is given at this λ.
+    pub fn timestep(&self, log_snr: f64) -> f64 {
+        self.network.blueprint().timesteps.timestep(log_snr)
+    }
+
     /// A copy on another device.
     pub fn on(&self, device: &Device) -> Self {
         Self { network: self.network.clone().fork(device), device: device.clone(), ..self.clone() }

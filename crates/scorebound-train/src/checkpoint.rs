@@ -28,7 +28,8 @@ pub struct State {
     pub losses: VecDeque<f64>,
     /// Steps whose loss or gradient was not finite.
     pub skipped: u64,
-    pub data: [u64; 2],
+    /// The fingerprint of the data.
+    pub data: String,
 }
 
 pub struct Checkpoints(PathBuf);

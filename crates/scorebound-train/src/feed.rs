@@ -9,9 +9,6 @@ use scorebound_diffusion::Noise;
 
 use crate::Settings;
 
-/// Items that identify a data set in a checkpoint.
-const WITNESSES: usize = 32;
-
 /// The run's samples are numbered on through the epochs, each of which has its own order.
 pub struct Feed {
     data: Data,
@@ -23,13 +20,6 @@ pub struct Feed {
 impl Feed {
     pub fn new(data: Data, transform: Transform, settings: Settings) -> Self {
         Self { data, transform, settings, order: None }
-    }
-
-    /// The number of items and a hash of some, which stay the same when the files are moved.
-    pub fn signature(&self) -> Result<[u64; 2], DataError> {
-        let len = self.data.len();
-        let items = self.data.get_many((0..WITNESSES).map(|witness| witness * (len - 1) / (WITNESSES - 1)).collect())?;
-        Ok([len as u64, items.iter().fold(0, |hash: u64, item| hash.rotate_left(1) ^ item.key())])
     }
 
     /// The `x` of these samples, one after the other.

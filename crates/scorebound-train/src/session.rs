@@ -47,8 +47,8 @@ impl<N: Trainable> Session<N> {
     pub fn start(training: Training<N>) -> Result<Self, TrainError> {
         let Training { network, process, data, transform, settings, output, devices, folder, monitor, stop, shows_progress } = training;
         let mut optimizer = Optimizer::new(network, devices[0].clone());
+        let mut state = State { step: 0, importance: Importance::new(process), losses: Default::default(), skipped: 0, data: data.fingerprint()? };
         let feed = Feed::new(data, transform, settings.clone());
-        let mut state = State { step: 0, importance: Importance::new(process), losses: Default::default(), skipped: 0, data: feed.signature()? };
         let (mut warnings, mut files) = (Vec::new(), None);
         if let Some(folder) = folder {
             let checkpoints = Checkpoints::of(&folder);

@@ -81,4 +81,37 @@ impl Local<'_> {
     pub fn laplacian(&self) -> f64 {
         (self.terms.iter()).map(|(part, share, offset)| share * (offset.norm_squared() - part.precisions.sum())).sum()
     }
+
+    /// `Σ rₖ·(dₖ·(‖dₖ‖² − tr Pₖ) − 2Pₖdₖ)`.
+    fn laplacian_gradient(&self) -> DVector<f64> {
+        let term = |(part, share, offset): &(&Part, f64, DVector<f64>)| {
+            (offset * (offset.norm_squared() - part.precisions.sum()) - part.precision_times(offset.clone()) * 2.0) * *share
+        };
+        self.terms.iter().map(term).sum()
+    }
+}
+
+/// A mixture's true log-density in `u` at one point, and its derivatives there.
+pub struct Derivatives<'a>(pub(super) Local<'a>);
+
+impl Derivatives<'_> {
+    /// `log p`.
+    pub fn log_density(&self) -> f64 {
+        self.0.log_density
+    }
+
+    /// `∇ log p`.
+    pub fn score(&self) -> Vec<f64> {
+        self.0.score.as_slice().to_vec()
+    }
+
+    /// `∇² log p` times a vector.
+    pub fn hessian_times(&self, direction: &[f64]) -> Vec<f64> {
+        self.0.hessian_times(&DVector::from_column_slice(direction)).data.into()
+    }
+
+    /// `∇Δ log p`.
+    pub fn laplacian_gradient(&self) -> Vec<f64> {
+        self.0.laplacian_gradient().data.into()
+    }
 }

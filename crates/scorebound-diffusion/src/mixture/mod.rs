@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use crate::{Noise, Process, ScoreModel, noise_variance, rows};
 use density::{Blurred, Local};
+pub use density::Derivatives;
 pub use file::MixtureError;
 
 /// A mixture of Gaussians, parsed from TOML with [`str::parse`].
@@ -23,7 +24,7 @@ pub struct Mixture {
     fingerprint: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 struct Component {
     weight: f64,
     mean: DVector<f64>,
@@ -49,6 +50,11 @@ impl Mixture {
         Self { process, ..self }
     }
 
+    /// Whether the two have the same components.
+    pub fn has_density_of(&self, other: &Self) -> bool {
+        self.components == other.components
+    }
+
     /// What multiplies the true score.
     pub fn score_scale(&self) -> f64 {
         self.score_scale
@@ -66,6 +72,16 @@ impl Mixture {
     pub fn log_density(&self, x: &[f64], log_snr: f64) -> f64 {
         let u = DVector::from_column_slice(x) / self.process.alpha(log_snr);
         Blurred::new(self, log_snr).at(u.as_slice()).log_density - x.len() as f64 * self.process.log_alpha(log_snr)
+    }
+
+    /// What `read` makes of the true density around `u` at this λ, which may be ∞.
+    pub fn around<T>(&self, u: &[f64], log_snr: f64, read: impl FnOnce(Derivatives) -> T) -> T {
+        read(Derivatives(Blurred::new(self, log_snr).at(u)))
+    }
+
+    /// The mean of each component.
+    pub fn means(&self) -> impl Iterator<Item = &[f64]> {
+        self.components.iter().map(|component| component.mean.as_slice())
     }
 
     /// One clean draw.

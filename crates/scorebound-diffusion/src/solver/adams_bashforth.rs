@@ -14,14 +14,23 @@ use burn::tensor::Tensor;
 
 use super::{Batch, Trajectory, divergence};
 use crate::noise_variance;
+use crate::rows::dot;
 
 const ORDER: usize = 3;
+/// The most that guidance multiplies the score by, as ε̂ tends to 0.
+const LARGEST_GAIN: f64 = 10.0;
 
-pub fn solve(batch: &Batch, start: Trajectory, grid: &[f64]) -> Trajectory {
+/// With a `guidance` other than 0, see [`Dynamics::Guided`](super::Dynamics::Guided).
+pub fn solve(batch: &Batch, start: Trajectory, grid: &[f64], guidance: f64) -> Trajectory {
     let evaluate = |u: &Tensor<2>, node: usize| {
-        let log_snr = vec![grid[node]; batch.keys.len()];
-        let [noise, divergence] = divergence::with_noise(batch, u.clone(), &log_snr, node * batch.stride);
-        (noise, divergence * (0.5 * noise_variance(grid[node]).sqrt()))
+        let [noise, divergence] = divergence::at_node(batch, u, grid, node);
+        if guidance == 0.0 {
+            return (noise, divergence * 0.5);
+        }
+        let energy = dot(&noise, &noise);
+        let excess = energy.clone().clamp_min(1e-20).recip() * (guidance * (2.0 * batch.model.dim() as f64).sqrt());
+        let excess = excess.clamp(-1.0, LARGEST_GAIN - 1.0);
+        (noise * (excess.clone() + 1.0), (divergence + excess * energy) * 0.5)
     };
     let mut u = start.u.clone();
     let (noise, mut rate) = evaluate(&u, 0);

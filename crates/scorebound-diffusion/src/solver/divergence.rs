@@ -3,7 +3,14 @@
 use burn::tensor::Tensor;
 
 use super::Batch;
+use crate::noise_variance;
 use crate::rows::dot;
+
+/// ε̂ and `√v·div ε̂` at one node of a fixed grid, which has its own probes.
+pub fn at_node(batch: &Batch, u: &Tensor<2>, grid: &[f64], node: usize) -> [Tensor<2>; 2] {
+    let [noise, divergence] = with_noise(batch, u.clone(), &vec![grid[node]; batch.keys.len()], node * batch.stride);
+    [noise, divergence * noise_variance(grid[node]).sqrt()]
+}
 
 /// ε̂, and its divergence as `[batch, 1]`. Calls with the same `draw` use the same probes.
 pub fn with_noise(batch: &Batch, u: Tensor<2>, log_snr: &[f64], draw: usize) -> [Tensor<2>; 2] {

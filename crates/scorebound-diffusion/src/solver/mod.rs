@@ -5,19 +5,23 @@
 //! are differences of about ten.
 
 mod adams_bashforth;
+mod chain;
 mod divergence;
 mod dormand_prince;
+mod dynamics;
 mod euler;
+mod forward;
+mod martingale;
 mod second_order;
 mod trajectory;
-
-use std::f64::consts::TAU;
 
 use burn::tensor::{Tensor, TensorData};
 use serde::{Deserialize, Serialize};
 
-use crate::{Noise, Process, ScoreModel, noise_variance, rows};
+use crate::schedule::{Grid, Integrator};
+use crate::{Noise, Process, ScoreModel, log_normal, noise_variance, rows};
 pub use dormand_prince::TooManyCalls;
+pub use dynamics::Dynamics;
 pub use trajectory::Trajectory;
 
 /// How the reverse SDE and the density along it, r₀ (eq. 7), are discretised.
@@ -61,6 +65,11 @@ impl<'a> Batch<'a> {
         Self { stride: 2 * self.stride, ..self }
     }
 
+    /// The same samples with noise that is independent of this batch's and of any other `index`.
+    pub fn forked(self, index: u64) -> Self {
+        Self { noise: self.noise.fork(index), ..self }
+    }
+
     /// The model.
     pub fn model(&self) -> &'a dyn ScoreModel {
         self.model
@@ -83,35 +92,47 @@ impl<'a> Batch<'a> {
         Tensor::from_data(TensorData::new(values, shape), (&self.model.device(), self.model.dtype()))
     }
 
-    /// Samples the reverse SDE in even steps of λ. The tracked density is r₀ (eq. 7).
-    pub fn reverse_sde(&self, scheme: Scheme, steps: usize) -> Trajectory {
-        let grid = self.process.grid(steps);
-        match scheme {
-            Scheme::SecondOrder => second_order::solve(self, self.prior(), &grid),
-            Scheme::Euler => euler::solve(self, self.prior(), &grid),
-        }
+    /// Samples from the prior, with their density.
+    pub fn prior(&self) -> Trajectory {
+        self.gaussian(self.process.lambda_min(), noise_variance(self.process.lambda_min()))
     }
 
-    /// Samples the probability flow ODE in even steps of λ, with its log-density (eq. 6).
-    pub fn reverse_ode(&self, steps: usize) -> Trajectory {
-        adams_bashforth::solve(self, self.prior(), &self.process.grid(steps))
+    /// Samples the reverse SDE in even steps of λ. The tracked density is r₀ (eq. 7).
+    pub fn reverse_sde(&self, scheme: Scheme, steps: usize) -> Trajectory {
+        self.advance(self.prior(), Dynamics::Sde(scheme), self.process.lambda_max(), steps)
+    }
+
+    /// Samples with one of Strasman et al.'s samplers, on a schedule's grid.
+    pub fn scheduled(&self, grid: &Grid, integrator: Integrator) -> Trajectory {
+        chain::solve(self, grid, integrator)
+    }
+
+    /// Points `x` at `λ_max` with noise added down to this λ, and the ODE's log-density there.
+    pub fn noised(&self, points: &[Vec<f64>], log_snr: f64, steps: usize) -> Trajectory {
+        let [lambda_min, lambda_max] = [self.process.lambda_min(), self.process.lambda_max()];
+        let u = self.upload(self.to_u(points)) + self.normal("noised", 0) * (noise_variance(log_snr) - noise_variance(lambda_max)).sqrt();
+        let steps = (steps as f64 * (log_snr - lambda_min) / (lambda_max - lambda_min)).ceil().max(1.0);
+        let grid: Vec<f64> = (0..=steps as u32).map(|step| log_snr + (lambda_min - log_snr) * f64::from(step) / steps).collect();
+        let log_density = self.traced_back(u.clone(), &grid, |start| adams_bashforth::solve(self, start, &grid, 0.0));
+        Trajectory::start(self, log_snr, u, log_density)
     }
 
     /// The ODE's log-likelihood (eq. 6) of points `x` at `λ_max`, in even steps of λ.
     pub fn ode_log_likelihood(&self, points: &[Vec<f64>], steps: usize) -> Vec<f64> {
-        let mut grid = self.process.grid(steps);
-        grid.reverse();
-        let start = Trajectory::start(self, self.process.lambda_max(), self.upload(self.to_u(points)), vec![0.0; points.len()]);
-        let end = adams_bashforth::solve(self, start, &grid);
-        let (u, changes) = (rows::read(end.u.clone()), end.last_in_u());
-        u.chunks(self.model.dim()).zip(changes).map(|(u, change)| self.likelihood_from(u, change)).collect()
+        self.likelihood_by(points, steps, |start, grid| adams_bashforth::solve(self, start, grid, 0.0))
+    }
+
+    /// `log p_T(x_T) − ω_T` (eq. 11) along one forward path from each point. Its mean is the ELBO, and
+    /// for an exact score it is the log-density on every path.
+    pub fn forward_log_likelihood(&self, points: &[Vec<f64>], steps: usize) -> Vec<f64> {
+        self.likelihood_by(points, steps, |start, grid| forward::solve(self, start, grid))
     }
 
     /// [`Self::ode_log_likelihood`] by Dormand and Prince's adaptive method. Each sample takes its
     /// own steps, and may use `most_calls` evaluations of the ODE.
     pub fn adaptive_ode_log_likelihood(&self, points: &[Vec<f64>], tolerance: f64, most_calls: usize) -> Result<Vec<f64>, TooManyCalls> {
         let ends = dormand_prince::solve(self, &self.to_u(points), tolerance, most_calls)?;
-        Ok(ends.iter().map(|(u, change)| self.likelihood_from(u, *change)).collect())
+        Ok(ends.iter().map(|(u, change)| self.in_x(self.log_prior(u) - change)).collect())
     }
 
     fn to_u(self, points: &[Vec<f64>]) -> Vec<f64> {
@@ -120,23 +141,33 @@ impl<'a> Batch<'a> {
         points.iter().flatten().map(|x| x / alpha).collect()
     }
 
-    /// `log p(x)` at `λ_max`, from where its path ends and how `log p(u)` changed on the way.
-    fn likelihood_from(&self, end: &[f64], change: f64) -> f64 {
-        self.log_prior(end) - change - end.len() as f64 * self.process.log_alpha(self.process.lambda_max())
+    fn likelihood_by(&self, points: &[Vec<f64>], steps: usize, solve: impl Fn(Trajectory, &[f64]) -> Trajectory) -> Vec<f64> {
+        let grid: Vec<f64> = self.process.grid(steps).into_iter().rev().collect();
+        let in_u = self.traced_back(self.upload(self.to_u(points)), &grid, |start| solve(start, &grid));
+        in_u.into_iter().map(|log_density| self.in_x(log_density)).collect()
     }
 
-    /// `log N(u; 0, v_T·I)`.
+    /// `log p(u)` at the start of `grid`: the prior's where `solve` ends, less the change on the way.
+    fn traced_back(&self, u: Tensor<2>, grid: &[f64], solve: impl Fn(Trajectory) -> Trajectory) -> Vec<f64> {
+        let end = solve(Trajectory::start(self, grid[0], u, vec![0.0; self.keys.len()]));
+        rows::read(end.u.clone()).chunks(self.model.dim()).zip(end.last_in_u()).map(|(u, change)| self.log_prior(u) - change).collect()
+    }
+
+    /// A log-density of `u` at `λ_max` as one of `x`.
+    fn in_x(&self, log_density: f64) -> f64 {
+        log_density - self.model.dim() as f64 * self.process.log_alpha(self.process.lambda_max())
+    }
+
     fn log_prior(&self, u: &[f64]) -> f64 {
-        let variance = noise_variance(self.process.lambda_min());
-        -0.5 * u.iter().map(|u| u * u / variance + (TAU * variance).ln()).sum::<f64>()
+        log_normal(u, noise_variance(self.process.lambda_min()))
     }
 
-    fn prior(&self) -> Trajectory {
-        let (lambda_min, dim) = (self.process.lambda_min(), self.model.dim());
-        let mut u = self.noise.normal("prior", self.keys, 0, dim);
-        u.iter_mut().for_each(|u| *u *= noise_variance(lambda_min).sqrt());
-        let log_density = u.chunks(dim).map(|u| self.log_prior(u)).collect();
-        Trajectory::start(self, lambda_min, self.upload(u), log_density)
+    /// Samples from `N(0, variance·I)` in `u`.
+    fn gaussian(&self, log_snr: f64, variance: f64) -> Trajectory {
+        let mut u = self.noise.normal("prior", self.keys, 0, self.model.dim());
+        u.iter_mut().for_each(|u| *u *= variance.sqrt());
+        let log_density = u.chunks(self.model.dim()).map(|u| log_normal(u, variance)).collect();
+        Trajectory::start(self, log_snr, self.upload(u), log_density)
     }
 
     /// The Brownian increment of a step, scaled to unit variance.

@@ -1,47 +1,61 @@
-//! The reverse SDE, `du = −√v·ε̂ dλ + √v dW`, to second order, with one network call a step.
+//! `du = −g·√v·ε̂ dλ + √(2βv) dW` to second order, with one network call a step. The reverse SDE has
+//! `g = 1` and `β = ½`, the family of eq. 38 has `g = ½ + β`, and the high-density ODE (eq. 18) has
+//! `g = 1` and `β = 0`.
 //!
-//! With the denoised point `d = u − √v·ε̂`, the drift is `d − u`. The step integrates `−u` and the
-//! noise exactly, and extrapolates `d` linearly from the step before.
+//! With the denoised point `d = u − √v·ε̂`, the drift is `g·(d − u)`. The step integrates `−u` and
+//! the noise exactly, and extrapolates `d` linearly from the step before. The density (eq. 7, 22
+//! and 41) takes the trapezoid rule in
 //!
-//! The density (eq. 7) is `dr = ½‖ε̂‖² dλ − ⟨ε̂, dW⟩`, with the trapezoid rule for the first term.
-//! The term in `‖z‖² − D` is Milstein's for a Jacobian of κ times the identity. As κ comes from the
-//! step before, it has mean zero whatever κ is; it only removes noise.
+//! ```text
+//! d log p = ((g − ½)·‖ε̂‖² + (½ − β)·√v·div ε̂) dλ − √(2β)·⟨ε̂, dW⟩
+//! ```
 
-use super::{Batch, Trajectory};
+use burn::tensor::Tensor;
+
+use super::martingale::Martingale;
+use super::{Batch, Trajectory, divergence};
 use crate::noise_variance;
 use crate::rows::dot;
 
-pub fn solve(batch: &Batch, start: Trajectory, grid: &[f64]) -> Trajectory {
-    let dim = batch.model.dim() as f64;
+/// `drift` is g and `stochasticity` is β, which is `g − ½` or 0.
+pub fn solve(batch: &Batch, start: Trajectory, grid: &[f64], drift: f64, stochasticity: f64) -> Trajectory {
+    let evaluate = |u: &Tensor<2>, node: usize| {
+        if stochasticity == 0.5 {
+            let noise = batch.predict_noise(u, grid[node]);
+            return [dot(&noise, &noise) * (drift - 0.5), noise];
+        }
+        let [noise, divergence] = divergence::at_node(batch, u, grid, node);
+        [dot(&noise, &noise) * (drift - 0.5) + divergence * (0.5 - stochasticity), noise]
+    };
     let mut u = start.u.clone();
-    let mut noise = batch.predict_noise(&u, grid[0]);
-    let mut energy = dot(&noise, &noise);
-    let mut curvature = energy.ones_like();
+    let [mut rate, mut noise] = evaluate(&u, 0);
+    let mut martingale = Martingale::new(rate.ones_like());
     let mut previous = None;
     let mut changes = Vec::new();
     for (step, ends) in grid.windows(2).enumerate() {
         let delta = ends[1] - ends[0];
-        let pull = -(-delta).exp_m1();
-        let z = batch.increment(step);
+        let pull = -(-drift * delta).exp_m1();
+        let spread = (-(-2.0 * stochasticity * delta).exp_m1()).sqrt();
+        let z = (stochasticity > 0.0).then(|| batch.increment(step));
 
         let toward_denoised = noise.clone() * -noise_variance(ends[0]).sqrt();
         let denoised = u.clone() + toward_denoised.clone();
-        let mut shift = toward_denoised * pull + z.clone() * (noise_variance(ends[1]) * pull).sqrt();
+        let mut shift = toward_denoised * pull;
+        if let Some(z) = &z {
+            shift = shift + z.clone() * (noise_variance(ends[1]).sqrt() * spread);
+        }
         if let Some((before, its_delta)) = previous.replace((denoised.clone(), delta)) {
-            shift = shift + (denoised - before) * ((delta - pull) / its_delta);
+            shift = shift + (denoised - before) * ((delta - pull / drift) / its_delta);
         }
         u = u + shift;
 
-        let next_noise = batch.predict_noise(&u, ends[1]);
-        let (next_energy, z_energy) = (dot(&next_noise, &next_noise), dot(&z, &z));
-        changes.push(
-            (energy + next_energy.clone()) * (0.25 * delta)
-                - dot(&noise, &z) * delta.sqrt()
-                - curvature * (z_energy.clone() - dim) * (0.5 * delta),
-        );
-        let response = dot(&(next_noise.clone() - noise), &z);
-        curvature = (response / (z_energy.clamp_min(1e-20) * pull.sqrt())).clamp(0.0, 1.0);
-        (noise, energy) = (next_noise, next_energy);
+        let [next_rate, next_noise] = evaluate(&u, step + 1);
+        let change = (rate + next_rate.clone()) * (0.5 * delta);
+        changes.push(match z {
+            Some(z) => change - martingale.step([&noise, &next_noise], &z, 2.0 * stochasticity * delta, spread),
+            None => change,
+        });
+        (rate, noise) = (next_rate, next_noise);
     }
     start.extend(grid, u, changes)
 }

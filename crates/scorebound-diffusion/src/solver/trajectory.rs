@@ -37,7 +37,8 @@ impl Trajectory {
         self.paths.iter().map(|path| path[path.len() - 1])
     }
 
-    fn log_snr(&self) -> f64 {
+    /// The λ that has been reached.
+    pub fn log_snr(&self) -> f64 {
         self.grid[self.grid.len() - 1]
     }
 
@@ -50,6 +51,11 @@ impl Trajectory {
         let alpha = self.process.alpha(self.log_snr());
         let u = rows::read(self.u.clone());
         u.chunks(self.u.dims()[1]).map(|u| u.iter().map(|u| alpha * u).collect()).collect()
+    }
+
+    /// The same states in `u`.
+    pub fn u(&self) -> Tensor<2> {
+        self.u.clone()
     }
 
     /// The tracked log-density of each of [`Self::points`], in nats.

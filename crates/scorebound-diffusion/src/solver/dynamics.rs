@@ -1,0 +1,51 @@
+//! The equations that a batch can follow from noise toward data.
+
+use super::{Batch, Scheme, Trajectory, adams_bashforth, euler, second_order};
+
+/// An equation of motion, each with the density that is tracked along it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Dynamics {
+    /// The reverse SDE, with r₀ (eq. 7).
+    Sde(Scheme),
+    /// The family of eq. 38 with this β ≥ 0: 0 is the ODE and ½ the usual SDE.
+    Stochastic(f64),
+    /// The probability flow ODE (eq. 6).
+    Ode,
+    /// That ODE with its score multiplied by `η = 1 + strength·√(2D)/‖ε̂‖²`, which adds
+    /// `strength·√(D/2)` to the log-density in each unit of λ. η is kept within 0 to 10.
+    Guided(f64),
+    /// The high-density ODE (eq. 18 and 22).
+    HighDensity,
+}
+
+impl Batch<'_> {
+    /// Follows `dynamics` from `start` to the λ `until`, if that lies ahead, in the steps that
+    /// divide the model's whole range into `steps`.
+    ///
+    /// From the prior these are the first of the even steps, so paths to different ends share their
+    /// noise. Later starts have no history to extrapolate from, so their first step is split in three.
+    pub fn advance(&self, start: Trajectory, dynamics: Dynamics, until: f64, steps: usize) -> Trajectory {
+        let (from, even) = (start.log_snr(), self.process.grid(steps));
+        let length = even[1] - even[0];
+        if until - from < 1e-6 * length {
+            return start;
+        }
+        let mut grid: Vec<f64> = if from == even[0] {
+            [from].into_iter().chain(even[1..].iter().copied().filter(|node| *node < until - 0.01 * length)).collect()
+        } else {
+            let count = ((until - from) / length).ceil();
+            let shares = [0.0, 0.25, 0.5].into_iter().chain((1..count as u32).map(f64::from));
+            shares.map(|share| from + (until - from) * share / count).collect()
+        };
+        grid.push(until);
+        match dynamics {
+            Dynamics::Sde(Scheme::SecondOrder) => second_order::solve(self, start, &grid, 1.0, 0.5),
+            Dynamics::Sde(Scheme::Euler) => euler::solve(self, start, &grid),
+            Dynamics::Stochastic(beta) => second_order::solve(self, start, &grid, 0.5 + beta, beta),
+            Dynamics::Ode => adams_bashforth::solve(self, start, &grid, 0.0),
+            Dynamics::Guided(strength) => adams_bashforth::solve(self, start, &grid, strength),
+            Dynamics::HighDensity => second_order::solve(self, start, &grid, 1.0, 0.0),
+        }
+    }
+}

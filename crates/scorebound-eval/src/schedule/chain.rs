@@ -1,0 +1,130 @@
+//! The discrete-time ELBO of the exponential integrator, for data at the grid's clean end:
+//!
+//! ```text
+//! −KL(q(u_N | u₀) ‖ π∞) − Σ_k E KL(q(u_{k−1} | u_k, u₀) ‖ p(u_{k−1} | u_k)) + E log p(u₀ | u₁)
+//! ```
+//!
+//! A step's term depends on the network only through three inner products at its noisy node. A table
+//! of them over λ therefore prices every grid without another call.
+
+use std::f64::consts::TAU;
+
+use scorebound_data::{Item, Transform};
+use scorebound_diffusion::rows::{self, dot};
+use scorebound_diffusion::schedule::{Grid, Integrator, Step};
+use scorebound_diffusion::{ScoreModel, noise_variance};
+
+use super::free_grid::Objective;
+use crate::{EvalError, Evaluator, Scoring};
+
+/// The table's spacing in λ.
+const SPACING: f64 = 0.25;
+
+/// With `u = u₀ + √(v − v₀)·z` and the error `e = ε̂ − ρz`, for `ρ = √(1 − v₀/v)`: `‖e‖²`, `⟨e, z⟩`
+/// and `⟨e, u₀⟩`.
+type Products = [f64; 3];
+
+/// What the terms need to know of the data and the process.
+#[derive(Clone, Copy)]
+struct Ends {
+    dim: f64,
+    /// `‖u₀‖²`.
+    energy: f64,
+    /// v₀.
+    least: f64,
+    precision: f64,
+}
+
+impl Ends {
+    fn start(self, v: f64) -> f64 {
+        let prior = v + if self.precision == 0.0 { 0.0 } else { self.precision.recip() };
+        let excess = (v - self.least) / prior - 1.0;
+        0.5 * (self.dim * (excess - excess.ln_1p()) + self.energy / prior)
+    }
+
+    fn step(self, step: &Step, [error, with_noise, with_clean]: Products) -> f64 {
+        let (blur, left) = (step.from - self.least, (step.to - self.least).max(0.0));
+        // The sampler's mean less the posterior's is `growth·u₀ + of_noise·z − of_error·e`.
+        let of_noise = blur.sqrt() * (step.growth + (step.from - step.to) / blur - step.pull / step.from);
+        let of_error = step.pull / step.from.sqrt();
+        let distance = step.growth.powi(2) * self.energy + of_noise * of_noise * self.dim + of_error * (of_error * error - 2.0 * (of_noise * with_noise + step.growth * with_clean));
+        let excess = left * (step.from - step.to) / (blur * step.variance) - 1.0;
+        let spread = if left > 1e-9 * blur { excess - excess.ln_1p() } else { (TAU * step.variance).ln() };
+        0.5 * (distance / step.variance + self.dim * spread)
+    }
+}
+
+/// The negative ELBO in `u` for any grid, from the mean products at even values of λ.
+pub struct Profile {
+    ends: Ends,
+    lambda_min: f64,
+    table: Vec<Products>,
+}
+
+impl Objective for Profile {
+    fn start(&self, v: f64) -> f64 {
+        self.ends.start(v)
+    }
+
+    fn step(&self, step: &Step) -> f64 {
+        let position = ((-step.from.ln() - self.lambda_min) / SPACING).max(0.0);
+        let below = (position as usize).min(self.table.len() - 2);
+        let (low, high, share) = (self.table[below], self.table[below + 1], (position - below as f64).min(1.0));
+        // ‖e‖² changes by orders of magnitude, and smoothly in its logarithm.
+        let error = low[0].powf(1.0 - share) * high[0].powf(share);
+        self.ends.step(step, [error, low[1] + share * (high[1] - low[1]), low[2] + share * (high[2] - low[2])])
+    }
+}
+
+/// A point in `x`, and the key of its noise.
+pub type Keyed = (u64, Vec<f64>);
+
+impl Evaluator<'_> {
+    pub(super) fn clean_points(&self, items: &[Item], transform: &Transform) -> Result<Vec<Keyed>, EvalError> {
+        self.check_items(&items.iter().collect::<Vec<_>>())?;
+        Ok(items.iter().map(|item| (item.key(), self.dequantised(item, transform, &Scoring::new(transform)))).collect())
+    }
+
+    /// For each point, its ends and its products at each `v` of `nodes`, with the noise of `draw(node)`.
+    fn products(&self, points: &[Keyed], least: f64, precision: f64, nodes: &[f64], draw: fn(usize) -> usize) -> Vec<(Ends, Vec<Products>)> {
+        let alpha = self.model.process().alpha(-least.ln());
+        let of_batch = |points: &[Keyed]| {
+            let keys: Vec<u64> = points.iter().map(|point| point.0).collect();
+            let batch = self.batch(&keys);
+            let clean = batch.upload(points.iter().flat_map(|point| &point.1).map(|x| x / alpha).collect());
+            let at = |(node, &v): (usize, &f64)| {
+                let (z, blur) = (batch.normal("chain", draw(node)), (v - least).max(0.0));
+                let predicted = self.model.predict_noise(clean.clone() + z.clone() * blur.sqrt(), &vec![-v.ln(); keys.len()]);
+                let error = predicted - z.clone() * (blur / v).sqrt();
+                [dot(&error, &error), dot(&error, &z), dot(&error, &clean)]
+            };
+            let columns = rows::read_columns([dot(&clean, &clean)].into_iter().chain(nodes.iter().enumerate().flat_map(at)).collect());
+            let split = move |row: Vec<f64>| (Ends { dim: self.model.dim() as f64, energy: row[0], least, precision }, row[1..].as_chunks().0.to_vec());
+            columns.into_iter().map(split)
+        };
+        points.chunks(self.batch_size).flat_map(of_batch).collect()
+    }
+
+    /// Each point's ELBO, in `x`. A step's noise is the same under every schedule.
+    pub(super) fn chain_elbos(&self, grid: &Grid, points: &[Keyed]) -> Vec<f64> {
+        let variances = grid.variances();
+        let (&least, nodes) = variances.split_last().expect("a grid has nodes");
+        let elbo = |(ends, products): (Ends, Vec<Products>)| {
+            let steps = grid.steps(Integrator::Exponential).zip(products).map(|(step, products)| ends.step(&step, products));
+            -ends.start(nodes[0]) - steps.sum::<f64>() - ends.dim * self.model.process().log_alpha(-least.ln())
+        };
+        self.products(points, least, grid.precision(), nodes, |node| node).into_iter().map(elbo).collect()
+    }
+
+    /// The profile of each point, and that of their mean, for grids within this range of λ that end at `least`.
+    pub(super) fn profiles(&self, points: &[Keyed], [lambda_min, lambda_max]: [f64; 2], least: f64, precision: f64) -> (Vec<Profile>, Profile) {
+        let count = ((lambda_max - lambda_min) / SPACING).ceil() as usize + 1;
+        let nodes: Vec<f64> = (0..count).map(|node| noise_variance((lambda_min + SPACING * node as f64).min(lambda_max))).collect();
+        // One noise at every λ makes each point's table smooth.
+        let each: Vec<Profile> = self.products(points, least, precision, &nodes, |_| 0).into_iter().map(|(ends, table)| Profile { ends, lambda_min, table }).collect();
+        let mean = |value: &dyn Fn(&Profile) -> f64| each.iter().map(value).sum::<f64>() / each.len() as f64;
+        let table = (0..count).map(|node| [0, 1, 2].map(|which| mean(&|profile| profile.table[node][which]))).collect();
+        let ends = Ends { energy: mean(&|profile| profile.ends.energy), ..each[0].ends };
+        (each, Profile { ends, lambda_min, table })
+    }
+}
