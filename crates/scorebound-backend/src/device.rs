@@ -59,9 +59,7 @@ impl Backend {
     pub fn devices(self) -> Result<Vec<ComputeDevice>, DeviceError> {
         let mut devices = match self {
             // The CPU path is far faster than a software GPU, so it sorts before one.
-            Self::Auto => (Self::ALL.iter())
-                .flat_map(|backend| backend.devices().unwrap_or_default())
-                .collect(),
+            Self::Auto => (Self::ALL.iter()).flat_map(|backend| backend.devices().unwrap_or_default()).collect(),
             Self::Cpu => vec![ComputeDevice::cpu()],
             #[cfg(feature = "wgpu")]
             Self::Wgpu => self.gpus(burn::tensor::DeviceType::Wgpu),

@@ -19,21 +19,13 @@ pub(crate) struct Target {
 
 impl Target {
     pub fn vector(dim: usize) -> Self {
-        Self {
-            shape: vec![dim],
-            resize: false,
-            first_item: None,
-        }
+        Self { shape: vec![dim], resize: false, first_item: None }
     }
 
     /// The model's shape, or else the source's own, which is the same for all its splits.
     pub fn choose(name: &str, source: &Source, options: &OpenOptions) -> Result<Self> {
         let target = if let Some(shape) = &options.shape {
-            Self {
-                shape: shape.clone(),
-                resize: options.resize,
-                first_item: None,
-            }
+            Self { shape: shape.clone(), resize: options.resize, first_item: None }
         } else {
             let mut shape = source.shape(0)?;
             let is_picture = shape.len() == 3 && source.levels().is_some();
@@ -51,11 +43,7 @@ impl Target {
                 }
                 _ => {}
             }
-            Self {
-                shape,
-                resize: options.side.is_some(),
-                first_item: Some(source.place(0)),
-            }
+            Self { shape, resize: options.side.is_some(), first_item: Some(source.place(0)) }
         };
         check_item(name, &target.shape)?;
         Ok(target)
@@ -96,9 +84,7 @@ impl Target {
         let problem = match (shape, &self.shape[..]) {
             (found, wanted) if found == wanted => return Ok(()),
             (&[found, ..], &[wanted, _, _])
-                if shape.len() == 3
-                    && found != wanted
-                    && !matches!((found, wanted), (1, 3) | (3, 1)) =>
+                if shape.len() == 3 && found != wanted && !matches!((found, wanted), (1, 3) | (3, 1)) =>
             {
                 format!(
                     "it has {found} channels and {owner} has {wanted}; only grey and RGB are \
@@ -109,21 +95,15 @@ impl Target {
                 if self.resize || (height, width) == (rows, columns) {
                     return Ok(());
                 }
-                let flag = if self.first_item.is_some() {
-                    "--image-size N"
-                } else {
-                    "--resize"
-                };
+                let flag = if self.first_item.is_some() { "--image-size N" } else { "--resize" };
                 format!(
                     "it is {width}×{height} pixels and {owner} has {columns}×{rows}; pass \
                          `{flag}` to scale and crop every image to one size"
                 )
             }
-            (found, wanted) => format!(
-                "it has {} and {owner} has {}; use data of that shape",
-                describe(found),
-                describe(wanted)
-            ),
+            (found, wanted) => {
+                format!("it has {} and {owner} has {}; use data of that shape", describe(found), describe(wanted))
+            }
         };
         Err(DataError::mismatch(place(), problem))
     }
@@ -136,9 +116,7 @@ impl Target {
         if shape[1..] != self.shape[1..] {
             let [from, to] = [shape, &self.shape].map(|shape| (shape[2] as u32, shape[1] as u32));
             let planes = levels.chunks(shape[1] * shape[2]);
-            levels = planes
-                .flat_map(|plane| crop_and_scale(plane, from, to))
-                .collect();
+            levels = planes.flat_map(|plane| crop_and_scale(plane, from, to)).collect();
         }
         if (shape[0], self.shape[0]) == (1, 3) {
             levels = levels.repeat(3);
@@ -158,9 +136,7 @@ fn describe(shape: &[usize]) -> String {
 fn luma(planes: &[u8]) -> Vec<u8> {
     let area = planes.len() / 3;
     let at = |channel: usize, pixel: usize| u32::from(planes[channel * area + pixel]);
-    (0..area)
-        .map(|i| ((19595 * at(0, i) + 38470 * at(1, i) + 7471 * at(2, i) + 0x8000) >> 16) as u8)
-        .collect()
+    (0..area).map(|i| ((19595 * at(0, i) + 38470 * at(1, i) + 7471 * at(2, i) + 0x8000) >> 16) as u8).collect()
 }
 
 /// Keeps the largest centred region with the proportions of `to`, and scales it. Both sizes are

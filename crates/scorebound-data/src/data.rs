@@ -91,15 +91,9 @@ impl Data {
         len: usize,
         row: impl Fn(usize) -> Vec<f64> + Send + Sync + 'static,
     ) -> Self {
-        let reader = Generated {
-            name: name.to_owned(),
-            dim,
-            row: Box::new(row),
-        };
+        let reader = Generated { name: name.to_owned(), dim, row: Box::new(row) };
         let mut source = Source::default();
-        source
-            .push(String::new(), Box::new(reader))
-            .expect("a first reader conflicts with none");
+        source.push(String::new(), Box::new(reader)).expect("a first reader conflicts with none");
         Self {
             name: name.into(),
             split,
@@ -135,9 +129,7 @@ impl Data {
 
     /// The number of levels of quantised data, or `None` for floats.
     pub fn levels(&self) -> Option<u32> {
-        self.recoding
-            .map(Recoding::levels)
-            .or_else(|| self.source.levels())
+        self.recoding.map(Recoding::levels).or_else(|| self.source.levels())
     }
 
     /// The first `limit` items, or all if there are fewer.
@@ -150,7 +142,8 @@ impl Data {
     /// A hash of the number of items and of some spread among them. It stays the same when the
     /// files are moved or saved in another format.
     pub fn fingerprint(&self) -> Result<String> {
-        let witnesses = (0..WITNESSES.min(self.len)).map(|witness| witness * (self.len - 1) / (WITNESSES.min(self.len) - 1).max(1));
+        let witnesses =
+            (0..WITNESSES.min(self.len)).map(|witness| witness * (self.len - 1) / (WITNESSES.min(self.len) - 1).max(1));
         let items = self.get_many(witnesses.collect())?;
         let hash = items.iter().fold(self.len as u64, |hash, item| hash.rotate_left(1) ^ item.key());
         Ok(format!("{hash:016x}"))
@@ -194,29 +187,19 @@ impl Data {
 
 impl Dataset<Item, DataError> for Data {
     fn get(&self, index: usize) -> Result<Item> {
-        assert!(
-            index < self.len,
-            "index {index} is past the {} items",
-            self.len
-        );
+        assert!(index < self.len, "index {index} is past the {} items", self.len);
         let index = self.selection.index(self.skipped + index);
         let place = || self.source.place(index);
         let (name, mut raw) = self.source.read(index)?;
         if let Some(recoding) = self.recoding {
             raw.values = Values::Levels(recoding.apply(&raw.values, place)?);
         }
-        Ok(Item {
-            name,
-            values: self.target.conform(raw, place)?,
-        })
+        Ok(Item { name, values: self.target.conform(raw, place)? })
     }
 
     /// Decodes in parallel.
     fn get_many(&self, indexes: Vec<usize>) -> Result<Vec<Item>> {
-        let items: Vec<_> = indexes
-            .into_par_iter()
-            .map(|index| self.get(index))
-            .collect();
+        let items: Vec<_> = indexes.into_par_iter().map(|index| self.get(index)).collect();
         items.into_iter().collect()
     }
 

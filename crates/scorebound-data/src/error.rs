@@ -53,10 +53,7 @@ impl DataError {
 
     /// For `map_err` on an operation on `path`.
     pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
-        move |error| Self::Io {
-            place: path.display().to_string(),
-            error,
-        }
+        move |error| Self::Io { place: path.display().to_string(), error }
     }
 }
 

@@ -26,16 +26,10 @@ impl Recoding {
     /// one scale, so that no item's reading depends on which others are scored with it.
     pub fn find(name: &str, source: &Source, top: u8) -> Result<Self> {
         if source.levels().is_some() {
-            return Ok(Self {
-                top,
-                spelling: Spelling::Bytes,
-            });
+            return Ok(Self { top, spelling: Spelling::Bytes });
         }
         let scales = [(0.0, f64::from(top)), (0.0, 1.0), (-1.0, 1.0)];
-        let candidates = scales.map(|(low, high)| Self {
-            top,
-            spelling: Spelling::Floats { low, high },
-        });
+        let candidates = scales.map(|(low, high)| Self { top, spelling: Spelling::Floats { low, high } });
         // The scales that fit so far, and which pairs of them have read a value differently.
         let mut fitting = vec![0, 1, 2];
         let mut differ = [[false; 3]; 3];
@@ -83,11 +77,17 @@ impl Recoding {
 
     pub fn apply(self, values: &Values, place: impl Fn() -> String) -> Result<Vec<u8>> {
         let level = |value: f64| {
-            self.level(value).ok_or_else(|| DataError::mismatch(place(), format!(
-                "the model has {} levels, and the pixel value {value} is not one of them; save \
+            self.level(value).ok_or_else(|| {
+                DataError::mismatch(
+                    place(),
+                    format!(
+                        "the model has {} levels, and the pixel value {value} is not one of them; save \
                  level k as the 8-bit pixel round(255·k/{}) or as the float k",
-                self.levels(), self.top
-            )))
+                        self.levels(),
+                        self.top
+                    ),
+                )
+            })
         };
         match values {
             Values::Levels(bytes) => bytes.iter().map(|&byte| level(byte.into())).collect(),
@@ -108,8 +108,7 @@ impl Recoding {
             Spelling::Floats { .. } => {
                 // A few roundings in float32 or, for a value that float16 can hold, one or two in that.
                 let (error, size) = ((value - exact).abs(), exact.abs().max(exact - low));
-                error <= 1e-6 * size
-                    || (error <= 1e-3 * size && f16::from_f64(value).to_f64() == value)
+                error <= 1e-6 * size || (error <= 1e-3 * size && f16::from_f64(value).to_f64() == value)
             }
         };
         matches.then_some(level as u8)

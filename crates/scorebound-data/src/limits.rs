@@ -14,14 +14,8 @@ pub const MAX_ITEM_VALUES: usize = 1 << 22;
 pub const MAX_ARRAY_BYTES: u64 = 1 << 32;
 
 pub(crate) fn check_item(place: impl Display, shape: &[usize]) -> Result<()> {
-    match shape
-        .iter()
-        .fold(1_usize, |n, &side| n.saturating_mul(side))
-    {
-        0 => Err(DataError::invalid(
-            place,
-            format!("an item of shape {shape:?} has no values"),
-        )),
+    match shape.iter().fold(1_usize, |n, &side| n.saturating_mul(side)) {
+        0 => Err(DataError::invalid(place, format!("an item of shape {shape:?} has no values"))),
         1..=MAX_ITEM_VALUES => Ok(()),
         _ => Err(DataError::too_large(
             place,

@@ -12,17 +12,10 @@ pub(crate) struct Source {
 
 impl Source {
     pub fn push(&mut self, prefix: String, reader: Box<dyn Reader>) -> Result<()> {
-        if self
-            .readers
-            .first()
-            .is_some_and(|(_, first)| first.levels() != reader.levels())
-        {
+        if self.readers.first().is_some_and(|(_, first)| first.levels() != reader.levels()) {
             return Err(DataError::mismatch(
                 reader.place(0),
-                format!(
-                    "only one of this and {} is 8-bit; save both with the same type",
-                    self.place(0)
-                ),
+                format!("only one of this and {} is 8-bit; save both with the same type", self.place(0)),
             ));
         }
         self.readers.push((prefix, reader));
@@ -55,12 +48,7 @@ impl Source {
     pub fn read(&self, index: usize) -> Result<(String, Raw)> {
         let (prefix, reader, row) = self.locate(index);
         let raw = reader.read(row)?;
-        Ok((
-            reader
-                .name(row)?
-                .unwrap_or_else(|| format!("{prefix}{row}")),
-            raw,
-        ))
+        Ok((reader.name(row)?.unwrap_or_else(|| format!("{prefix}{row}")), raw))
     }
 
     /// Whether any quantised image has three channels that differ.

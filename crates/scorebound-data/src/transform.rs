@@ -53,14 +53,9 @@ impl Transform {
     pub fn apply(&self, values: &[f64]) -> Vec<f64> {
         match self {
             Self::Identity => values.to_vec(),
-            Self::Levels { levels } => values
-                .iter()
-                .map(|k| 2.0 * k / top(*levels) - 1.0)
-                .collect(),
+            Self::Levels { levels } => values.iter().map(|k| 2.0 * k / top(*levels) - 1.0).collect(),
             Self::UnitLevels { levels } => values.iter().map(|k| k / top(*levels)).collect(),
-            Self::Standardize { mean, std, .. } => {
-                by_block(values, mean.len(), |i, v| (v - mean[i]) / std[i])
-            }
+            Self::Standardize { mean, std, .. } => by_block(values, mean.len(), |i, v| (v - mean[i]) / std[i]),
         }
     }
 
@@ -70,9 +65,7 @@ impl Transform {
             Self::Identity => x.to_vec(),
             Self::Levels { levels } => x.iter().map(|x| (x + 1.0) * top(*levels) / 2.0).collect(),
             Self::UnitLevels { levels } => x.iter().map(|x| x * top(*levels)).collect(),
-            Self::Standardize { mean, std, .. } => {
-                by_block(x, mean.len(), |i, x| x * std[i] + mean[i])
-            }
+            Self::Standardize { mean, std, .. } => by_block(x, mean.len(), |i, x| x * std[i] + mean[i]),
         }
     }
 
@@ -84,10 +77,15 @@ impl Transform {
             Some(levels) => self.invert(x).iter().map(|level| level.round() / top(levels)).collect(),
             None => x.iter().map(|x| 0.5 + x / 5.0).collect(),
         };
-        let at = |channel: usize, x: u32, y: u32| (255.0 * brightness[(channel * height + y as usize) * width + x as usize]).round() as u8;
+        let at = |channel: usize, x: u32, y: u32| {
+            (255.0 * brightness[(channel * height + y as usize) * width + x as usize]).round() as u8
+        };
         match channels {
             ..3 => GrayImage::from_fn(width as u32, height as u32, |x, y| [at(0, x, y)].into()).into(),
-            _ => RgbImage::from_fn(width as u32, height as u32, |x, y| [0, 1, 2].map(|channel| at(channel, x, y)).into()).into(),
+            _ => {
+                RgbImage::from_fn(width as u32, height as u32, |x, y| [0, 1, 2].map(|channel| at(channel, x, y)).into())
+                    .into()
+            }
         }
     }
 
@@ -145,11 +143,7 @@ impl Transform {
         match (self.levels(), data.levels()) {
             (Some(wanted), Some(found)) if wanted == found => {}
             (Some(wanted @ 2..=256), None | Some(256)) if !data.is_generated && data.recoding.is_none() => {
-                data.recoding = Some(Recoding::find(
-                    data.name(),
-                    &data.source,
-                    (wanted - 1) as u8,
-                )?);
+                data.recoding = Some(Recoding::find(data.name(), &data.source, (wanted - 1) as u8)?);
             }
             (Some(levels), found) => {
                 let found = found.map_or("is continuous".into(), |found| format!("has {found}"));
@@ -174,9 +168,9 @@ impl Transform {
                     ));
                 }
                 let mut pairs = data.source.column_names().iter().zip(columns);
-                if let Some((name, _)) = pairs.find(|(found, wanted)| {
-                    found != wanted && !found.is_empty() && columns.contains(found)
-                }) {
+                if let Some((name, _)) =
+                    pairs.find(|(found, wanted)| found != wanted && !found.is_empty() && columns.contains(found))
+                {
                     return refuse(format!(
                         "column `{name}` is not where it was in the model's training data; put \
                          the columns in the order `{}`",
@@ -199,15 +193,8 @@ fn top(levels: u32) -> f64 {
 
 fn by_block(values: &[f64], blocks: usize, map: impl Fn(usize, f64) -> f64) -> Vec<f64> {
     let len = values.len();
-    assert!(
-        len.is_multiple_of(blocks),
-        "{len} values are not {blocks} equal blocks"
-    );
-    values
-        .iter()
-        .enumerate()
-        .map(|(i, &value)| map(i / (len / blocks), value))
-        .collect()
+    assert!(len.is_multiple_of(blocks), "{len} values are not {blocks} equal blocks");
+    values.iter().enumerate().map(|(i, &value)| map(i / (len / blocks), value)).collect()
 }
 
 /// Welford's running mean and variance, which stay exact for a constant and accurate for a column
@@ -225,18 +212,11 @@ fn standardize(data: &Data) -> Result<Transform> {
         }
     }
     let count = (data.len() * block_len).max(1) as f64;
-    let std: Vec<f64> = squares
-        .iter()
-        .map(|squares| (squares / count).sqrt())
-        .collect();
+    let std: Vec<f64> = squares.iter().map(|squares| (squares / count).sqrt()).collect();
     let names = data.source.column_names();
     let Some(block) = std.iter().position(|std| !std.is_normal()) else {
         let has_header = names.iter().any(|name| !name.is_empty());
-        let columns = if has_header {
-            names.to_vec()
-        } else {
-            Vec::new()
-        };
+        let columns = if has_header { names.to_vec() } else { Vec::new() };
         return Ok(Transform::Standardize { mean, std, columns });
     };
     let what = match names.get(block).filter(|name| !name.is_empty()) {

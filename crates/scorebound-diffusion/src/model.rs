@@ -52,7 +52,11 @@ pub trait ScoreModel: Send + Sync {
 
 /// `function(u)`, and the gradient of its inner product with `direction`, by autodiff. Weights
 /// that are not on an autodiff device get no gradient, which saves a third of the work.
-pub fn input_gradient(u: Tensor<2>, direction: Tensor<2>, function: impl FnOnce(Tensor<2>) -> Tensor<2>) -> [Tensor<2>; 2] {
+pub fn input_gradient(
+    u: Tensor<2>,
+    direction: Tensor<2>,
+    function: impl FnOnce(Tensor<2>) -> Tensor<2>,
+) -> [Tensor<2>; 2] {
     let u = u.autodiff().require_grad();
     let result = function(u.clone());
     let mut gradients = (result.clone() * direction).sum().backward();

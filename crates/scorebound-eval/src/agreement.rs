@@ -52,7 +52,8 @@ fn probe(model: &dyn ScoreModel, count: u64, with_gradient: bool) -> [Vec<f64>; 
     let keys: Vec<u64> = (0..count).collect();
     let batch = Batch::new(model, Noise::new(0), &keys);
     let log_snr = &model.process().grid(keys.len() + 1)[1..=keys.len()];
-    let u = rows::scale(batch.normal("check", 0), log_snr.iter().map(|&log_snr| (0.25 + noise_variance(log_snr)).sqrt()));
+    let u =
+        rows::scale(batch.normal("check", 0), log_snr.iter().map(|&log_snr| (0.25 + noise_variance(log_snr)).sqrt()));
     if with_gradient {
         model.predict_noise_with_gradient(u, log_snr, batch.normal("check", 1)).map(rows::read)
     } else {

@@ -126,21 +126,29 @@ impl Evaluator<'_> {
         let lower_bound = match settings.elbo {
             ElboKind::Pointwise => elbo::pointwise,
             ElboKind::Smoothed => elbo::smoothed,
-            ElboKind::Discrete => return Err(EvalError::Settings("the discrete ELBO is of quantised data; a model's samples are continuous".into())),
+            ElboKind::Discrete => {
+                return Err(EvalError::Settings(
+                    "the discrete ELBO is of quantised data; a model's samples are continuous".into(),
+                ));
+            }
         };
         let samples = batch.reverse_sde(settings.scheme, settings.steps);
         let (points, r0) = (samples.points(), samples.log_density());
         let elbo = lower_bound(&batch, &points, settings.elbo_draws);
         let log_p_ode = settings.ode.log_likelihood(&batch, &points, |row| format!("sample {}", indices[row]))?;
 
-        let repeated: Vec<u64> = indices.iter().copied().filter(|index| *index < 4 || index.is_multiple_of(4)).collect();
+        let repeated: Vec<u64> =
+            indices.iter().copied().filter(|index| *index < 4 || index.is_multiple_of(4)).collect();
         let coarse = self.coarse_upper_bounds(&repeated)?;
         let row = |(row, &index): (usize, &u64)| BoundsRow {
             index,
             r0: r0[row] + self.log_jacobian,
             elbo: elbo[row] + self.log_jacobian,
             log_p_ode: log_p_ode[row] + self.log_jacobian,
-            step_error: repeated.iter().position(|&other| other == index).map(|at| r0[row] - log_p_ode[row] - coarse[at]),
+            step_error: repeated
+                .iter()
+                .position(|&other| other == index)
+                .map(|at| r0[row] - log_p_ode[row] - coarse[at]),
             log_p_true: self.true_log_density(&points[row]),
             path: self.kept_path(&samples, row, index),
         };
@@ -155,7 +163,9 @@ impl Evaluator<'_> {
         let ode = match self.estimators.ode {
             OdeSolver::AdamsBashforth { steps } => OdeSolver::AdamsBashforth { steps: steps / 2 },
             // A step's error grows with its fifth power.
-            OdeSolver::DormandPrince { tolerance, max_calls } => OdeSolver::DormandPrince { tolerance: 32.0 * tolerance, max_calls },
+            OdeSolver::DormandPrince { tolerance, max_calls } => {
+                OdeSolver::DormandPrince { tolerance: 32.0 * tolerance, max_calls }
+            }
         };
         let batch = self.batch(indices).coarsened();
         let samples = batch.reverse_sde(self.estimators.scheme, self.estimators.steps / 2);

@@ -21,7 +21,10 @@ pub struct Calls {
 impl Add for Calls {
     type Output = Self;
     fn add(self, other: Self) -> Self {
-        Self { network_calls: self.network_calls + other.network_calls, gradient_calls: self.gradient_calls + other.gradient_calls }
+        Self {
+            network_calls: self.network_calls + other.network_calls,
+            gradient_calls: self.gradient_calls + other.gradient_calls,
+        }
     }
 }
 
@@ -30,7 +33,7 @@ impl Add for Calls {
 pub struct Counted<'a> {
     model: &'a dyn ScoreModel,
     calls: Arc<[AtomicU64; 2]>,
-    pub progress: Option<&'a (dyn Fn(u64) + Sync)>,
+    pub progress: Option<Arc<dyn Fn(u64) + Send + Sync + 'a>>,
 }
 
 impl<'a> Counted<'a> {
@@ -47,7 +50,7 @@ impl<'a> Counted<'a> {
         for count in &self.calls[..=usize::from(with_gradient)] {
             count.fetch_add(rows as u64, Relaxed);
         }
-        self.progress.inspect(|progress| progress(rows as u64));
+        self.progress.as_ref().inspect(|progress| progress(rows as u64));
     }
 }
 

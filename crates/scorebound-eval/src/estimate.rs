@@ -56,7 +56,8 @@ impl fmt::Display for Estimate {
 /// Pearson's correlation.
 pub fn correlation(pairs: impl Iterator<Item = [f64; 2]> + Clone) -> f64 {
     let means = [0, 1].map(|side| Estimate::of(pairs.clone().map(|pair| pair[side])).mean);
-    let moment = |a: usize, b: usize| pairs.clone().map(|pair| (pair[a] - means[a]) * (pair[b] - means[b])).sum::<f64>();
+    let moment =
+        |a: usize, b: usize| pairs.clone().map(|pair| (pair[a] - means[a]) * (pair[b] - means[b])).sum::<f64>();
     moment(0, 1) / (moment(0, 0) * moment(1, 1)).sqrt()
 }
 

@@ -45,7 +45,14 @@ impl<'a> Evaluator<'a> {
         let (given_steps, estimators) = (estimators.steps, estimators.resolved()?);
         check_deterministic(model)?;
         let batch_size = (49_152 / model.dim()).clamp(2, 512);
-        Ok(Self { model: Counted::new(model), noise: Noise::new(seed), estimators, given_steps, batch_size, log_jacobian: 0.0 })
+        Ok(Self {
+            model: Counted::new(model),
+            noise: Noise::new(seed),
+            estimators,
+            given_steps,
+            batch_size,
+            log_jacobian: 0.0,
+        })
     }
 
     /// Sets how many samples go through the model at once. It changes no result beyond rounding.
@@ -59,8 +66,8 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Calls `progress` with the number of samples in each call of the model.
-    pub fn with_progress(mut self, progress: &'a (dyn Fn(u64) + Sync)) -> Self {
-        self.model.progress = Some(progress);
+    pub fn with_progress(mut self, progress: impl Fn(u64) + Send + Sync + 'a) -> Self {
+        self.model.progress = Some(std::sync::Arc::new(progress));
         self
     }
 
@@ -84,7 +91,11 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The rows of `items`, computed a batch at a time.
-    pub(crate) fn in_batches<T, Row>(&self, items: &[T], compute: impl Fn(&[T]) -> Result<Vec<Row>, EvalError>) -> Result<Vec<Row>, EvalError> {
+    pub(crate) fn in_batches<T, Row>(
+        &self,
+        items: &[T],
+        compute: impl Fn(&[T]) -> Result<Vec<Row>, EvalError>,
+    ) -> Result<Vec<Row>, EvalError> {
         let mut rows = Vec::with_capacity(items.len());
         for items in items.chunks(self.batch_size) {
             rows.extend(compute(items)?);
@@ -100,12 +111,17 @@ impl<'a> Evaluator<'a> {
 
 impl OdeSolver {
     /// `log p_ODE` (eq. 6) of each point. `name` says which sample a row is.
-    pub(crate) fn log_likelihood(self, batch: &Batch, points: &[Vec<f64>], name: impl Fn(usize) -> String) -> Result<Vec<f64>, EvalError> {
+    pub(crate) fn log_likelihood(
+        self,
+        batch: &Batch,
+        points: &[Vec<f64>],
+        name: impl Fn(usize) -> String,
+    ) -> Result<Vec<f64>, EvalError> {
         match self {
             Self::AdamsBashforth { steps } => Ok(batch.ode_log_likelihood(points, steps)),
-            Self::DormandPrince { tolerance, max_calls } => {
-                batch.adaptive_ode_log_likelihood(points, tolerance, max_calls).map_err(|error| EvalError::Solver(name(error.row), error))
-            }
+            Self::DormandPrince { tolerance, max_calls } => batch
+                .adaptive_ode_log_likelihood(points, tolerance, max_calls)
+                .map_err(|error| EvalError::Solver(name(error.row), error)),
         }
     }
 }

@@ -115,7 +115,9 @@ impl Axis {
     fn pointwise_elbo(&self) -> f64 {
         let [prior, least] = self.ends();
         let (mean, variance) = self.sde(least);
-        let cost = self.integrate(|v, w| v * (0.5 * (self.scale / w).powi(2) * (mean * mean + variance + v - least) - self.scale / w));
+        let cost = self.integrate(|v, w| {
+            v * (0.5 * (self.scale / w).powi(2) * (mean * mean + variance + v - least) - self.scale / w)
+        });
         -0.5 * ((TAU * prior).ln() + ((mean + self.mean).powi(2) + variance + prior - least) / prior) - cost
     }
 

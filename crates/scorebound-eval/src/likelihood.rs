@@ -40,7 +40,9 @@ impl Scoring {
         check_count("repeats × importance draws", self.repeats * self.importance_draws)?;
         let is_dequantised = self.dequantize != Dequantization::None;
         if transform.bin_width().is_none() && (is_dequantised || elbo == ElboKind::Discrete) {
-            Err(EvalError::Settings("dequantisation and the discrete ELBO are for quantised data, and this is continuous".into()))
+            Err(EvalError::Settings(
+                "dequantisation and the discrete ELBO are for quantised data, and this is continuous".into(),
+            ))
         } else if self.importance_draws > 1 && !is_dequantised {
             Err(EvalError::Settings("importance draws are points in a level's bin, so they need dequantisation".into()))
         } else {
@@ -140,7 +142,12 @@ struct Point<'a> {
 impl Evaluator<'_> {
     /// The rows of these items, each given with its index. An item's noise is keyed by its
     /// values, so its row does not depend on what else is scored.
-    pub fn likelihood_rows(&self, items: &[(u64, Item)], transform: &Transform, scoring: &Scoring) -> Result<Vec<LikelihoodRow>, EvalError> {
+    pub fn likelihood_rows(
+        &self,
+        items: &[(u64, Item)],
+        transform: &Transform,
+        scoring: &Scoring,
+    ) -> Result<Vec<LikelihoodRow>, EvalError> {
         let (indices, items): (Vec<u64>, Vec<&Item>) = items.iter().map(|(index, item)| (*index, item)).unzip();
         let elbo = self.elbos(&items, transform, scoring)?;
         let log_p_ode = self.ode_scores(&items, transform, scoring)?;
@@ -148,7 +155,9 @@ impl Evaluator<'_> {
             OdeSolver::AdamsBashforth { steps } => steps,
             OdeSolver::DormandPrince { .. } => self.estimators.steps,
         };
-        let track = || self.score(&items, transform, scoring, |batch, points, _| Ok(batch.forward_log_likelihood(points, steps)));
+        let track = || {
+            self.score(&items, transform, scoring, |batch, points, _| Ok(batch.forward_log_likelihood(points, steps)))
+        };
         let forward = scoring.forward.then(track).transpose()?;
         let row = |(row, item): (usize, &&Item)| LikelihoodRow {
             index: indices[row],
@@ -160,16 +169,28 @@ impl Evaluator<'_> {
             log_p_true: self.true_log_density(&item.values).filter(|_| *transform == Transform::Identity),
         };
         let rows = items.iter().enumerate().map(row).collect();
-        all_finite(rows, |row: &LikelihoodRow| (!(row.elbo.mean + row.log_p_ode.mean + row.log_p_forward.map_or(0.0, |forward| forward.mean)).is_finite()).then(|| format!("item {} ({})", row.index, row.name)))
+        all_finite(rows, |row: &LikelihoodRow| {
+            (!(row.elbo.mean + row.log_p_ode.mean + row.log_p_forward.map_or(0.0, |forward| forward.mean)).is_finite())
+                .then(|| format!("item {} ({})", row.index, row.name))
+        })
     }
 
     /// The mean ELBO of these items alone, which needs no gradient: a cheap measure during training.
     pub fn mean_elbo(&self, items: &[Item], transform: &Transform, scoring: &Scoring) -> Result<Estimate, EvalError> {
-        Ok(Estimate::of(self.elbos(&items.iter().collect::<Vec<_>>(), transform, scoring)?.iter().map(|elbo| elbo.mean)))
+        Ok(Estimate::of(
+            self.elbos(&items.iter().collect::<Vec<_>>(), transform, scoring)?.iter().map(|elbo| elbo.mean),
+        ))
     }
 
-    pub(crate) fn ode_scores(&self, items: &[&Item], transform: &Transform, scoring: &Scoring) -> Result<Vec<Estimate>, EvalError> {
-        self.score(items, transform, scoring, |batch, points, name| self.estimators.ode.log_likelihood(batch, points, name))
+    pub(crate) fn ode_scores(
+        &self,
+        items: &[&Item],
+        transform: &Transform,
+        scoring: &Scoring,
+    ) -> Result<Vec<Estimate>, EvalError> {
+        self.score(items, transform, scoring, |batch, points, name| {
+            self.estimators.ode.log_likelihood(batch, points, name)
+        })
     }
 
     /// The first point in `x` that stands for an item.
@@ -179,7 +200,12 @@ impl Evaluator<'_> {
 
     pub(crate) fn check_items(&self, items: &[&Item]) -> Result<(), EvalError> {
         match items.iter().find(|item| item.values.len() != self.model.dim()) {
-            Some(item) => Err(EvalError::Settings(format!("item {} has {} values and the model takes {}", item.name, item.values.len(), self.model.dim()))),
+            Some(item) => Err(EvalError::Settings(format!(
+                "item {} has {} values and the model takes {}",
+                item.name,
+                item.values.len(),
+                self.model.dim()
+            ))),
             None if items.is_empty() => Err(EvalError::Settings("there are no items".into())),
             None => Ok(()),
         }
@@ -198,7 +224,9 @@ impl Evaluator<'_> {
                     Ok(elbo::discrete(batch, points, &levels, draws).iter().map(|bound| bound - log_bin).collect())
                 })
             }
-            (ElboKind::Smoothed, _) => self.score(items, transform, scoring, |batch, points, _| Ok(elbo::smoothed(batch, points, draws))),
+            (ElboKind::Smoothed, _) => {
+                self.score(items, transform, scoring, |batch, points, _| Ok(elbo::smoothed(batch, points, draws)))
+            }
             _ => self.score(items, transform, scoring, |batch, points, _| Ok(elbo::pointwise(batch, points, draws))),
         }
     }
@@ -215,7 +243,9 @@ impl Evaluator<'_> {
         let places: Vec<usize> = (0..items.len() * per_item).collect();
         let log_weights = |pass: u64| {
             self.in_batches(&places, |places| {
-                let point = |&place: &usize| self.point(items[place / per_item], place % per_item / draws, place % draws, transform, scoring);
+                let point = |&place: &usize| {
+                    self.point(items[place / per_item], place % per_item / draws, place % draws, transform, scoring)
+                };
                 let points: Vec<Point> = places.iter().map(point).collect();
                 let keys: Vec<u64> = points.iter().map(|point| point.key ^ pass).collect();
                 let xs: Vec<Vec<f64>> = points.iter().map(|point| point.x.clone()).collect();
@@ -227,16 +257,29 @@ impl Evaluator<'_> {
         if draws > 1 {
             let again = log_weights(1)?;
             let both = scores.chunks(draws).zip(again.chunks(draws));
-            scores = both.map(|(first, second)| 0.5 * (log_mean_exp(first, second) + log_mean_exp(second, first))).collect();
+            scores =
+                both.map(|(first, second)| 0.5 * (log_mean_exp(first, second) + log_mean_exp(second, first))).collect();
         }
         Ok(scores.chunks(scoring.repeats).map(|repeats| Estimate::of(repeats.iter().copied())).collect())
     }
 
-    fn point<'a>(&self, item: &'a Item, repeat: usize, draw: usize, transform: &Transform, scoring: &Scoring) -> Point<'a> {
+    fn point<'a>(
+        &self,
+        item: &'a Item,
+        repeat: usize,
+        draw: usize,
+        transform: &Transform,
+        scoring: &Scoring,
+    ) -> Point<'a> {
         let key = self.noise.stream("item", item.key(), repeat as u64).random();
         let mut x = transform.apply(&item.values);
         let correction = match transform.bin_width() {
-            Some(width) => scoring.dequantize.apply(&mut x, width, self.model.process(), &mut self.noise.stream("bin", key, draw as u64)),
+            Some(width) => scoring.dequantize.apply(
+                &mut x,
+                width,
+                self.model.process(),
+                &mut self.noise.stream("bin", key, draw as u64),
+            ),
             None => transform.log_jacobian(x.len()),
         };
         Point { item, key, x, correction }

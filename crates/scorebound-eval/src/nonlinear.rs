@@ -40,7 +40,8 @@ pub fn reverse(process: &impl Diffusion, mut x: Vec<f64>, steps: usize, noise: N
     let mut log_density = process.log_prior(&x);
     for step in (1..=steps).rev() {
         let time = step as f64 * delta;
-        let (drift, score, spread) = (process.drift(time, &x), process.score(time, &x), process.diffusion(time) * delta.sqrt());
+        let (drift, score, spread) =
+            (process.drift(time, &x), process.score(time, &x), process.diffusion(time) * delta.sqrt());
         log_density += process.drift_divergence(time, &x) * delta;
         for (at, z) in noise.normal("reverse", &[sample], step as u64, x.len()).into_iter().enumerate() {
             log_density += spread * score[at] * (0.5 * spread * score[at] + z);
@@ -68,7 +69,8 @@ fn forward_terms(process: &impl Diffusion, mut x: Vec<f64>, steps: usize, noise:
     let (mut integral, mut martingale) = (0.0, 0.0);
     for step in 0..steps {
         let time = step as f64 * delta;
-        let (drift, score, spread) = (process.drift(time, &x), process.score(time, &x), process.diffusion(time) * delta.sqrt());
+        let (drift, score, spread) =
+            (process.drift(time, &x), process.score(time, &x), process.diffusion(time) * delta.sqrt());
         integral += process.drift_divergence(time, &x) * delta - spread * spread * process.score_divergence(time, &x);
         for (at, z) in noise.normal("forward", &[sample], step as u64, x.len()).into_iter().enumerate() {
             integral -= 0.5 * (spread * score[at]).powi(2);

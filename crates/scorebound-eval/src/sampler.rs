@@ -1,8 +1,8 @@
 //! The ways to draw a sample.
 
+use scorebound_diffusion::ScoreModel;
 use scorebound_diffusion::schedule::{Integrator, Schedule};
 use scorebound_diffusion::solver::{Batch, Dynamics, Trajectory};
-use scorebound_diffusion::ScoreModel;
 use serde::{Deserialize, Serialize};
 
 use crate::{EvalError, Evaluator};
@@ -50,14 +50,22 @@ pub enum Sampler {
 
 impl Evaluator<'_> {
     /// The ends of one path for each sample, or of one for each threshold.
-    pub(crate) fn trajectories(&self, batch: &Batch, sampler: &Sampler) -> Result<Vec<(Option<f64>, Trajectory)>, EvalError> {
+    pub(crate) fn trajectories(
+        &self,
+        batch: &Batch,
+        sampler: &Sampler,
+    ) -> Result<Vec<(Option<f64>, Trajectory)>, EvalError> {
         match sampler {
             Sampler::HighDensity { thresholds, first } => {
                 self.check_thresholds(thresholds)?;
-                let at = |&threshold: &f64| Ok((Some(threshold), self.high_density(batch, self.up_to(batch, first, threshold)?)));
+                let at = |&threshold: &f64| {
+                    Ok((Some(threshold), self.high_density(batch, self.up_to(batch, first, threshold)?)))
+                };
                 thresholds.iter().map(at).collect()
             }
-            Sampler::Scheduled { integrator, schedule } => Ok(vec![(None, batch.scheduled(&self.grid(schedule)?, *integrator))]),
+            Sampler::Scheduled { integrator, schedule } => {
+                Ok(vec![(None, batch.scheduled(&self.grid(schedule)?, *integrator))])
+            }
             _ => Ok(vec![(None, self.up_to(batch, sampler, self.model.process().lambda_max())?)]),
         }
     }
@@ -76,12 +84,20 @@ impl Evaluator<'_> {
         let phases = match *sampler {
             Sampler::Sde => vec![(Dynamics::Sde(self.estimators.scheme), until)],
             Sampler::Ode => vec![(Dynamics::Ode, until)],
-            Sampler::Stochastic { stochasticity } if (0.0..=MOST_STOCHASTICITY).contains(&stochasticity) => vec![(Dynamics::Stochastic(stochasticity), until)],
+            Sampler::Stochastic { stochasticity } if (0.0..=MOST_STOCHASTICITY).contains(&stochasticity) => {
+                vec![(Dynamics::Stochastic(stochasticity), until)]
+            }
             Sampler::Stochastic { .. } => return refuse("the stochasticity must be 0 to 10"),
             Sampler::Guided { quantile, window: [from, to] } if quantile > 0.0 && quantile < 1.0 && from < to => {
-                vec![(Dynamics::Ode, from.min(until)), (Dynamics::Guided(normal_quantile(quantile)), to.min(until)), (Dynamics::Ode, until)]
+                vec![
+                    (Dynamics::Ode, from.min(until)),
+                    (Dynamics::Guided(normal_quantile(quantile)), to.min(until)),
+                    (Dynamics::Ode, until),
+                ]
             }
-            Sampler::Guided { .. } => return refuse("guidance needs a quantile between 0 and 1, and a window of λ from low to high"),
+            Sampler::Guided { .. } => {
+                return refuse("guidance needs a quantile between 0 and 1, and a window of λ from low to high");
+            }
             _ => return refuse("the first phase of high-density sampling is an SDE or an ODE"),
         };
         let phase = |start, (index, (dynamics, until))| {

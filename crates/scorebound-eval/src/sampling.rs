@@ -94,7 +94,11 @@ impl Samples {
         for &SampleRow { threshold, variation, .. } in rows {
             if !groups.iter().any(|group| (group.threshold, group.variation) == (threshold, variation)) {
                 let members = rows.iter().filter(|row| (row.threshold, row.variation) == (threshold, variation));
-                groups.push(SampleGroup { threshold, variation, log_density: Estimate::of(members.map(|row| row.log_density)) });
+                groups.push(SampleGroup {
+                    threshold,
+                    variation,
+                    log_density: Estimate::of(members.map(|row| row.log_density)),
+                });
             }
         }
         Self {
@@ -112,7 +116,9 @@ impl Evaluator<'_> {
     pub fn sample(&self, sampler: &Sampler, indices: &[u64]) -> Result<Vec<SampleRow>, EvalError> {
         let rows = self.in_batches(indices, |indices| {
             let ends = self.trajectories(&self.batch(indices), sampler)?;
-            let rows = ends.iter().flat_map(|(threshold, end)| self.sample_rows(end, indices, *threshold).into_iter().enumerate());
+            let rows = ends
+                .iter()
+                .flat_map(|(threshold, end)| self.sample_rows(end, indices, *threshold).into_iter().enumerate());
             let mut rows: Vec<_> = rows.collect();
             rows.sort_by_key(|(place, _)| *place);
             Ok(rows.into_iter().map(|(_, row)| row).collect())
@@ -125,25 +131,51 @@ impl Evaluator<'_> {
     ///
     /// The item and the expectation get the ODE's log-likelihood. The others start from the ODE's
     /// density of the noisy point, and track theirs from there.
-    pub fn variations(&self, item: &Item, transform: &Transform, thresholds: &[f64], ordinary: u64) -> Result<Vec<SampleRow>, EvalError> {
+    pub fn variations(
+        &self,
+        item: &Item,
+        transform: &Transform,
+        thresholds: &[f64],
+        ordinary: u64,
+    ) -> Result<Vec<SampleRow>, EvalError> {
         self.check_thresholds(thresholds)?;
         self.check_items(&[item])?;
         let (batch, steps) = (self.batch(&[0]), self.estimators.steps);
         let original = self.dequantised(item, transform, &Scoring::new(transform));
         let scored = |x: Vec<f64>, variation| {
-            let log_density = self.estimators.ode.log_likelihood(&batch, std::slice::from_ref(&x), |_| item.name.clone())?[0] + self.log_jacobian;
+            let log_density =
+                self.estimators.ode.log_likelihood(&batch, std::slice::from_ref(&x), |_| item.name.clone())?[0]
+                    + self.log_jacobian;
             let (log_p_true, variation) = (self.true_log_density(&x), Some(variation));
-            Ok::<_, EvalError>(SampleRow { index: 0, x, log_density, threshold: None, variation, log_p_true, path: Vec::new() })
+            Ok::<_, EvalError>(SampleRow {
+                index: 0,
+                x,
+                log_density,
+                threshold: None,
+                variation,
+                log_p_true,
+                path: Vec::new(),
+            })
         };
         let itself = scored(original.clone(), Variation::Original)?;
         let mut rows = Vec::new();
         for &threshold in thresholds {
             let start = batch.noised(std::slice::from_ref(&original), threshold, steps);
-            let denoised = start.u() - self.model.predict_noise(start.u(), &[threshold]) * noise_variance(threshold).sqrt();
+            let denoised =
+                start.u() - self.model.predict_noise(start.u(), &[threshold]) * noise_variance(threshold).sqrt();
             let expectation = rows::read(denoised * self.model.process().alpha(self.model.process().lambda_max()));
-            let ended = |end: Trajectory, variation| SampleRow { variation: Some(variation), ..self.sample_rows(&end, &[0], None).swap_remove(0) };
-            let mut line = vec![itself.clone(), ended(self.high_density(&batch, start.clone()), Variation::HighDensity), scored(expectation, Variation::Expectation)?];
-            line.extend((0..ordinary).map(|draw| ended(self.ordinary(&batch, start.clone(), draw), Variation::Ordinary)));
+            let ended = |end: Trajectory, variation| SampleRow {
+                variation: Some(variation),
+                ..self.sample_rows(&end, &[0], None).swap_remove(0)
+            };
+            let mut line = vec![
+                itself.clone(),
+                ended(self.high_density(&batch, start.clone()), Variation::HighDensity),
+                scored(expectation, Variation::Expectation)?,
+            ];
+            line.extend(
+                (0..ordinary).map(|draw| ended(self.ordinary(&batch, start.clone(), draw), Variation::Ordinary)),
+            );
             rows.extend(line.into_iter().map(|row| SampleRow { threshold: Some(threshold), ..row }));
         }
         all_finite_samples(rows)
@@ -166,11 +198,16 @@ impl Evaluator<'_> {
     pub(crate) fn kept_path(&self, trajectory: &Trajectory, row: usize, index: u64) -> Vec<[f64; 2]> {
         let path = if index < PATHS { trajectory.path(row) } else { Vec::new() };
         let stride = (path.len() / PATH_NODES).max(1);
-        let kept = path.iter().enumerate().filter(|(node, [log_snr, _])| log_snr.is_finite() && (node % stride == 0 || node + 1 == path.len()));
+        let kept = path
+            .iter()
+            .enumerate()
+            .filter(|(node, [log_snr, _])| log_snr.is_finite() && (node % stride == 0 || node + 1 == path.len()));
         kept.map(|(_, [log_snr, value])| [*log_snr, value + self.log_jacobian]).collect()
     }
 }
 
 pub fn all_finite_samples(rows: Vec<SampleRow>) -> Result<Vec<SampleRow>, EvalError> {
-    all_finite(rows, |row| (!(row.log_density + row.x.iter().sum::<f64>()).is_finite()).then(|| format!("sample {}", row.index)))
+    all_finite(rows, |row| {
+        (!(row.log_density + row.x.iter().sum::<f64>()).is_finite()).then(|| format!("sample {}", row.index))
+    })
 }

@@ -83,7 +83,10 @@ impl RunFolder {
         let path = self.0.join(MANIFEST);
         let Header { format_version } = read_json(&path)?;
         if format_version != FORMAT_VERSION {
-            return Err(format!("it has format version {format_version}, and this scorebound reads version {FORMAT_VERSION}: upgrade it")).in_file(&path);
+            return Err(format!(
+                "it has format version {format_version}, and this scorebound reads version {FORMAT_VERSION}: upgrade it"
+            ))
+            .in_file(&path);
         }
         let Manifest { trained_on, transform, blueprint, .. } = read_json(&path)?;
         let network = blueprint.load(weights::read(&self.0.join(WEIGHTS))?, device).in_file(&self.0)?;

@@ -23,7 +23,12 @@ pub struct Linear {
 }
 
 impl Linear {
-    pub fn new(source: &mut Source, name: &str, [inputs, outputs]: [usize; 2], ends_branch: bool) -> Result<Self, ModelError> {
+    pub fn new(
+        source: &mut Source,
+        name: &str,
+        [inputs, outputs]: [usize; 2],
+        ends_branch: bool,
+    ) -> Result<Self, ModelError> {
         let start = start(inputs, ends_branch);
         Ok(Self {
             weight: source.take(format!("{name}.weight"), [outputs, inputs], start)?,
@@ -46,7 +51,13 @@ pub struct Conv {
 
 impl Conv {
     /// A convolution that keeps the image's size.
-    pub fn new(source: &mut Source, name: &str, [inputs, outputs]: [usize; 2], kernel: usize, ends_branch: bool) -> Result<Self, ModelError> {
+    pub fn new(
+        source: &mut Source,
+        name: &str,
+        [inputs, outputs]: [usize; 2],
+        kernel: usize,
+        ends_branch: bool,
+    ) -> Result<Self, ModelError> {
         let start = start(inputs * kernel * kernel, ends_branch);
         Ok(Self {
             weight: source.take(format!("{name}.weight"), [outputs, inputs, kernel, kernel], start)?,
@@ -78,7 +89,13 @@ pub struct GroupNorm {
 }
 
 impl GroupNorm {
-    pub fn new(source: &mut Source, name: &str, channels: usize, groups: usize, epsilon: f64) -> Result<Self, ModelError> {
+    pub fn new(
+        source: &mut Source,
+        name: &str,
+        channels: usize,
+        groups: usize,
+        epsilon: f64,
+    ) -> Result<Self, ModelError> {
         require!(channels.is_multiple_of(groups), "{groups} groups do not divide the {channels} channels of `{name}`");
         Ok(Self {
             weight: source.take(format!("{name}.weight"), [channels], Start::Constant(1.0))?,
@@ -120,7 +137,8 @@ impl<'a> Dropout<'a> {
             return x;
         }
         self.layer += 1;
-        let keys: Vec<u32> = self.keys.iter().map(|&key| self.noise.stream("dropout", key, self.layer).random()).collect();
+        let keys: Vec<u32> =
+            self.keys.iter().map(|&key| self.noise.stream("dropout", key, self.layer).random()).collect();
         ops::dropout(x, self.rate, &keys)
     }
 }

@@ -52,7 +52,10 @@ struct Block {
 impl Mlp {
     pub fn new(source: &mut Source, config: &MlpConfig, dim: usize) -> Result<Self, ModelError> {
         let MlpConfig { width, blocks } = *config;
-        require!(width > 0 && (1..=MOST_BLOCKS).contains(&blocks), "an MLP needs a positive `width` and 1 to {MOST_BLOCKS} `blocks`");
+        require!(
+            width > 0 && (1..=MOST_BLOCKS).contains(&blocks),
+            "an MLP needs a positive `width` and 1 to {MOST_BLOCKS} `blocks`"
+        );
         let block = |index| {
             Ok(Block {
                 time: Linear::new(source, &format!("blocks.{index}.time"), [width; 2], false)?,

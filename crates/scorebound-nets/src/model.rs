@@ -8,6 +8,7 @@ use scorebound_data::Transform;
 use scorebound_diffusion::{Process, RangeError, ScoreModel};
 use sha2::{Digest, Sha256};
 
+use crate::clock::Clock;
 use crate::{Dropout, Network};
 
 /// A network that is ready to evaluate, with the transform from its data to its `x`.
@@ -43,9 +44,10 @@ impl Model {
         Ok(Self { process: self.process.narrowed(lambda_min, lambda_max)?, ..self })
     }
 
-    /// The timestep that the network is given at this λ.
-    pub fn timestep(&self, log_snr: f64) -> f64 {
-        self.network.blueprint().timesteps.timestep(log_snr)
+    /// The timestep that the network is given at this λ, unless it is given σ.
+    pub fn timestep(&self, log_snr: f64) -> Option<f64> {
+        let clock = &self.network.blueprint().timesteps;
+        (*clock != Clock::Sigma).then(|| clock.timestep(log_snr))
     }
 
     /// A copy on another device.
@@ -71,7 +73,8 @@ impl ScoreModel for Model {
             }
         }
         let compute = || {
-            let settings = serde_json::to_vec(&(self.network.blueprint(), &self.transform)).expect("the settings are JSON");
+            let settings =
+                serde_json::to_vec(&(self.network.blueprint(), &self.transform)).expect("the settings are JSON");
             let mut hasher = Hasher(Sha256::new_with_prefix(settings));
             self.network.visit(&mut hasher);
             hasher.0.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()

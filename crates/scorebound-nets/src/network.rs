@@ -74,12 +74,20 @@ impl Blueprint {
 
     fn build(&self, mut source: Source) -> Result<Network, ModelError> {
         let dim = self.shape.iter().fold(1, |dim: usize, &side| dim.saturating_mul(side));
-        require!((1..=MOST_DIMENSIONS).contains(&dim), "a sample has 1 to {MOST_DIMENSIONS} values, not {:?}", self.shape);
+        require!(
+            (1..=MOST_DIMENSIONS).contains(&dim),
+            "a sample has 1 to {MOST_DIMENSIONS} values, not {:?}",
+            self.shape
+        );
         require!(self.timesteps.is_valid(), "λ must fall from each timestep to the next");
         self.process.narrowed(None, None).map_err(|error| ModelError::Invalid(error.to_string()))?;
         let body = match (&self.architecture, self.shape.as_slice()) {
-            (Architecture::UNet(config), &[channels, height, width]) => Body::UNet(UNet::new(&mut source, config, [channels, height, width])?),
-            (Architecture::UNet(_), _) => return Err(ModelError::Invalid("a U-Net needs images; vectors take an MLP".into())),
+            (Architecture::UNet(config), &[channels, height, width]) => {
+                Body::UNet(UNet::new(&mut source, config, [channels, height, width])?)
+            }
+            (Architecture::UNet(_), _) => {
+                return Err(ModelError::Invalid("a U-Net needs images; vectors take an MLP".into()));
+            }
             (Architecture::Mlp(config), _) => Body::Mlp(Mlp::new(&mut source, config, dim)?),
         };
         Ok(Network { body, blueprint: Arc::new(self.clone()), names: Arc::new(source.finish()?) })

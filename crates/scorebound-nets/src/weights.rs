@@ -57,14 +57,21 @@ impl Source {
     }
 
     /// The parameter `name`, whose `shape` is given in PyTorch's layout.
-    pub fn take<const D: usize>(&mut self, name: String, shape: [usize; D], start: Start) -> Result<Param<Tensor<D>>, ModelError> {
+    pub fn take<const D: usize>(
+        &mut self,
+        name: String,
+        shape: [usize; D],
+        start: Start,
+    ) -> Result<Param<Tensor<D>>, ModelError> {
         let len = shape.iter().fold(1, |len: usize, &side| len.saturating_mul(side));
         self.count = self.count.saturating_add(len);
         require!(len > 0, "tensor `{name}` would be empty");
         require!(self.count <= MOST_PARAMETERS, "the network would have more than {MOST_PARAMETERS} parameters");
         let data = match (&mut self.origin, start) {
             (Origin::Stored(tensors), _) => {
-                let data = tensors.remove(&name).ok_or_else(|| ModelError::Invalid(format!("the weights lack tensor `{name}`")))?;
+                let data = tensors
+                    .remove(&name)
+                    .ok_or_else(|| ModelError::Invalid(format!("the weights lack tensor `{name}`")))?;
                 let found = data.shape().to_vec();
                 require!(found == shape, "tensor `{name}` has shape {found:?}, but the config needs {shape:?}");
                 data
@@ -75,7 +82,10 @@ impl Source {
                 TensorData::new((0..len).map(|_| stream.random_range(-bound..bound)).collect(), shape)
             }
         };
-        let data = permute::<D>(data, [[0].as_slice(), &[1, 0], &[], &[2, 3, 1, 0]][D - 1].try_into().expect("a rank of 1, 2 or 4"));
+        let data = permute::<D>(
+            data,
+            [[0].as_slice(), &[1, 0], &[], &[2, 3, 1, 0]][D - 1].try_into().expect("a rank of 1, 2 or 4"),
+        );
         let parameter = Param::initialized(ParamId::new(), Tensor::<D>::from_data(data.into_data(), &self.device));
         self.names.insert(parameter.id, name);
         Ok(parameter)
@@ -85,7 +95,12 @@ impl Source {
     pub fn finish(self) -> Result<HashMap<ParamId, String>, ModelError> {
         if let Origin::Stored(spare) = &self.origin {
             let shown: Vec<&str> = spare.keys().take(4).map(String::as_str).collect();
-            require!(spare.is_empty(), "the config has no place for {} of the tensors: `{}`", spare.len(), shown.join("`, `"));
+            require!(
+                spare.is_empty(),
+                "the config has no place for {} of the tensors: `{}`",
+                spare.len(),
+                shown.join("`, `")
+            );
         }
         Ok(self.names)
     }
@@ -129,13 +144,22 @@ pub fn read(path: &Path) -> Result<Named, ModelError> {
     if path.extension().is_some_and(|extension| extension == "bin") {
         let reader = PytorchReader::new(path).in_file(path)?;
         let tensors = reader.tensors().iter().map(|(name, tensor)| {
-            convert(name, format!("{:?}", tensor.dtype()), tensor.shape(), tensor.read().map_err(|error| error.to_string())?)
+            convert(
+                name,
+                format!("{:?}", tensor.dtype()),
+                tensor.shape(),
+                tensor.read().map_err(|error| error.to_string())?,
+            )
         });
         tensors.collect::<Result<_, _>>().in_file(path)
     } else {
         let bytes = std::fs::read(path).in_file(path)?;
-        let file = SafeTensors::deserialize(&bytes).map_err(|error| format!("not a whole safetensors file ({error})")).in_file(path)?;
-        let tensors = file.iter().map(|(name, tensor)| convert(name, format!("{:?}", tensor.dtype()), tensor.shape(), tensor.data().to_vec()));
+        let file = SafeTensors::deserialize(&bytes)
+            .map_err(|error| format!("not a whole safetensors file ({error})"))
+            .in_file(path)?;
+        let tensors = file.iter().map(|(name, tensor)| {
+            convert(name, format!("{:?}", tensor.dtype()), tensor.shape(), tensor.data().to_vec())
+        });
         tensors.collect::<Result<_, _>>().in_file(path)
     }
 }

@@ -1,1 +1,40 @@
-//! Result files, tables and pictures of scorebound
+//! Result files, and all that is made from them alone: tables, CSV, plots and the HTML page.
+//!
+//! A [`ResultFile`] is an [`Outcome`] together with what it is [`About`]: the model, the data, the
+//! seed and the settings. It prints as a table, and is what `result.json` holds. A [`Journal`] keeps
+//! an evaluation's rows as they finish, and [`merge`] joins shards.
+//!
+//! ```
+//! use scorebound_diffusion::Mixture;
+//! use scorebound_eval::{Estimators, Evaluator};
+//! use scorebound_report::{About, ResultFile, Row};
+//!
+//! let model: Mixture = "kind = 'gaussian-mixture'\ncomponents = [{ mean = 0, variance = 1 }]".parse()?;
+//! let evaluator = Evaluator::new(&model, Estimators::new(1, Some(64)), 0)?;
+//! let about = About::new("normal", &model, 0).with_settings(evaluator.estimators());
+//! let outcome = Row::outcome(evaluator.bounds_rows(&[0, 1, 2, 3])?, &about);
+//! assert!(ResultFile::new(about, evaluator.take_calls(), outcome).to_string().contains("R^U"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod about;
+mod error;
+mod grid;
+mod journal;
+mod merge;
+mod page;
+mod per_sample;
+mod plots;
+mod result;
+mod samples;
+mod text;
+
+pub use about::{About, DataInfo, ModelInfo, Shard};
+pub use error::{ReportError, write_whole};
+pub use grid::Grid;
+pub use journal::{Journal, Row};
+pub use merge::merge;
+pub use page::write_page;
+pub use result::{Outcome, ResultFile};
+pub use samples::SampleFiles;
+pub use text::side_by_side;

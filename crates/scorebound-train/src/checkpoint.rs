@@ -45,7 +45,8 @@ impl Checkpoints {
 
     /// The checkpoints and their steps, the newest first.
     fn list(&self) -> Vec<(u64, PathBuf)> {
-        let step = |path: &Path| path.file_name()?.to_str()?.strip_prefix("step-")?.strip_suffix(".safetensors")?.parse().ok();
+        let step =
+            |path: &Path| path.file_name()?.to_str()?.strip_prefix("step-")?.strip_suffix(".safetensors")?.parse().ok();
         let paths = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path());
         let mut found: Vec<_> = paths.filter_map(|path| Some((step(&path)?, path))).collect();
         found.sort_by(|a, b| b.cmp(a));
@@ -57,7 +58,9 @@ impl Checkpoints {
         let path = self.0.join(format!("step-{:09}.safetensors", state.step));
         if let Err(cause) = write(&path, state, slots) {
             let left = match self.list().first() {
-                Some((step, _)) => format!("The checkpoint of step {step} is still usable, and --resume continues from it"),
+                Some((step, _)) => {
+                    format!("The checkpoint of step {step} is still usable, and --resume continues from it")
+                }
                 None => "There is no earlier one".into(),
             };
             return Err(TrainError::File { path, cause: format!("cannot write this checkpoint: {cause}. {left}") });
@@ -84,7 +87,9 @@ impl Checkpoints {
         }
         match found.len() {
             0 => Ok(None),
-            _ => Err(TrainError::file(&self.0)("every checkpoint is damaged; remove this folder to start again from step 0")),
+            _ => Err(TrainError::file(&self.0)(
+                "every checkpoint is damaged; remove this folder to start again from step 0",
+            )),
         }
     }
 }
@@ -108,7 +113,9 @@ fn write(path: &Path, state: &State, slots: &[Slot]) -> Result<(), Box<dyn std::
     let state = serde_json::to_string(state)?;
     let sum = checksum(&state, tensors.iter().map(|(name, data)| (name.clone(), data.as_bytes())));
     let header = [("format_version", FORMAT_VERSION.into()), ("state", state), ("crc32c", sum)];
-    let views = tensors.iter().map(|(name, data)| Ok((name, TensorView::new(Dtype::F32, data.shape().to_vec(), data.as_bytes())?)));
+    let views = tensors
+        .iter()
+        .map(|(name, data)| Ok((name, TensorView::new(Dtype::F32, data.shape().to_vec(), data.as_bytes())?)));
     let views = views.collect::<Result<Vec<_>, safetensors::SafeTensorError>>()?;
     let bytes = safetensors::serialize(views, Some(header.map(|(key, value)| (key.to_owned(), value)).into()))?;
     fs::create_dir_all(path.parent().expect("a checkpoint is in a folder"))?;
@@ -118,13 +125,27 @@ fn write(path: &Path, state: &State, slots: &[Slot]) -> Result<(), Box<dyn std::
 fn verify(bytes: &[u8]) -> Result<(SafeTensors<'_>, HashMap<String, String>), Box<dyn std::error::Error>> {
     let file = SafeTensors::deserialize(bytes)?;
     let header = SafeTensors::read_metadata(bytes)?.1.metadata().clone().unwrap_or_default();
-    let sum = header.get("state").map(|state| checksum(state, file.iter().map(|(name, view)| (name.to_owned(), view.data()))));
-    if sum.is_some() && sum.as_ref() == header.get("crc32c") && header.contains_key("format_version") { Ok((file, header)) } else { Err("its checksum is wrong".into()) }
+    let sum = header
+        .get("state")
+        .map(|state| checksum(state, file.iter().map(|(name, view)| (name.to_owned(), view.data()))));
+    if sum.is_some() && sum.as_ref() == header.get("crc32c") && header.contains_key("format_version") {
+        Ok((file, header))
+    } else {
+        Err("its checksum is wrong".into())
+    }
 }
 
-fn read(file: &SafeTensors, header: &HashMap<String, String>, slots: &mut [Slot]) -> Result<State, Box<dyn std::error::Error>> {
+fn read(
+    file: &SafeTensors,
+    header: &HashMap<String, String>,
+    slots: &mut [Slot],
+) -> Result<State, Box<dyn std::error::Error>> {
     if header["format_version"] != FORMAT_VERSION {
-        return Err(format!("it has format version {}, and this scorebound reads version {FORMAT_VERSION}: upgrade it", header["format_version"]).into());
+        return Err(format!(
+            "it has format version {}, and this scorebound reads version {FORMAT_VERSION}: upgrade it",
+            header["format_version"]
+        )
+        .into());
     }
     let misfit = "it is of another network";
     if file.len() != ROLES.len() * slots.len() {

@@ -26,7 +26,9 @@ pub enum TrainError {
     #[error(transparent)]
     Data(#[from] DataError),
     /// Several steps in a row were not finite. None of them reached the weights.
-    #[error("the loss or its gradient was not finite in {count} steps in a row, last in step {step} at λ = {log_snr:.2}; lower the learning rate, or narrow the range of λ")]
+    #[error(
+        "the loss or its gradient was not finite in {count} steps in a row, last in step {step} at λ = {log_snr:.2}; lower the learning rate, or narrow the range of λ"
+    )]
     NotFinite {
         /// How many.
         count: u32,

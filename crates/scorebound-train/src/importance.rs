@@ -37,7 +37,8 @@ impl Importance {
     /// its density: the mean of `f(λ)` times that is unbiased for `∫ f dλ`.
     pub fn draw(&self, weighting: Weighting, offset: f64, count: usize) -> Vec<[f64; 2]> {
         let largest = self.bins.iter().fold(f64::MIN_POSITIVE, |largest, bin| bin[0].max(largest));
-        let masses: Vec<f64> = self.losses().map(|(centre, loss)| weighting.at(centre) * loss.unwrap_or(largest).max(1e-30)).collect();
+        let masses: Vec<f64> =
+            self.losses().map(|(centre, loss)| weighting.at(centre) * loss.unwrap_or(largest).max(1e-30)).collect();
         let total: f64 = masses.iter().sum();
         let share = |bin: usize| (1.0 - EVEN_SHARE) * masses[bin] / total + EVEN_SHARE / masses.len() as f64;
         let (mut bin, mut below) = (0, 0.0);

@@ -26,11 +26,17 @@ impl Metrics {
             let file = File::options().create(true).append(true).open(&path)?;
             let text = fs::read(&path)?;
             let step_of = |line: &[u8]| str::from_utf8(line).ok()?.split(',').next()?.parse::<u64>().ok();
-            let stands = |line: &&[u8]| step > 0 && line.ends_with(b"\n") && step_of(line).is_none_or(|row| row <= step);
+            let stands =
+                |line: &&[u8]| step > 0 && line.ends_with(b"\n") && step_of(line).is_none_or(|row| row <= step);
             let len: usize = text.split_inclusive(|&byte| byte == b'\n').take_while(stands).map(<[u8]>::len).sum();
             file.set_len(len as u64)?;
             let events = Events::create(&run.join(EVENTS), step + 1)?;
-            io::Result::Ok(Self { path: path.clone(), table: csv::Writer::from_writer(file), has_header: len > 0, events })
+            io::Result::Ok(Self {
+                path: path.clone(),
+                table: csv::Writer::from_writer(file),
+                has_header: len > 0,
+                events,
+            })
         };
         open().map_err(TrainError::file(&path))
     }
@@ -41,7 +47,8 @@ impl Metrics {
                 self.table.write_record(["step"].into_iter().chain(values.iter().map(|(name, _)| name.as_str())))?;
             }
             let finite = values.iter().map(|(name, value)| (name.as_str(), value.filter(|value| value.is_finite())));
-            let cells = finite.clone().map(|(_, value)| value.map(|value| (value as f32).to_string()).unwrap_or_default());
+            let cells =
+                finite.clone().map(|(_, value)| value.map(|value| (value as f32).to_string()).unwrap_or_default());
             self.table.write_record([step.to_string()].into_iter().chain(cells))?;
             self.table.flush()?;
             self.events.scalars(step, finite.filter_map(|(name, value)| Some((name, value?))))

@@ -64,9 +64,11 @@ impl Part {
             u.iter_mut().zip(noise).for_each(|(u, noise)| *u += deviation * noise);
         }
         let device = network.devices().swap_remove(0);
-        let [u, noise] = [u, noise].map(|values| Tensor::from_data(TensorData::new(values, shape).convert::<f32>(), &device));
+        let [u, noise] =
+            [u, noise].map(|values| Tensor::from_data(TensorData::new(values, shape).convert::<f32>(), &device));
 
-        let error = network.predict_noise(u, &self.log_snr, &mut Dropout::new(self.dropout, self.noise, &self.keys)) - noise;
+        let error =
+            network.predict_noise(u, &self.log_snr, &mut Dropout::new(self.dropout, self.noise, &self.keys)) - noise;
         let errors = error.square().sum_dim(1) * 0.5;
         let gradients = rows::scale(errors.clone(), self.weights).sum().backward();
         (GradientsParams::from_grads(gradients, network), rows::read(errors))

@@ -91,7 +91,9 @@ impl<N: Trainable> Optimizer<N> {
         update.gradient_scale = (settings.clip_norm / norm).min(1.0);
         update.average_decay = settings.ema_decay.min((1 + step) as f64 / (10 + step) as f64);
         let updated = std::mem::take(&mut self.slots).into_iter().zip(gradient);
-        self.slots = updated.map(|(slot, gradient)| gradient.into_iter().fold(slot, |slot, gradient| update.apply(slot, gradient))).collect();
+        self.slots = updated
+            .map(|(slot, gradient)| gradient.into_iter().fold(slot, |slot, gradient| update.apply(slot, gradient)))
+            .collect();
     }
 }
 

@@ -101,7 +101,9 @@ impl Recipe {
         let invalid = |error: toml::de::Error| TrainError::Settings(error.to_string().trim_end().into());
         let table: Table = text.parse().map_err(invalid)?;
         if let Some(version) = table.get("format_version").filter(|version| **version != FORMAT_VERSION.into()) {
-            return Err(TrainError::Settings(format!("it has format version {version}, and this scorebound reads version {FORMAT_VERSION}: upgrade it")));
+            return Err(TrainError::Settings(format!(
+                "it has format version {version}, and this scorebound reads version {FORMAT_VERSION}: upgrade it"
+            )));
         }
         toml::from_str::<Self>(text).map(|_| table).map_err(invalid)
     }
@@ -123,7 +125,9 @@ impl Recipe {
         let (training, output) = (&mut recipe.training, &mut recipe.output);
         match shape.iter().product::<usize>() {
             _ if shape.len() == 1 => (training.batch_size, output.valid_samples) = (512, 512),
-            ..=256 => (training.steps, training.batch_size, training.dropout, output.valid_samples) = (2000, 32, 0.1, 128),
+            ..=256 => {
+                (training.steps, training.batch_size, training.dropout, output.valid_samples) = (2000, 32, 0.1, 128)
+            }
             _ => (training.batch_size, training.learning_rate, output.valid_samples) = (16, 1.5e-3, 32),
         }
         recipe
@@ -132,27 +136,45 @@ impl Recipe {
     /// Fills the keys of `[network]` that were left out, and returns what they describe.
     pub fn architecture(&mut self, shape: &[usize]) -> Result<(Architecture, Prediction), TrainError> {
         let network = &mut self.network;
-        let for_unet = network.channels.is_some() || network.layers.is_some() || network.attention.is_some() || network.groups.is_some();
+        let for_unet = network.channels.is_some()
+            || network.layers.is_some()
+            || network.attention.is_some()
+            || network.groups.is_some();
         let for_mlp = network.width.is_some() || network.blocks.is_some();
         let usual = if shape.len() == 3 && !for_mlp { NetworkKind::UNet } else { NetworkKind::Mlp };
         let refuse = |why: &str| Err(TrainError::Settings(why.into()));
         let architecture = match *network.kind.get_or_insert(usual) {
-            NetworkKind::UNet if for_mlp => return refuse("`width` and `blocks` are keys of an MLP, and this network is a U-Net"),
-            NetworkKind::Mlp if for_unet => return refuse("`channels`, `layers`, `attention` and `groups` are keys of a U-Net, and this network is an MLP"),
+            NetworkKind::UNet if for_mlp => {
+                return refuse("`width` and `blocks` are keys of an MLP, and this network is a U-Net");
+            }
+            NetworkKind::Mlp if for_unet => {
+                return refuse(
+                    "`channels`, `layers`, `attention` and `groups` are keys of a U-Net, and this network is an MLP",
+                );
+            }
             NetworkKind::Mlp => {
                 let width = (4 * shape.iter().product::<usize>()).next_power_of_two().clamp(128, 1024);
                 Architecture::Mlp(MlpConfig::new(*network.width.get_or_insert(width), *network.blocks.get_or_insert(3)))
             }
             NetworkKind::UNet => {
                 // Halve while the sides stay whole and the image has more than 8×8 pixels, or 4×4 the first time.
-                let halves = |times: &usize| shape[1..].iter().all(|side| side.is_multiple_of(1 << times) && side >> times >= if *times == 1 { 4 } else { 5 });
+                let halves = |times: &usize| {
+                    shape[1..]
+                        .iter()
+                        .all(|side| side.is_multiple_of(1 << times) && side >> times >= if *times == 1 { 4 } else { 5 })
+                };
                 let levels = 1 + (1..WIDTHS.len()).take_while(halves).count();
                 let channels = network.channels.get_or_insert_with(|| WIDTHS[..levels].to_vec()).clone();
                 let attention = network.attention.get_or_insert_default();
                 if attention.iter().any(|level| *level >= channels.len()) {
                     return refuse("`attention` names a level that `channels` does not have; levels count from 0");
                 }
-                Architecture::UNet(UNetConfig::new(channels, *network.layers.get_or_insert(1), attention, *network.groups.get_or_insert(8)))
+                Architecture::UNet(UNetConfig::new(
+                    channels,
+                    *network.layers.get_or_insert(1),
+                    attention,
+                    *network.groups.get_or_insert(8),
+                ))
             }
         };
         Ok((architecture, *network.prediction.get_or_insert(Prediction::Velocity)))
@@ -160,7 +182,8 @@ impl Recipe {
 
     /// The text of a run's `config.toml`.
     pub(crate) fn text(&self) -> String {
-        toml::to_string(&Self { format_version: Some(FORMAT_VERSION), ..self.clone() }).expect("a recipe that was read from TOML is TOML")
+        toml::to_string(&Self { format_version: Some(FORMAT_VERSION), ..self.clone() })
+            .expect("a recipe that was read from TOML is TOML")
     }
 
     fn table(&self) -> Table {
@@ -173,10 +196,12 @@ impl Recipe {
         let [now, before] = [self, stored].map(|recipe| {
             let sections = recipe.table().into_iter().filter(|(name, _)| name != "output");
             let keys = sections.filter_map(|(name, section)| Some((name, section.as_table()?.clone())));
-            keys.flat_map(|(name, keys)| keys.into_iter().map(move |(key, value)| (format!("{name}.{key}"), value))).collect::<Table>()
+            keys.flat_map(|(name, keys)| keys.into_iter().map(move |(key, value)| (format!("{name}.{key}"), value)))
+                .collect::<Table>()
         });
         let is_free = |key: &str| {
-            ["data.source", "data.valid_source", "process.schedule"].contains(&key) || key == "training.steps" && self.training.steps > stored.training.steps
+            ["data.source", "data.valid_source", "process.schedule"].contains(&key)
+                || key == "training.steps" && self.training.steps > stored.training.steps
         };
         let keys = now.keys().chain(before.keys().filter(|key| !now.contains_key(*key)));
         let show = |value: Option<&Value>| value.map_or("unset".into(), Value::to_string);

@@ -26,10 +26,14 @@ pub struct RunLock {
 impl RunLock {
     /// Claims `folder`, and creates it if need be.
     pub fn acquire(folder: &Path) -> Result<Self, TrainError> {
-        let file = fs::create_dir_all(folder).and_then(|()| File::create(folder.join(LOCK))).map_err(TrainError::file(folder))?;
+        let file = fs::create_dir_all(folder)
+            .and_then(|()| File::create(folder.join(LOCK)))
+            .map_err(TrainError::file(folder))?;
         match file.try_lock() {
             Ok(()) => Ok(Self { folder: folder.to_owned(), _file: file }),
-            Err(TryLockError::WouldBlock) => Err(TrainError::file(folder)("this run folder is in use by another process")),
+            Err(TryLockError::WouldBlock) => {
+                Err(TrainError::file(folder)("this run folder is in use by another process"))
+            }
             Err(error) => Err(TrainError::file(folder)(error)),
         }
     }
@@ -52,7 +56,13 @@ impl RunLock {
     fn contents(&self) -> Vec<PathBuf> {
         let named = [metrics::TABLE, metrics::EVENTS, GRIDS, CONFIG].map(|name| self.folder.join(name));
         let checkpoints = Checkpoints::of(&self.folder).folder().to_owned();
-        RunFolder::new(&self.folder).files().into_iter().chain([checkpoints]).chain(named).filter(|path| path.exists()).collect()
+        RunFolder::new(&self.folder)
+            .files()
+            .into_iter()
+            .chain([checkpoints])
+            .chain(named)
+            .filter(|path| path.exists())
+            .collect()
     }
 
     /// Whether the folder has a run's recipe, which is written first and removed last.
@@ -63,17 +73,23 @@ impl RunLock {
 
     /// Begins a new run of this recipe. One that is there is removed if `overwrite` says so.
     pub fn begin(&self, recipe: &Recipe, overwrite: bool) -> Result<(), TrainError> {
-        recipe.training.check()?;
         let contents = self.contents();
         match (contents.first(), self.has_run()) {
-            (Some(path), false) => return Err(TrainError::file(path)("this is not of a run, and a run would replace it; choose another --out")),
+            (Some(path), false) => {
+                return Err(TrainError::file(path)(
+                    "this is not of a run, and a run would replace it; choose another --out",
+                ));
+            }
             (Some(_), true) if !overwrite => {
-                return Err(TrainError::file(&self.folder)("a run is here already: continue it with --resume, replace it with --overwrite, or choose another --out"));
+                return Err(TrainError::file(&self.folder)(
+                    "a run is here already: continue it with --resume, replace it with --overwrite, or choose another --out",
+                ));
             }
             _ => {}
         }
         for path in contents {
-            if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) }.map_err(TrainError::file(&path))?;
+            if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) }
+                .map_err(TrainError::file(&path))?;
         }
         self.store(recipe)
     }
@@ -86,12 +102,17 @@ impl RunLock {
         };
         match recipe.conflicts(&Recipe::default().overridden(&[stored])?).join("; ").as_str() {
             "" => self.store(recipe),
-            conflicts => Err(TrainError::Settings(format!("the run in {} cannot resume with a changed config: {conflicts}", self.folder.display()))),
+            conflicts => Err(TrainError::Settings(format!(
+                "the run in {} cannot resume with a changed config: {conflicts}",
+                self.folder.display()
+            ))),
         }
     }
 
     fn store(&self, recipe: &Recipe) -> Result<(), TrainError> {
         let path = self.folder.join(CONFIG);
-        AtomicFile::new(&path, AllowOverwrite).write(|file| file.write_all(recipe.text().as_bytes())).map_err(TrainError::file(&path))
+        AtomicFile::new(&path, AllowOverwrite)
+            .write(|file| file.write_all(recipe.text().as_bytes()))
+            .map_err(TrainError::file(&path))
     }
 }

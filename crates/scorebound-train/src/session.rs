@@ -45,16 +45,36 @@ pub struct Session<N: Trainable> {
 
 impl<N: Trainable> Session<N> {
     pub fn start(training: Training<N>) -> Result<Self, TrainError> {
-        let Training { network, process, data, transform, settings, output, devices, folder, monitor, stop, shows_progress } = training;
+        let Training {
+            network,
+            process,
+            data,
+            transform,
+            settings,
+            output,
+            devices,
+            folder,
+            monitor,
+            stop,
+            shows_progress,
+        } = training;
         let mut optimizer = Optimizer::new(network, devices[0].clone());
-        let mut state = State { step: 0, importance: Importance::new(process), losses: Default::default(), skipped: 0, data: data.fingerprint()? };
+        let mut state = State {
+            step: 0,
+            importance: Importance::new(process),
+            losses: Default::default(),
+            skipped: 0,
+            data: data.fingerprint()?,
+        };
         let feed = Feed::new(data, transform, settings.clone());
         let (mut warnings, mut files) = (Vec::new(), None);
         if let Some(folder) = folder {
             let checkpoints = Checkpoints::of(&folder);
             if let Some(stored) = checkpoints.restore(&mut optimizer.slots, |warning| warnings.push(warning))? {
                 if stored.data != state.data {
-                    return Err(TrainError::Settings("`data.source` holds other data than this run was trained on, so it cannot resume".into()));
+                    return Err(TrainError::Settings(
+                        "`data.source` holds other data than this run was trained on, so it cannot resume".into(),
+                    ));
                 }
                 state = stored;
             }
@@ -69,7 +89,23 @@ impl<N: Trainable> Session<N> {
         }
         let (bar, replicas) = (progress_bar(shows_progress, state.step, settings.steps), Replicas::new(&devices));
         let saved_at = Instant::now();
-        Ok(Self { settings, state, optimizer, bar, output, replicas, feed, ahead: None, files, monitor, stop, saved_at, failures: 0, held_out_elbo: None, warnings })
+        Ok(Self {
+            settings,
+            state,
+            optimizer,
+            bar,
+            output,
+            replicas,
+            feed,
+            ahead: None,
+            files,
+            monitor,
+            stop,
+            saved_at,
+            failures: 0,
+            held_out_elbo: None,
+            warnings,
+        })
     }
 
     /// Takes the remaining steps, and gives `report` each one's number and the running loss.
@@ -82,10 +118,20 @@ impl<N: Trainable> Session<N> {
             self.record(norm, is_stopping)?;
         }
         if self.state.skipped > 0 {
-            self.warnings.push(format!("{} steps were skipped because their loss or gradient was not finite.", self.state.skipped));
+            self.warnings.push(format!(
+                "{} steps were skipped because their loss or gradient was not finite.",
+                self.state.skipped
+            ));
         }
         let ([loss, loss_stderr], steps) = (self.loss(RECENT), self.state.step);
-        Ok(Trained { network: self.optimizer.averaged(), steps, loss, loss_stderr, held_out_elbo: self.held_out_elbo, warnings: self.warnings })
+        Ok(Trained {
+            network: self.optimizer.averaged(),
+            steps,
+            loss,
+            loss_stderr,
+            held_out_elbo: self.held_out_elbo,
+            warnings: self.warnings,
+        })
     }
 
     fn samples_of(&self, step: u64) -> Range<u64> {
@@ -100,7 +146,8 @@ impl<N: Trainable> Session<N> {
         let (samples, next) = (self.samples_of(step), self.samples_of(step + 1));
         let clean = self.ahead.take().unwrap_or_else(|| self.feed.load(samples.clone()))?;
         let draws = self.state.importance.draw(weighting, noise.uniform("lambda", step, 0), size);
-        let weights: Vec<f64> = draws.iter().map(|[log_snr, weight]| weighting.at(*log_snr) * weight / size as f64).collect();
+        let weights: Vec<f64> =
+            draws.iter().map(|[log_snr, weight]| weighting.at(*log_snr) * weight / size as f64).collect();
 
         let (dim, count) = (clean.len() / size, (self.settings.accumulate * self.replicas.len()).min(size));
         let part = |index: usize| {
@@ -124,7 +171,10 @@ impl<N: Trainable> Session<N> {
         })?;
 
         self.state.step = step;
-        let (loss, norm) = (errors.iter().zip(&weights).map(|(error, weight)| error * weight).sum::<f64>(), optimizer::norm(&gradient));
+        let (loss, norm) = (
+            errors.iter().zip(&weights).map(|(error, weight)| error * weight).sum::<f64>(),
+            optimizer::norm(&gradient),
+        );
         if (loss + norm).is_finite() {
             self.failures = 0;
             self.optimizer.step(&self.settings, step, gradient, norm);
@@ -171,10 +221,15 @@ impl<N: Trainable> Session<N> {
                 ("learning_rate", Some(self.settings.rate_at(step))),
                 ("gradient_norm", Some(norm)),
             ];
-            let by_bin = self.state.importance.losses().map(|(log_snr, loss)| (format!("loss_at_lambda/{log_snr:.3}"), loss));
-            metrics.write(step, &named.map(|(name, value)| (name.to_owned(), value)).into_iter().chain(by_bin).collect::<Vec<_>>())?;
+            let by_bin =
+                self.state.importance.losses().map(|(log_snr, loss)| (format!("loss_at_lambda/{log_snr:.3}"), loss));
+            metrics.write(
+                step,
+                &named.map(|(name, value)| (name.to_owned(), value)).into_iter().chain(by_bin).collect::<Vec<_>>(),
+            )?;
         }
-        let is_time = output.checkpoint_minutes > 0.0 && self.saved_at.elapsed().as_secs_f64() >= 60.0 * output.checkpoint_minutes;
+        let is_time = output.checkpoint_minutes > 0.0
+            && self.saved_at.elapsed().as_secs_f64() >= 60.0 * output.checkpoint_minutes;
         if is_stopping || is_sound && (is_time || is_due(output.checkpoint_every)) {
             checkpoints.save(&self.state, &self.optimizer.slots, output.keep_checkpoints)?;
             self.saved_at = Instant::now();

@@ -121,6 +121,14 @@ pub struct Output {
 
 impl Default for Output {
     fn default() -> Self {
-        Self { log_every: 50, validate_every: 1000, valid_samples: 64, grid_samples: 16, checkpoint_every: 0, checkpoint_minutes: 10.0, keep_checkpoints: 3 }
+        Self {
+            log_every: 50,
+            validate_every: 1000,
+            valid_samples: 64,
+            grid_samples: 16,
+            checkpoint_every: 0,
+            checkpoint_minutes: 10.0,
+            keep_checkpoints: 3,
+        }
     }
 }

@@ -20,7 +20,9 @@ impl Events {
     }
 
     pub fn scalars<'a>(&mut self, step: u64, values: impl Iterator<Item = (&'a str, f64)>) -> io::Result<()> {
-        let value = |(tag, value): (&str, f64)| field(1, &[&field(1, tag.as_bytes()), &[2 << 3 | 5][..], &(value as f32).to_le_bytes()].concat());
+        let value = |(tag, value): (&str, f64)| {
+            field(1, &[&field(1, tag.as_bytes()), &[2 << 3 | 5][..], &(value as f32).to_le_bytes()].concat())
+        };
         self.write(step, &field(5, &values.flat_map(value).collect::<Vec<_>>()))
     }
 

@@ -54,7 +54,19 @@ impl<N: Trainable> Training<N> {
     pub fn new(network: N, process: Process, data: Data, transform: Transform, settings: Settings) -> Self {
         let devices = network.valid().devices();
         let (output, stop) = Default::default();
-        Self { network, process, data, transform, settings, output, devices, folder: None, monitor: None, stop, shows_progress: false }
+        Self {
+            network,
+            process,
+            data,
+            transform,
+            settings,
+            output,
+            devices,
+            folder: None,
+            monitor: None,
+            stop,
+            shows_progress: false,
+        }
     }
 
     /// Splits each batch over these devices. Their gradients are summed on the first, which then
@@ -84,8 +96,8 @@ impl<N: Trainable> Training<N> {
         Self { shows_progress: true, ..self }
     }
 
-    /// Trains.
-    pub fn run(self) -> Result<Trained<N>, TrainError> {
+    /// Whether the settings are in range and fit the data. [`Self::run`] checks this too.
+    pub fn check(&self) -> Result<(), TrainError> {
         self.settings.check()?;
         let refuse = |why: &str| Err(TrainError::Settings(why.into()));
         if self.data.is_empty() || self.devices.is_empty() {
@@ -94,6 +106,12 @@ impl<N: Trainable> Training<N> {
         if self.settings.flip && self.data.shape().len() != 3 {
             return refuse("`flip` is for images, and the data is of vectors");
         }
+        Ok(())
+    }
+
+    /// Trains.
+    pub fn run(self) -> Result<Trained<N>, TrainError> {
+        self.check()?;
         strategy::launch(Session::start(self)?)
     }
 }

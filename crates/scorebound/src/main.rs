@@ -1,2 +1,93 @@
-//! The command line.
-fn main() {}
+//! The command line: flags in, library calls, results out.
+
+mod budget;
+mod commands;
+mod context;
+mod failure;
+mod model;
+mod output;
+mod schedule;
+mod source;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use commands::{demo, eval, landscape, modes, sample, small, train};
+use context::Context;
+
+// Keeps freed memory, where the system's allocator would hand each large tensor back.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Train diffusion models and measure how likely things are under them.
+#[derive(Parser)]
+#[command(name = "scorebound", version, after_help = "Start with: scorebound demo")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    context: Context,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Demo(demo::Args),
+    Train(train::Args),
+    Eval(eval::Args),
+    Sample(sample::Args),
+    Modes(modes::Args),
+    Landscape(landscape::Args),
+    /// Bound a sampler's error under a noise schedule, or find a better schedule
+    #[command(subcommand, after_help = "Example: scorebound schedule tune configs/heteroscedastic.toml --steps 500")]
+    Schedule(commands::schedule::Command),
+    Export(small::Export),
+    Merge(small::Merge),
+    Report(small::Report),
+    /// List the devices of each backend
+    #[command(after_help = "Example: scorebound devices --json")]
+    Devices,
+    /// Print a shell's completion script
+    #[command(after_help = "Example: source <(scorebound completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+fn run(Cli { command, context }: Cli) -> anyhow::Result<()> {
+    context.start_threads()?;
+    match command {
+        Command::Demo(args) => args.run(&context),
+        Command::Train(args) => args.run(&context)?.show(&context),
+        Command::Eval(args) => output::show(&context, &args.run(&context)?),
+        Command::Sample(args) => output::show(&context, &args.run(&context)?),
+        Command::Modes(args) => output::show(&context, &args.run(&context)?),
+        Command::Landscape(args) => output::show(&context, &args.run(&context)?),
+        Command::Schedule(command) => output::show(&context, &command.run(&context)?),
+        Command::Export(args) => args.run(&context),
+        Command::Merge(args) => output::show(&context, &args.run()?),
+        Command::Report(args) => args.run(&context),
+        Command::Devices => small::devices(&context),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "scorebound", &mut script);
+            output::print(&String::from_utf8_lossy(&script))
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(if failure::is_wrong_call(&error) { 2 } else { 1 })
+        }
+    }
+}
+
+#[test]
+fn the_flags_are_consistent() {
+    Cli::command().debug_assert();
+}

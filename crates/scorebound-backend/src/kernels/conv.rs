@@ -38,8 +38,7 @@ impl<'a> Addends<'a> {
 
 impl Geometry {
     pub fn output_size(&self) -> [usize; 2] {
-        [self.height, self.width]
-            .map(|side| (side + self.padding[0] + self.padding[1] - self.kernel) / self.stride + 1)
+        [self.height, self.width].map(|side| (side + self.padding[0] + self.padding[1] - self.kernel) / self.stride + 1)
     }
 
     /// Winograd's method needs a quarter of the products, but its transforms do not pay for a few

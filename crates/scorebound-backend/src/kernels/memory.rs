@@ -14,17 +14,12 @@ pub const TASK_LEN: usize = 1 << 14;
 
 /// A new vector of consecutive parts with the given lengths. Each is zeroed and then handed to
 /// `fill` with its index on the same thread, so that it is in that thread's cache.
-pub fn fill_parts(
-    lengths: impl IntoIterator<Item = usize>,
-    fill: impl Fn(usize, &mut [f32]) + Sync,
-) -> Vec<f32> {
+pub fn fill_parts(lengths: impl IntoIterator<Item = usize>, fill: impl Fn(usize, &mut [f32]) + Sync) -> Vec<f32> {
     let lengths: Vec<usize> = lengths.into_iter().collect();
     let total = lengths.iter().sum();
     let mut values = Vec::with_capacity(total);
     let mut rest = &mut values.spare_capacity_mut()[..total];
-    let parts: Vec<_> = (lengths.iter())
-        .map(|&len| rest.split_off_mut(..len).expect("the lengths add up"))
-        .collect();
+    let parts: Vec<_> = (lengths.iter()).map(|&len| rest.split_off_mut(..len).expect("the lengths add up")).collect();
     parts.into_par_iter().enumerate().for_each(|(index, part)| {
         part.fill(MaybeUninit::new(0.0));
         // SAFETY: the line above initialised the part.

@@ -22,7 +22,8 @@ pub(super) fn attention_on(set: Option<InstructionSet>, inputs: [Tensor<3>; 3], 
     let head_len = channels / heads;
 
     let Some(set) = set else {
-        let [queries, keys, values] = inputs.map(|input| input.reshape([batch, tokens, heads, head_len]).swap_dims(1, 2));
+        let [queries, keys, values] =
+            inputs.map(|input| input.reshape([batch, tokens, heads, head_len]).swap_dims(1, 2));
         let logits = queries.matmul(keys.swap_dims(2, 3)) / (head_len as f64).sqrt();
         return activation::softmax(logits, 3).matmul(values).swap_dims(1, 2).reshape(shape);
     };

@@ -29,7 +29,13 @@ impl Window {
 /// - weights: `[kernel, kernel, inputs, outputs]`
 /// - bias: `[1, outputs]`, or `[batch, outputs]` to give each image its own
 /// - residual and result: `[batch, height', width', outputs]`
-pub fn conv2d(x: Tensor<4>, weights: Tensor<4>, bias: Tensor<2>, residual: Option<Tensor<4>>, window: Window) -> Tensor<4> {
+pub fn conv2d(
+    x: Tensor<4>,
+    weights: Tensor<4>,
+    bias: Tensor<2>,
+    residual: Option<Tensor<4>>,
+    window: Window,
+) -> Tensor<4> {
     conv2d_on(tuned(&x), x, weights, bias, residual, window)
 }
 

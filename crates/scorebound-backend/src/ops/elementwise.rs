@@ -25,11 +25,18 @@ pub(super) fn silu_on<const D: usize>(set: Option<InstructionSet>, x: Tensor<D>)
     };
     let shape = x.dims();
     operation([x.into()], shape, |[x], _| {
-        (elementwise::silu(set, &x), move |upstream: Values| [Some(elementwise::silu_gradient(set, &upstream, &x).into())])
+        (elementwise::silu(set, &x), move |upstream: Values| {
+            [Some(elementwise::silu_gradient(set, &upstream, &x).into())]
+        })
     })
 }
 
-pub(super) fn dropout_on<const D: usize>(set: Option<InstructionSet>, x: Tensor<D>, rate: f64, keys: &[u32]) -> Tensor<D> {
+pub(super) fn dropout_on<const D: usize>(
+    set: Option<InstructionSet>,
+    x: Tensor<D>,
+    rate: f64,
+    keys: &[u32],
+) -> Tensor<D> {
     let shape = x.dims();
     assert_eq!(keys.len(), shape[0], "dropout takes one key for each item");
     assert!((0.0..1.0).contains(&rate), "a dropout rate lies in [0, 1)");

@@ -157,7 +157,8 @@ fn update_is_burns_adamw_with_an_average() {
             gradients.register(reference.id, gradient.clone() * 0.5);
             reference = optimizer.step(0.05, reference, gradients);
             average = average * 0.9 + reference.val().without_autodiff() * 0.1;
-            let settings = AdamW { weight_decay: 0.1, gradient_scale: 0.5, average_decay: 0.9, ..AdamW::new(step as u64, 0.05) };
+            let settings =
+                AdamW { weight_decay: 0.1, gradient_scale: 0.5, average_decay: 0.9, ..AdamW::new(step as u64, 0.05) };
             slot = settings.apply_on(set, slot, gradient);
         }
         assert_close(&host(slot.weights), &host(reference.val()), "weights");

@@ -96,7 +96,8 @@ impl AdamW {
         };
         let device = gradient.device();
         let mut state = [slot.weights, slot.first_moment, slot.second_moment, slot.average].map(Tensor::into_data);
-        let slices = state.each_mut().map(|data| TensorData::as_mut_slice(data).expect("the state is f32, like the gradient"));
+        let slices =
+            state.each_mut().map(|data| TensorData::as_mut_slice(data).expect("the state is f32, like the gradient"));
         elementwise::update(set, by, &Operand::from(gradient).values(), slices);
         let [weights, first_moment, second_moment, average] = state.map(|data| Tensor::from_data(data, &device));
         Slot { weights, first_moment, second_moment, average }

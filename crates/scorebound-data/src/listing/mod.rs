@@ -32,10 +32,7 @@ pub(crate) struct Listing {
 impl Listing {
     pub fn find(path: &Path) -> Result<Self> {
         if path.as_os_str() == "digits" {
-            return Ok(Self::pair(
-                Part::Digits { held_out: false },
-                Part::Digits { held_out: true },
-            ));
+            return Ok(Self::pair(Part::Digits { held_out: false }, Part::Digits { held_out: true }));
         }
         if fs::metadata(path).map_err(DataError::io(path))?.is_dir() {
             return folder::list(path);
@@ -45,10 +42,7 @@ impl Listing {
             "csv" | "tsv" | "txt" => Part::Csv(file),
             "npy" => Part::Npy(file),
             "npz" => {
-                let part = |array| Part::Npz {
-                    path: file.clone(),
-                    array,
-                };
+                let part = |array| Part::Npz { path: file.clone(), array };
                 match npz::choose(path)? {
                     (train, Some(test)) => return Ok(Self::pair(part(train), part(test))),
                     (only, None) => part(only),
@@ -89,11 +83,7 @@ impl Listing {
                 continue;
             }
             for part in parts {
-                let prefix = if several {
-                    format!("{}:", part.label(holds))
-                } else {
-                    String::new()
-                };
+                let prefix = if several { format!("{}:", part.label(holds)) } else { String::new() };
                 source.push(prefix, part.read(shape)?)?;
             }
         }
@@ -101,17 +91,11 @@ impl Listing {
     }
 
     fn whole(parts: Vec<Part>) -> Self {
-        Self {
-            train: parts,
-            test: Vec::new(),
-        }
+        Self { train: parts, test: Vec::new() }
     }
 
     fn pair(train: Part, test: Part) -> Self {
-        Self {
-            train: vec![train],
-            test: vec![test],
-        }
+        Self { train: vec![train], test: vec![test] }
     }
 }
 

@@ -26,19 +26,11 @@ pub(super) struct Element {
 }
 
 impl Element {
-    pub const BYTE: Self = Self {
-        kind: Kind::Unsigned,
-        size: 1,
-        big_endian: false,
-    };
+    pub const BYTE: Self = Self { kind: Kind::Unsigned, size: 1, big_endian: false };
 
     fn decode(self, bytes: &[u8]) -> f64 {
         let append = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
-        let bits = if self.big_endian {
-            bytes.iter().fold(0, append)
-        } else {
-            bytes.iter().rfold(0, append)
-        };
+        let bits = if self.big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) };
         let spare = 64 - 8 * self.size;
         match (self.kind, self.size) {
             (Kind::Unsigned, _) => bits as f64,
@@ -76,22 +68,13 @@ impl Array {
         model: Option<&[usize]>,
     ) -> Result<Self> {
         let size = header.element.size as u64;
-        let expected = header
-            .dims
-            .iter()
-            .fold(size, |n, &dim| n.saturating_mul(dim as u64));
+        let expected = header.dims.iter().fold(size, |n, &dim| n.saturating_mul(dim as u64));
         check_bytes(&place, expected)?;
         let layout = Layout::infer(&place, &header.dims, header.fortran_order, model)?;
         let mut bytes = Vec::new();
-        body.take(expected + 1)
-            .read_to_end(&mut bytes)
-            .map_err(|error| DataError::corrupt(&place, error))?;
+        body.take(expected + 1).read_to_end(&mut bytes).map_err(|error| DataError::corrupt(&place, error))?;
         if bytes.len() as u64 != expected {
-            let found = if bytes.len() as u64 > expected {
-                "more".into()
-            } else {
-                bytes.len().to_string()
-            };
+            let found = if bytes.len() as u64 > expected { "more".into() } else { bytes.len().to_string() };
             return Err(DataError::corrupt(
                 place,
                 format!("its header announces {expected} bytes of data and {found} follow"),
@@ -101,53 +84,30 @@ impl Array {
     }
 
     /// Bytes are quantised, and so are images of wider integers that all lie in 0..=255.
-    pub(super) fn new(
-        place: String,
-        bytes: Vec<u8>,
-        element: Element,
-        layout: Layout,
-    ) -> Result<Self> {
-        let numbers = || {
-            bytes
-                .chunks_exact(element.size)
-                .map(|bytes| element.decode(bytes))
-        };
+    pub(super) fn new(place: String, bytes: Vec<u8>, element: Element, layout: Layout) -> Result<Self> {
+        let numbers = || bytes.chunks_exact(element.size).map(|bytes| element.decode(bytes));
         let quantised = match (element.kind, element.size) {
             (Kind::Unsigned, 1) => true,
             (Kind::Float, _) => false,
             _ => layout.shape.len() == 3 && numbers().all(|number| (0.0..=255.0).contains(&number)),
         };
         if element.kind == Kind::Float
-            && let Some((offset, value)) = numbers()
-                .enumerate()
-                .find(|(_, number)| !number.is_finite())
+            && let Some((offset, value)) = numbers().enumerate().find(|(_, number)| !number.is_finite())
         {
             let row = offset / layout.rows.stride % layout.rows.len;
             return Err(DataError::invalid(
                 format!("{place}, row {row}"),
-                format!(
-                    "it holds the value {value}, which has no likelihood; remove the row or fill in the value"
-                ),
+                format!("it holds the value {value}, which has no likelihood; remove the row or fill in the value"),
             ));
         }
-        Ok(Self {
-            place,
-            bytes,
-            element,
-            layout,
-            quantised,
-            column_names: Vec::new(),
-        })
+        Ok(Self { place, bytes, element, layout, quantised, column_names: Vec::new() })
     }
 
     /// The row's numbers, channels first.
     fn gather<T>(&self, row: usize, decode: impl Fn(&[u8]) -> T) -> Vec<T> {
         let offsets = |axis: Axis| (0..axis.len).map(move |i| i * axis.stride);
         let [channels, height, width] = self.layout.item;
-        let (start, size) = (
-            self.layout.start + row * self.layout.rows.stride,
-            self.element.size,
-        );
+        let (start, size) = (self.layout.start + row * self.layout.rows.stride, self.element.size);
         let mut values = Vec::with_capacity(channels.len * height.len * width.len);
         for channel in offsets(channels) {
             for y in offsets(height) {
@@ -182,10 +142,7 @@ impl Reader for Array {
             (true, _) => Values::Levels(self.gather(row, |bytes| self.element.decode(bytes) as u8)),
             (false, _) => Values::Floats(self.gather(row, |bytes| self.element.decode(bytes))),
         };
-        Ok(Raw {
-            shape: self.layout.shape.clone(),
-            values,
-        })
+        Ok(Raw { shape: self.layout.shape.clone(), values })
     }
 
     fn column_names(&self) -> &[String] {

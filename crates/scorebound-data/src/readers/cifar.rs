@@ -24,23 +24,9 @@ pub(crate) fn read(path: &Path) -> Result<Array> {
         ));
     }
     if let Some(row) = bytes.iter().step_by(RECORD).position(|&label| label > 9) {
-        return Err(DataError::corrupt(
-            format!("{place}, row {row}"),
-            "its label is not one of CIFAR-10's",
-        ));
+        return Err(DataError::corrupt(format!("{place}, row {row}"), "its label is not one of CIFAR-10's"));
     }
-    let rows = Axis {
-        len: bytes.len() / RECORD,
-        stride: RECORD,
-    };
+    let rows = Axis { len: bytes.len() / RECORD, stride: RECORD };
     let item = [(3, 32 * 32), (32, 32), (32, 1)].map(|(len, stride)| Axis { len, stride });
-    Array::new(
-        place,
-        bytes,
-        Element::BYTE,
-        Layout {
-            start: 1,
-            ..Layout::images(rows, item)
-        },
-    )
+    Array::new(place, bytes, Element::BYTE, Layout { start: 1, ..Layout::images(rows, item) })
 }

@@ -16,9 +16,7 @@ pub(crate) struct Digits {
 
 pub(crate) fn read(held_out: bool) -> Result<Digits> {
     let images = idx::parse("digits".into(), IMAGES, None)?;
-    let rows = (0..images.len())
-        .filter(|row| (row % 6 == 0) == held_out)
-        .collect();
+    let rows = (0..images.len()).filter(|row| (row % 6 == 0) == held_out).collect();
     Ok(Digits { images, rows })
 }
 

@@ -12,14 +12,10 @@ use crate::error::{DataError, Result};
 /// Whether the file starts as IDX does, or is named as if it should.
 pub(crate) fn recognise(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let start = File::open(path)
-        .and_then(|file| unpack(BufReader::new(file)))
-        .and_then(|mut stream| word(&mut stream));
+    let start = File::open(path).and_then(|file| unpack(BufReader::new(file))).and_then(|mut stream| word(&mut stream));
     // A CIFAR-10 batch can start with the same bytes: label 0, then three dark pixels.
-    let is_batch = name.ends_with(".bin")
-        && path
-            .metadata()
-            .is_ok_and(|file| file.len() % super::cifar::RECORD as u64 == 0);
+    let is_batch =
+        name.ends_with(".bin") && path.metadata().is_ok_and(|file| file.len() % super::cifar::RECORD as u64 == 0);
     !is_batch && start.is_ok_and(|magic| element(magic).is_some())
         || name.ends_with("-ubyte")
         || name.ends_with("-ubyte.gz")
@@ -30,44 +26,22 @@ pub(crate) fn read(path: &Path, model: Option<&[usize]>) -> Result<Array> {
     parse(path.display().to_string(), BufReader::new(file), model)
 }
 
-pub(super) fn parse(
-    place: String,
-    file: impl BufRead + 'static,
-    model: Option<&[usize]>,
-) -> Result<Array> {
-    let corrupt =
-        |error| DataError::corrupt(&place, format!("its IDX header cannot be read ({error})"));
+pub(super) fn parse(place: String, file: impl BufRead + 'static, model: Option<&[usize]>) -> Result<Array> {
+    let corrupt = |error| DataError::corrupt(&place, format!("its IDX header cannot be read ({error})"));
     let mut stream = unpack(file).map_err(corrupt)?;
     let magic = word(&mut stream).map_err(corrupt)?;
-    let element = element(magic)
-        .ok_or_else(|| DataError::corrupt(&place, "it does not start as an IDX file does"))?;
+    let element = element(magic).ok_or_else(|| DataError::corrupt(&place, "it does not start as an IDX file does"))?;
     let dims = (0..magic[3]).map(|_| Ok(u32::from_be_bytes(word(&mut stream)?) as usize));
     let dims: Vec<_> = dims.collect::<io::Result<_>>().map_err(corrupt)?;
     if dims.len() == 1 {
-        return Err(DataError::invalid(
-            place,
-            "this IDX file holds labels; give the file of images",
-        ));
+        return Err(DataError::invalid(place, "this IDX file holds labels; give the file of images"));
     }
-    Array::from_stream(
-        place,
-        &Header {
-            element,
-            dims,
-            fortran_order: false,
-        },
-        stream,
-        model,
-    )
+    Array::from_stream(place, &Header { element, dims, fortran_order: false }, stream, model)
 }
 
 fn unpack(mut file: impl BufRead + 'static) -> io::Result<Box<dyn Read>> {
     let gzipped = file.fill_buf()?.starts_with(&[0x1f, 0x8b]);
-    Ok(if gzipped {
-        Box::new(MultiGzDecoder::new(file))
-    } else {
-        Box::new(file)
-    })
+    Ok(if gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
 }
 
 fn word(stream: &mut impl Read) -> io::Result<[u8; 4]> {
@@ -89,9 +63,5 @@ fn element(magic: [u8; 4]) -> Option<Element> {
         0x0e => (Kind::Float, 8),
         _ => return None,
     };
-    Some(Element {
-        kind,
-        size,
-        big_endian: true,
-    })
+    Some(Element { kind, size, big_endian: true })
 }

@@ -81,18 +81,12 @@ impl Reader for Generated {
 
     fn read(&self, row: usize) -> Result<Raw> {
         let values = (self.row)(row);
-        Ok(Raw {
-            shape: vec![values.len()],
-            values: Values::Floats(values),
-        })
+        Ok(Raw { shape: vec![values.len()], values: Values::Floats(values) })
     }
 }
 
 /// A whole file, if it is within the limit.
 fn read_file(path: &Path) -> Result<Vec<u8>> {
-    check_bytes(
-        path.display(),
-        path.metadata().map_err(DataError::io(path))?.len(),
-    )?;
+    check_bytes(path.display(), path.metadata().map_err(DataError::io(path))?.len())?;
     std::fs::read(path).map_err(DataError::io(path))
 }

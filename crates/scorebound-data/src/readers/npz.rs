@@ -38,32 +38,15 @@ pub(crate) fn choose(path: &Path) -> Result<(String, Option<String>)> {
         };
         arrays.push((name.to_owned(), rank));
     }
-    let named = |wanted: &str| {
-        arrays
-            .iter()
-            .map(|(name, _)| name)
-            .find(|name| name.eq_ignore_ascii_case(wanted))
-    };
-    if let Some((train, test)) = SPLIT_NAMES
-        .iter()
-        .find_map(|[train, test]| named(train).zip(named(test)))
-    {
+    let named = |wanted: &str| arrays.iter().map(|(name, _)| name).find(|name| name.eq_ignore_ascii_case(wanted));
+    if let Some((train, test)) = SPLIT_NAMES.iter().find_map(|[train, test]| named(train).zip(named(test))) {
         return Ok((train.clone(), Some(test.clone())));
     }
     // An array that cannot be read may still be the data, so labels never win against it.
-    let top = arrays
-        .iter()
-        .map(|&(_, rank)| rank)
-        .max()
-        .filter(|&rank| rank > 1);
-    let best = arrays
-        .iter()
-        .filter(|&&(_, rank)| top.is_none_or(|top| rank == top));
+    let top = arrays.iter().map(|&(_, rank)| rank).max().filter(|&rank| rank > 1);
+    let best = arrays.iter().filter(|&&(_, rank)| top.is_none_or(|top| rank == top));
     match &best.map(|(name, _)| name.as_str()).collect::<Vec<_>>()[..] {
-        [] => Err(DataError::invalid(
-            path.display(),
-            "it holds no arrays; give one with data",
-        )),
+        [] => Err(DataError::invalid(path.display(), "it holds no arrays; give one with data")),
         [only] => Ok(((*only).to_owned(), None)),
         several => Err(DataError::ambiguous(
             path.display(),
@@ -78,9 +61,7 @@ pub(crate) fn choose(path: &Path) -> Result<(String, Option<String>)> {
 
 pub(crate) fn read(path: &Path, array: &str, model: Option<&[usize]>) -> Result<Array> {
     let mut archive = open(path)?;
-    let entry = archive
-        .by_name(&format!("{array}.npy"))
-        .map_err(|error| DataError::corrupt(path.display(), error))?;
+    let entry = archive.by_name(&format!("{array}.npy")).map_err(|error| DataError::corrupt(path.display(), error))?;
     npy::parse(place(path, array), entry, model)
 }
 

@@ -16,46 +16,24 @@ pub(super) fn shape(place: &str, file: impl BufRead + Seek) -> Result<Vec<usize>
     unwinding(place, || {
         let (decoder, orientation) = open(place, file)?;
         let (width, height) = decoder.dimensions();
-        let turned = matches!(
-            orientation,
-            Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH
-        );
-        let [height, width] = if turned {
-            [width, height]
-        } else {
-            [height, width]
-        };
-        Ok(vec![
-            channels(decoder.color_type()),
-            height as usize,
-            width as usize,
-        ])
+        let turned = matches!(orientation, Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH);
+        let [height, width] = if turned { [width, height] } else { [height, width] };
+        Ok(vec![channels(decoder.color_type()), height as usize, width as usize])
     })
 }
 
 pub(super) fn decode(place: &str, bytes: &[u8]) -> Result<Raw> {
     if bytes.starts_with(&[0xff, 0xd8]) && !jpeg_is_complete(bytes) {
-        return Err(DataError::corrupt(
-            place,
-            "the JPEG stops before its end marker",
-        ));
+        return Err(DataError::corrupt(place, "the JPEG stops before its end marker"));
     }
     let image = unwinding(place, || {
         let (decoder, orientation) = open(place, Cursor::new(bytes))?;
-        let mut image =
-            DynamicImage::from_decoder(decoder).map_err(|error| explain(place, &error))?;
+        let mut image = DynamicImage::from_decoder(decoder).map_err(|error| explain(place, &error))?;
         image.apply_orientation(orientation);
         Ok(image)
     })?;
-    let shape = vec![
-        channels(image.color()),
-        image.height() as usize,
-        image.width() as usize,
-    ];
-    Ok(Raw {
-        shape,
-        values: Values::Levels(planes(&image)),
-    })
+    let shape = vec![channels(image.color()), image.height() as usize, image.width() as usize];
+    Ok(Raw { shape, values: Values::Levels(planes(&image)) })
 }
 
 pub(super) fn unsupported(place: impl Display, cause: impl Display) -> DataError {
@@ -63,26 +41,16 @@ pub(super) fn unsupported(place: impl Display, cause: impl Display) -> DataError
 }
 
 /// Goes by the contents, since downloads often have the wrong extension.
-fn open<'a>(
-    place: &str,
-    file: impl BufRead + Seek + 'a,
-) -> Result<(Box<dyn ImageDecoder + 'a>, Orientation)> {
-    let mut reader = ImageReader::new(file)
-        .with_guessed_format()
-        .map_err(|error| DataError::corrupt(place, error))?;
+fn open<'a>(place: &str, file: impl BufRead + Seek + 'a) -> Result<(Box<dyn ImageDecoder + 'a>, Orientation)> {
+    let mut reader = ImageReader::new(file).with_guessed_format().map_err(|error| DataError::corrupt(place, error))?;
     if reader.format().is_none() {
-        return Err(DataError::corrupt(
-            place,
-            "it does not start as a PNG, JPEG, WebP, BMP or TIFF image does",
-        ));
+        return Err(DataError::corrupt(place, "it does not start as a PNG, JPEG, WebP, BMP or TIFF image does"));
     }
     // Room for the largest picture in 16-bit RGBA, and a decoder's copy of it.
     let mut limits = Limits::default();
     limits.max_alloc = Some(16 * MAX_IMAGE_PIXELS);
     reader.limits(limits);
-    let mut decoder = reader
-        .into_decoder()
-        .map_err(|error| explain(place, &error))?;
+    let mut decoder = reader.into_decoder().map_err(|error| explain(place, &error))?;
     let (width, height) = decoder.dimensions();
     match u64::from(width) * u64::from(height) {
         0 => return Err(DataError::corrupt(place, "the image has no pixels")),
@@ -90,21 +58,14 @@ fn open<'a>(
         _ => {
             return Err(DataError::too_large(
                 place,
-                format!(
-                    "{width}×{height} is past the limit of {MAX_IMAGE_PIXELS} pixels; shrink the image"
-                ),
+                format!("{width}×{height} is past the limit of {MAX_IMAGE_PIXELS} pixels; shrink the image"),
             ));
         }
     }
     if matches!(decoder.color_type(), ColorType::Rgb32F | ColorType::Rgba32F) {
-        return Err(unsupported(
-            place,
-            "its pixels are floats, which have no fixed levels",
-        ));
+        return Err(unsupported(place, "its pixels are floats, which have no fixed levels"));
     }
-    let orientation = decoder
-        .orientation()
-        .map_err(|error| explain(place, &error))?;
+    let orientation = decoder.orientation().map_err(|error| explain(place, &error))?;
     Ok((Box::new(decoder), orientation))
 }
 
@@ -135,11 +96,7 @@ fn planes(image: &DynamicImage) -> Vec<u8> {
     let mut planes = Vec::with_capacity(bytes.len() / stride * channels);
     for channel in 0..channels {
         planes.extend(bytes.chunks_exact(stride).map(|pixel| {
-            let alpha = if has_alpha {
-                sample(pixel, channels)
-            } else {
-                255
-            };
+            let alpha = if has_alpha { sample(pixel, channels) } else { 255 };
             ((sample(pixel, channel) * alpha + 255 * (255 - alpha) + 127) / 255) as u8
         }));
     }
@@ -153,9 +110,7 @@ fn jpeg_is_complete(bytes: &[u8]) -> bool {
     loop {
         let skip = match *rest {
             [0xff, 0xd9, ..] => return true,
-            [0xff, 0xc0..=0xcf | 0xda..=0xfe, high, low, ..] => {
-                2 + usize::from(u16::from_be_bytes([high, low]))
-            }
+            [0xff, 0xc0..=0xcf | 0xda..=0xfe, high, low, ..] => 2 + usize::from(u16::from_be_bytes([high, low])),
             _ => 1,
         };
         match rest.get(skip..) {

@@ -10,18 +10,9 @@ use crate::common::*;
 
 #[test]
 fn numpy_layouts_give_the_same_images() {
-    for name in [
-        "last-u8.npy",
-        "first-fortran-u8.npy",
-        "first-big-endian-i32.npy",
-        "labelled.npz",
-    ] {
+    for name in ["last-u8.npy", "first-fortran-u8.npy", "first-big-endian-i32.npy", "labelled.npz"] {
         let data = open(fixture("arrays").join(name)).unwrap();
-        assert_eq!(
-            (data.shape(), data.levels()),
-            (&[3, 5, 6][..], Some(256)),
-            "{name}"
-        );
+        assert_eq!((data.shape(), data.levels()), (&[3, 5, 6][..], Some(256)), "{name}");
         assert_eq!(values(Ok(data)), [picture(0, 3), picture(1, 3)], "{name}");
     }
 }
@@ -42,73 +33,36 @@ fn a_model_settles_what_the_axes_mean() {
     assert_eq!(values(open_for(file(&[3, 4, 4]), &[3, 4, 4], false)), all);
     assert_eq!(values(open_for(file(&[6, 8]), &[1, 6, 8], false)), all);
     assert_eq!(values(open_for(file(&[48]), &[48], false)), all);
-    assert_eq!(
-        values(open_for(file(&[4, 4, 3]), &[3, 4, 4], false))[0][..3],
-        [0.0, 3.0, 6.0]
-    );
-    assert_eq!(
-        open_for(file(&[3, 4, 4]), &[1, 4, 4], false).unwrap().len(),
-        3
-    );
-    assert_eq!(
-        values(open_for(file(&[2, 24]), &[1, 4, 6], false))[1],
-        floats(&body[24..])
-    );
+    assert_eq!(values(open_for(file(&[4, 4, 3]), &[3, 4, 4], false))[0][..3], [0.0, 3.0, 6.0]);
+    assert_eq!(open_for(file(&[3, 4, 4]), &[1, 4, 4], false).unwrap().len(), 3);
+    assert_eq!(values(open_for(file(&[2, 24]), &[1, 4, 6], false))[1], floats(&body[24..]));
     assert_eq!(open(file(&[48])).unwrap().shape(), [1]);
-    assert_error(
-        open_for(file(&[1, 48]), &[3, 4, 4], false),
-        &["rows of 48", "[3, 4, 4]"],
-    );
+    assert_error(open_for(file(&[1, 48]), &[3, 4, 4], false), &["rows of 48", "[3, 4, 4]"]);
     assert_error(open_for(file(&[1, 3, 4, 4]), &[48], false), &["rows of 48"]);
 }
 
 #[test]
 fn ambiguous_arrays_are_refused() {
     let folder = Folder::new();
-    let file =
-        |dims: &[usize]| folder.write("a.npy", npy("|u1", dims, &vec![0; dims.iter().product()]));
+    let file = |dims: &[usize]| folder.write("a.npy", npy("|u1", dims, &vec![0; dims.iter().product()]));
     assert_error(open(file(&[3, 8, 8])), &["a.npy", "one image or several"]);
     assert_error(open(file(&[8, 8, 3])), &["one image or several"]);
-    assert_error(
-        open(file(&[2, 3, 8, 3])),
-        &["channels first or channels last"],
-    );
-    assert_error(
-        open_for(file(&[2, 3, 3, 3]), &[3, 3, 3], false),
-        &["first or channels last"],
-    );
-    assert_error(
-        open_for(file(&[2, 8, 8, 4]), &[3, 8, 8], false),
-        &["4 channels"],
-    );
-    assert_error(
-        open(fixture("arrays/two-tables.npz")),
-        &["two-tables.npz", "`a`, `b`"],
-    );
+    assert_error(open(file(&[2, 3, 8, 3])), &["channels first or channels last"]);
+    assert_error(open_for(file(&[2, 3, 3, 3]), &[3, 3, 3], false), &["first or channels last"]);
+    assert_error(open_for(file(&[2, 8, 8, 4]), &[3, 8, 8], false), &["4 channels"]);
+    assert_error(open(fixture("arrays/two-tables.npz")), &["two-tables.npz", "`a`, `b`"]);
 }
 
 #[test]
 fn arrays_without_data_are_refused() {
     let folder = Folder::new();
-    assert_error(
-        open(fixture("arrays/objects.npy")),
-        &["objects.npy", "astype"],
-    );
-    assert_error(
-        open(folder.write("a.npy", npy("|u1", &[0, 4], &[]))),
-        &["empty"],
-    );
-    assert_error(
-        open(folder.write("labels", idx(&[2], &[1, 2]))),
-        &["holds labels"],
-    );
+    assert_error(open(fixture("arrays/objects.npy")), &["objects.npy", "astype"]);
+    assert_error(open(folder.write("a.npy", npy("|u1", &[0, 4], &[]))), &["empty"]);
+    assert_error(open(folder.write("labels", idx(&[2], &[1, 2]))), &["holds labels"]);
     let nan = float_npy(&[2, 2], &[0.0, 1.0, f64::NAN, 2.0]);
     assert_error(open(folder.write("a.npy", nan)), &["a.npy, row 1", "NaN"]);
     let twice = float_npy(&[1], &[1.0]).repeat(2);
-    assert_error(
-        open(folder.write("a.npy", twice)),
-        &["8 bytes of data and more follow"],
-    );
+    assert_error(open(folder.write("a.npy", twice)), &["8 bytes of data and more follow"]);
 }
 
 proptest! {

@@ -11,18 +11,11 @@ use scorebound_data::{Data, DataError, Item, OpenOptions, Split};
 use tempfile::TempDir;
 
 pub fn seeded(cases: u32) -> Config {
-    Config {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    }
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
 pub fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("tests/fixtures")
-        .join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
 }
 
 /// The fixtures' pixels, as `fixtures/make.py` computes them.
@@ -32,9 +25,7 @@ pub fn pixel(n: usize, c: usize, y: usize, x: usize) -> u8 {
 
 /// The first `channels` of fixture image `n`, channels first.
 pub fn picture(n: usize, channels: usize) -> Vec<f64> {
-    (0..channels * 30)
-        .map(|i| pixel(n, i / 30, i / 6 % 5, i % 6).into())
-        .collect()
+    (0..channels * 30).map(|i| pixel(n, i / 30, i / 6 % 5, i % 6).into()).collect()
 }
 
 pub fn floats(bytes: &[u8]) -> Vec<f64> {
@@ -82,20 +73,12 @@ pub fn items(data: Result<Data, DataError>) -> Result<Vec<Item>, DataError> {
 
 #[track_caller]
 pub fn values(data: Result<Data, DataError>) -> Vec<Vec<f64>> {
-    items(data)
-        .unwrap()
-        .into_iter()
-        .map(|item| item.values)
-        .collect()
+    items(data).unwrap().into_iter().map(|item| item.values).collect()
 }
 
 #[track_caller]
 pub fn names(data: Result<Data, DataError>) -> Vec<String> {
-    items(data)
-        .unwrap()
-        .into_iter()
-        .map(|item| item.name)
-        .collect()
+    items(data).unwrap().into_iter().map(|item| item.name).collect()
 }
 
 #[track_caller]
@@ -113,10 +96,7 @@ pub fn encode(image: impl Into<DynamicImage>, format: ImageFormat) -> Vec<u8> {
 }
 
 pub fn plain_png(width: u32, height: u32, colour: [u8; 3]) -> Vec<u8> {
-    encode(
-        RgbImage::from_pixel(width, height, colour.into()),
-        ImageFormat::Png,
-    )
+    encode(RgbImage::from_pixel(width, height, colour.into()), ImageFormat::Png)
 }
 
 pub fn idx(dims: &[u32], body: &[u8]) -> Vec<u8> {
@@ -139,19 +119,10 @@ pub fn npy(descr: &str, dims: &[usize], body: &[u8]) -> Vec<u8> {
 }
 
 pub fn float_npy(dims: &[usize], values: &[f64]) -> Vec<u8> {
-    npy(
-        "<f8",
-        dims,
-        &values
-            .iter()
-            .flat_map(|value| value.to_le_bytes())
-            .collect::<Vec<_>>(),
-    )
+    npy("<f8", dims, &values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>())
 }
 
 /// A CIFAR-10 batch of records of 3,072 bytes each.
 pub fn cifar(body: &[u8]) -> Vec<u8> {
-    body.chunks(3072)
-        .flat_map(|image| [&[0], image].concat())
-        .collect()
+    body.chunks(3072).flat_map(|image| [&[0], image].concat()).collect()
 }

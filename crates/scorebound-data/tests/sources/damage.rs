@@ -25,13 +25,8 @@ fn check(name: &str, bytes: &[u8], detects: Detects) {
     let original = values(open(folder.write(name, bytes)));
     let verify = |damaged: &[u8], must_match: bool| {
         let data = open(folder.write(name, damaged));
-        let expected = data.as_ref().ok().map(|data| {
-            (
-                data.len(),
-                data.shape().iter().product::<usize>(),
-                data.levels(),
-            )
-        });
+        let expected =
+            data.as_ref().ok().map(|data| (data.len(), data.shape().iter().product::<usize>(), data.levels()));
         match (items(data), expected) {
             (Ok(items), Some((len, dim, levels))) => {
                 let read: Vec<_> = items.into_iter().map(|item| item.values).collect();
@@ -59,12 +54,8 @@ fn check(name: &str, bytes: &[u8], detects: Detects) {
         verify(&altered, detects == Detects::Everything);
         Ok(())
     };
-    TestRunner::new(seeded(48))
-        .run(&any::<Index>(), cut)
-        .unwrap();
-    TestRunner::new(seeded(96))
-        .run(&vec(any::<(Index, u8)>(), 1..4), alter)
-        .unwrap();
+    TestRunner::new(seeded(48)).run(&any::<Index>(), cut).unwrap();
+    TestRunner::new(seeded(96)).run(&vec(any::<(Index, u8)>(), 1..4), alter).unwrap();
     assert_memory_stayed_small();
 }
 
@@ -78,11 +69,7 @@ fn assert_memory_stayed_small() {
 }
 
 fn check_fixture(name: &str, detects: Detects) {
-    check(
-        name.rsplit('/').next().unwrap(),
-        &fs::read(fixture(name)).unwrap(),
-        detects,
-    );
+    check(name.rsplit('/').next().unwrap(), &fs::read(fixture(name)).unwrap(), detects);
 }
 
 #[test]
@@ -107,11 +94,7 @@ fn damaged_numpy() {
 
 #[test]
 fn damaged_parquet() {
-    for name in [
-        "train-00000-of-00002",
-        "train-00001-of-00002",
-        "test-00000-of-00001",
-    ] {
+    for name in ["train-00000-of-00002", "train-00001-of-00002", "test-00000-of-00001"] {
         check_fixture(&format!("hub/data/{name}.parquet"), Detects::Everything);
     }
 }
@@ -119,24 +102,16 @@ fn damaged_parquet() {
 #[test]
 fn damaged_pictures() {
     check_fixture("colour/plain.png", Detects::Everything);
-    for name in [
-        "colour/plain.BMP",
-        "colour/lzw.tiff",
-        "colour/lossless.webp",
-        "jpeg/turned.jpg",
-        "jpeg/progressive.jpg",
-    ] {
+    for name in
+        ["colour/plain.BMP", "colour/lzw.tiff", "colour/lossless.webp", "jpeg/turned.jpg", "jpeg/progressive.jpg"]
+    {
         check_fixture(name, Detects::Truncation);
     }
 }
 
 #[test]
 fn damaged_csv() {
-    check(
-        "a.csv",
-        b"Title\r\n,x,\"y\"\r\n0,1.5,-2\r\n1,3e2,4\r\n",
-        Detects::Nothing,
-    );
+    check("a.csv", b"Title\r\n,x,\"y\"\r\n0,1.5,-2\r\n1,3e2,4\r\n", Detects::Nothing);
 }
 
 #[test]
@@ -144,34 +119,17 @@ fn headers_past_the_limits_are_refused() {
     let mut bmp = fs::read(fixture("colour/plain.BMP")).unwrap();
     bmp[18..26].copy_from_slice(&[60_000_u32.to_le_bytes(); 2].concat());
     let folder = Folder::new();
-    for (name, bytes) in [
-        ("a.bmp", bmp),
-        ("a.idx", idx(&[u32::MAX; 4], &[])),
-        ("a.npy", npy("<f8", &[1 << 30, 8], &[])),
-    ] {
+    for (name, bytes) in
+        [("a.bmp", bmp), ("a.idx", idx(&[u32::MAX; 4], &[])), ("a.npy", npy("<f8", &[1 << 30, 8], &[]))]
+    {
         let result = open(folder.write(name, bytes));
-        assert!(
-            matches!(result, Err(DataError::TooLarge { .. })),
-            "{name}: {result:?}"
-        );
+        assert!(matches!(result, Err(DataError::TooLarge { .. })), "{name}: {result:?}");
     }
-    assert_error(
-        open_for("digits", &[1, 4096, 4096], true),
-        &["past the limit"],
-    );
+    assert_error(open_for("digits", &[1, 4096, 4096], true), &["past the limit"]);
 
     // Within the limits, a claim alone allocates nothing.
-    assert_error(
-        open(folder.write("a.idx", idx(&[1 << 20, 32, 32], &[0]))),
-        &["and 1 follow"],
-    );
-    assert_error(
-        open(folder.write("a.npy", b"\x93NUMPY\x02\x00\xff\xff\xff\xff")),
-        &["implausibly long"],
-    );
-    assert_error(
-        open(folder.write("a.npy", npy("|u1", &[usize::MAX; 3], &[]))),
-        &["a.npy"],
-    );
+    assert_error(open(folder.write("a.idx", idx(&[1 << 20, 32, 32], &[0]))), &["and 1 follow"]);
+    assert_error(open(folder.write("a.npy", b"\x93NUMPY\x02\x00\xff\xff\xff\xff")), &["implausibly long"]);
+    assert_error(open(folder.write("a.npy", npy("|u1", &[usize::MAX; 3], &[]))), &["a.npy"]);
     assert_memory_stayed_small();
 }

@@ -31,11 +31,7 @@ fn jpegs_are_upright_and_close() {
     let items = items(open(fixture("jpeg"))).unwrap();
     assert_eq!(items.len(), 3);
     for item in items {
-        let errors = item
-            .values
-            .iter()
-            .zip(picture(0, 3))
-            .map(|(a, b)| (a - b).abs());
+        let errors = item.values.iter().zip(picture(0, 3)).map(|(a, b)| (a - b).abs());
         assert!(errors.fold(0.0, f64::max) <= 4.0, "{item:?}");
     }
 }
@@ -45,10 +41,7 @@ fn transparency_is_laid_over_white() {
     let image = RgbaImage::from_raw(2, 1, vec![10, 20, 30, 0, 0, 100, 255, 51]).unwrap();
     let folder = Folder::new();
     let file = folder.write("a.png", encode(image, ImageFormat::Png));
-    assert_eq!(
-        values(open(file)),
-        [[255.0, 204.0, 255.0, 224.0, 255.0, 255.0]]
-    );
+    assert_eq!(values(open(file)), [[255.0, 204.0, 255.0, 224.0, 255.0, 255.0]]);
 }
 
 #[test]
@@ -57,22 +50,12 @@ fn folders_are_sorted_and_litter_is_skipped() {
     for name in ["b/2.PNG", "a.jpg", "b/10.png", "no extension", "é/x.png"] {
         folder.write(name, plain_png(2, 2, [1, 2, 3]));
     }
-    for name in [
-        ".DS_Store",
-        "b/._2.PNG",
-        "Thumbs.db",
-        "__MACOSX/a.png",
-        ".git/a.png",
-        "a.txt",
-        "LICENSE",
-        "metadata.parquet",
-    ] {
+    for name in
+        [".DS_Store", "b/._2.PNG", "Thumbs.db", "__MACOSX/a.png", ".git/a.png", "a.txt", "LICENSE", "metadata.parquet"]
+    {
         folder.write(name, "not an image");
     }
-    assert_eq!(
-        names(open(folder.path())),
-        ["a.jpg", "b/10.png", "b/2.PNG", "no extension", "é/x.png"]
-    );
+    assert_eq!(names(open(folder.path())), ["a.jpg", "b/10.png", "b/2.PNG", "no extension", "é/x.png"]);
 }
 
 #[test]
@@ -97,18 +80,12 @@ fn no_picture_is_dropped_silently() {
 #[test]
 fn one_colour_image_in_any_split_makes_all_colour() {
     let folder = Folder::new();
-    folder.write(
-        "train/a.png",
-        encode(GrayImage::from_pixel(1, 1, [7].into()), ImageFormat::Png),
-    );
+    folder.write("train/a.png", encode(GrayImage::from_pixel(1, 1, [7].into()), ImageFormat::Png));
     folder.write("test/b.png", plain_png(1, 1, [9, 9, 9]));
     assert_eq!(values(open(folder.path())), [[7.0], [9.0]]);
     folder.write("test/c.png", plain_png(1, 1, [255, 0, 0]));
     assert_eq!(values(open_split(folder.path(), Split::Train)), [[7.0; 3]]);
-    assert_eq!(
-        values(open_for(folder.path(), &[1, 1, 1], false)),
-        [[7.0], [9.0], [76.0]]
-    );
+    assert_eq!(values(open_for(folder.path(), &[1, 1, 1], false)), [[7.0], [9.0], [76.0]]);
 }
 
 #[test]
@@ -116,43 +93,21 @@ fn another_size_names_the_file_and_the_flag() {
     let folder = Folder::new();
     folder.write("a.png", plain_png(4, 4, [1, 2, 3]));
     folder.write("b.png", plain_png(6, 4, [1, 2, 3]));
-    assert_error(
-        open(folder.path()),
-        &["b.png", "6×4", "a.png", "--image-size"],
-    );
-    assert_error(
-        open_for(folder.path(), &[3, 4, 4], false),
-        &["b.png", "--resize"],
-    );
+    assert_error(open(folder.path()), &["b.png", "6×4", "a.png", "--image-size"]);
+    assert_error(open_for(folder.path(), &[3, 4, 4], false), &["b.png", "--resize"]);
     let mut options = OpenOptions::default();
     options.side = Some(2);
     let expected = [[1.0; 4], [2.0; 4], [3.0; 4]].concat();
-    assert_eq!(
-        values(Data::open(folder.path(), Split::All, &options)),
-        vec![expected; 2]
-    );
+    assert_eq!(values(Data::open(folder.path(), Split::All, &options)), vec![expected; 2]);
 }
 
 #[test]
 fn resizing_keeps_the_centre_and_averages() {
-    let stripes = |x: u32, y: u32| {
-        [if (4..12).contains(&x) {
-            200 * (y % 2) as u8
-        } else {
-            255
-        }]
-        .into()
-    };
+    let stripes = |x: u32, y: u32| [if (4..12).contains(&x) { 200 * (y % 2) as u8 } else { 255 }].into();
     let folder = Folder::new();
-    let file = folder.write(
-        "a.png",
-        encode(GrayImage::from_fn(16, 8, stripes), ImageFormat::Png),
-    );
+    let file = folder.write("a.png", encode(GrayImage::from_fn(16, 8, stripes), ImageFormat::Png));
     assert_eq!(values(open_for(&file, &[3, 1, 1], true)), [[100.0; 3]]);
-    assert_eq!(
-        values(open_for(&file, &[1, 8, 8], true))[0][..16],
-        [[0.0; 8], [200.0; 8]].concat()
-    );
+    assert_eq!(values(open_for(&file, &[1, 8, 8], true))[0][..16], [[0.0; 8], [200.0; 8]].concat());
 }
 
 #[test]
@@ -160,35 +115,20 @@ fn a_thumbnail_does_not_hide_a_truncated_jpeg() {
     let whole = fs::read(fixture("jpeg/turned.jpg")).unwrap();
     let whole = [&whole[..2], &[0xff, 0xfe, 0, 4, 0xff, 0xd9], &whole[2..]].concat();
     let folder = Folder::new();
-    assert_eq!(
-        values(open(
-            folder.write("a.jpg", [&whole[..], b"trailer"].concat())
-        ))
-        .len(),
-        1
-    );
-    assert_error(
-        items(open(folder.write("a.jpg", &whole[..whole.len() - 9]))),
-        &["a.jpg", "end marker"],
-    );
+    assert_eq!(values(open(folder.write("a.jpg", [&whole[..], b"trailer"].concat()))).len(), 1);
+    assert_error(items(open(folder.write("a.jpg", &whole[..whole.len() - 9]))), &["a.jpg", "end marker"]);
 }
 
 #[test]
 fn hub_parquet_is_read_in_order_and_at_random() {
     let data = open(fixture("hub")).unwrap();
-    assert_eq!(
-        values(Ok(data.clone())),
-        (0..12).map(|n| picture(n, 3)).collect::<Vec<_>>()
-    );
+    assert_eq!(values(Ok(data.clone())), (0..12).map(|n| picture(n, 3)).collect::<Vec<_>>());
     let order = vec![11, 0, 7, 3, 4, 9, 1, 8, 0];
     for (n, item) in order.iter().zip(data.get_many(order.clone()).unwrap()) {
         assert_eq!(item.values, picture(*n, 3));
     }
     assert_eq!(names(Ok(data))[8..10], ["train:8", "9.png"]);
-    assert_error(
-        open(fixture("labels.parquet")),
-        &["labels.parquet", "`label`"],
-    );
+    assert_error(open(fixture("labels.parquet")), &["labels.parquet", "`label`"]);
 }
 
 /// One row group for each slice of cells.
@@ -201,10 +141,7 @@ fn parquet(groups: &[&[Option<Vec<u8>>]]) -> Vec<u8> {
         let images: Vec<ByteArray> = cells.iter().flatten().cloned().map(Into::into).collect();
         let mut group = file.next_row_group().unwrap();
         let mut column = group.next_column().unwrap().unwrap();
-        column
-            .typed::<ByteArrayType>()
-            .write_batch(&images, Some(&levels), None)
-            .unwrap();
+        column.typed::<ByteArrayType>().write_batch(&images, Some(&levels), None).unwrap();
         column.close().unwrap();
         group.close().unwrap();
     }

@@ -25,22 +25,11 @@ fn assert_own_splits(source: &Path, train: &[&str], test: &[&str]) {
 
 #[test]
 fn digits_are_scikit_learns() {
-    let sum = |split| {
-        values(open_split("digits", split))
-            .concat()
-            .iter()
-            .sum::<f64>()
-    };
+    let sum = |split| values(open_split("digits", split)).concat().iter().sum::<f64>();
     assert_eq!((sum(Split::All), sum(Split::Test)), (561_718.0, 93_449.0));
     let test = open_split("digits", Split::Test).unwrap();
-    assert_eq!(
-        (test.len(), test.shape(), test.levels()),
-        (300, &[1, 8, 8][..], Some(17))
-    );
-    assert_eq!(
-        test.get(0).unwrap().values[..8],
-        floats(&[0, 0, 5, 13, 9, 1, 0, 0])
-    );
+    assert_eq!((test.len(), test.shape(), test.levels()), (300, &[1, 8, 8][..], Some(17)));
+    assert_eq!(test.get(0).unwrap().values[..8], floats(&[0, 0, 5, 13, 9, 1, 0, 0]));
     assert_eq!(names(Ok(test.take(3))), ["0", "6", "12"]);
     assert!(Data::has_own_splits("digits"));
     assert_error(open("./digits"), &["./digits"]);
@@ -49,19 +38,11 @@ fn digits_are_scikit_learns() {
 #[test]
 fn other_sources_hold_out_every_tenth_item() {
     let folder = Folder::new();
-    let file = |len: u8| {
-        folder.write(
-            "a.npy",
-            npy("|u1", &[len.into()], &(0..len).collect::<Vec<_>>()),
-        )
-    };
+    let file = |len: u8| folder.write("a.npy", npy("|u1", &[len.into()], &(0..len).collect::<Vec<_>>()));
     assert!(!Data::has_own_splits(file(25)));
     assert_eq!(values(open_split(file(25), Split::Test)), [[9.0], [19.0]]);
     let train: Vec<u8> = (0..25).filter(|row| row % 10 != 9).collect();
-    assert_eq!(
-        values(open_split(file(25), Split::Train)).concat(),
-        floats(&train)
-    );
+    assert_eq!(values(open_split(file(25), Split::Train)).concat(), floats(&train));
     assert_error(open_split(file(9), Split::Test), &["a.npy", "only 9"]);
 }
 
@@ -72,10 +53,7 @@ fn mnist_folders_have_splits() {
     folder.write("raw/train-images-idx3-ubyte.gz", gzip(&train));
     folder.write("raw/train-images-idx3-ubyte", &train);
     folder.write("raw/train-labels-idx1-ubyte", idx(&[2], &[0, 1]));
-    folder.write(
-        "raw/t10k-images-idx3-ubyte.gz",
-        gzip(&idx(&[1, 2, 2], &[2; 4])),
-    );
+    folder.write("raw/t10k-images-idx3-ubyte.gz", gzip(&idx(&[1, 2, 2], &[2; 4])));
     let names = ["train-images-idx3-ubyte:0", "train-images-idx3-ubyte:1"];
     assert_own_splits(folder.path(), &names, &["t10k-images-idx3-ubyte.gz:0"]);
     folder.write("other/train-images-idx3-ubyte", &train);
@@ -89,11 +67,7 @@ fn cifar_folders_have_splits() {
         folder.write(name, cifar(&[5; 3072]));
     }
     folder.write("batches.meta.txt", "airplane");
-    assert_own_splits(
-        folder.path(),
-        &["data_batch_1.bin:0", "data_batch_2.bin:0"],
-        &["test_batch.bin:0"],
-    );
+    assert_own_splits(folder.path(), &["data_batch_1.bin:0", "data_batch_2.bin:0"], &["test_batch.bin:0"]);
 }
 
 #[test]
@@ -111,19 +85,9 @@ fn image_folders_have_splits_only_with_nothing_beside_them() {
 
 #[test]
 fn npz_and_parquet_have_splits() {
-    assert_own_splits(
-        &fixture("arrays/keras.npz"),
-        &["x_train:0", "x_train:1"],
-        &["x_test:0"],
-    );
-    assert_eq!(
-        values(open_split(fixture("arrays/keras.npz"), Split::Test)),
-        [picture(2, 3)]
-    );
-    assert_eq!(
-        names(open_split(fixture("hub"), Split::Test)),
-        ["9.png", "10.png", "11.png"]
-    );
+    assert_own_splits(&fixture("arrays/keras.npz"), &["x_train:0", "x_train:1"], &["x_test:0"]);
+    assert_eq!(values(open_split(fixture("arrays/keras.npz"), Split::Test)), [picture(2, 3)]);
+    assert_eq!(names(open_split(fixture("hub"), Split::Test)), ["9.png", "10.png", "11.png"]);
 
     let folder = Folder::new();
     let shard = fs::read(fixture("hub/data/train-00001-of-00002.parquet")).unwrap();
@@ -136,15 +100,8 @@ fn npz_and_parquet_have_splits() {
 
 #[test]
 fn splits_parse_as_they_print() {
-    for (split, name) in [
-        (Split::Train, "train"),
-        (Split::Test, "test"),
-        (Split::All, "all"),
-    ] {
-        assert_eq!(
-            (split.to_string().as_str(), name.parse::<Split>().unwrap()),
-            (name, split)
-        );
+    for (split, name) in [(Split::Train, "train"), (Split::Test, "test"), (Split::All, "all")] {
+        assert_eq!((split.to_string().as_str(), name.parse::<Split>().unwrap()), (name, split));
         assert_eq!(serde_json::to_value(split).unwrap(), name);
     }
     assert_error("val".parse::<Split>(), &["val", "train, test or all"]);
@@ -166,12 +123,7 @@ fn batches_read_exactly_one_ahead() {
     }
     std::thread::sleep(Duration::from_millis(50));
     assert_eq!(calls.load(Ordering::SeqCst), 800);
-    assert_eq!(
-        batches
-            .map(|batch| batch.unwrap().len())
-            .collect::<Vec<_>>(),
-        [400, 200]
-    );
+    assert_eq!(batches.map(|batch| batch.unwrap().len()).collect::<Vec<_>>(), [400, 200]);
 }
 
 #[test]

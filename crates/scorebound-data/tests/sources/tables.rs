@@ -33,29 +33,20 @@ fn one_table_saved_in_many_ways() {
         assert_eq!(values(table(text)), expected, "{text:?}");
     }
     let utf16 = "\u{feff}é\ty\r\n1.5\t-2.25\r\n300.5\t0.004".encode_utf16();
-    assert_eq!(
-        values(table(utf16.flat_map(u16::to_le_bytes).collect::<Vec<_>>())),
-        expected
-    );
+    assert_eq!(values(table(utf16.flat_map(u16::to_le_bytes).collect::<Vec<_>>())), expected);
     assert_eq!(values(table(b"\xb0C,y\n1.5,-2.25\n300.5,0.004")), expected);
 }
 
 #[test]
 fn numbers_below_a_header_are_always_data() {
-    assert_eq!(
-        values(table("x,y\n0,1\n0.5,0.25")),
-        [[0.0, 1.0], [0.5, 0.25]]
-    );
+    assert_eq!(values(table("x,y\n0,1\n0.5,0.25")), [[0.0, 1.0], [0.5, 0.25]]);
     assert_eq!(values(table("x\n0\n0.5")), [[0.0], [0.5]]);
 }
 
 #[test]
 fn bad_cells_are_named_by_line_and_column() {
     for (text, words) in [
-        (
-            "x,y\r\n\r\n1,2\r\n\r\n3,NaN\r\n",
-            ["line 5, column 2 (`y`)", "not a finite"],
-        ),
+        ("x,y\r\n\r\n1,2\r\n\r\n3,NaN\r\n", ["line 5, column 2 (`y`)", "not a finite"]),
         ("x,y\n-inf,2", ["line 2, column 1 (`x`)", "not a finite"]),
         ("x,y\n1,2\n3,\n4,5", ["line 3, column 2", "missing"]),
         ("NA,NA\n1,2", ["line 1, column 1", "`NA`"]),
@@ -74,19 +65,11 @@ fn bad_cells_are_named_by_line_and_column() {
 
 #[test]
 fn ambiguous_tables_are_refused() {
-    for text in [
-        "x;y\n1,234;2\n5,678;3",
-        "x;y\n1,5;2.5",
-        "x\n1,5\n2,25",
-        "0,1,2\n3,4,5",
-        "0,1\n0.5,0.25\n1,0",
-        "0\n0.5",
-    ] {
+    for text in
+        ["x;y\n1,234;2\n5,678;3", "x;y\n1,5;2.5", "x\n1,5\n2,25", "0,1,2\n3,4,5", "0,1\n0.5,0.25\n1,0", "0\n0.5"]
+    {
         let result = table(text);
-        assert!(
-            matches!(result, Err(DataError::Ambiguous { .. })),
-            "{text:?}: {result:?}"
-        );
+        assert!(matches!(result, Err(DataError::Ambiguous { .. })), "{text:?}: {result:?}");
     }
 }
 
@@ -99,10 +82,7 @@ fn a_single_column_may_have_a_title() {
 fn columns_in_another_order_are_refused() {
     let fitted = Transform::fit(&table("x,y\n1,2\n3,5").unwrap()).unwrap();
     let model: Transform = serde_json::from_value(serde_json::to_value(fitted).unwrap()).unwrap();
-    assert_error(
-        model.admit(table("y,x\n2,1").unwrap()),
-        &["`y`", "order `x`, `y`"],
-    );
+    assert_error(model.admit(table("y,x\n2,1").unwrap()), &["`y`", "order `x`, `y`"]);
     for text in ["x,y\n1,2", "a,b\n1,2", "1,2"] {
         assert_eq!(values(model.admit(table(text).unwrap())), [[1.0, 2.0]]);
     }

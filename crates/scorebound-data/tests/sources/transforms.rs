@@ -22,23 +22,13 @@ fn levels_span_minus_one_to_one() {
     assert_eq!(Transform::fit(&open("digits").unwrap()).unwrap(), DIGITS);
     assert_eq!(DIGITS.apply(&[0.0, 4.0, 16.0]), [-1.0, -0.5, 1.0]);
     assert_eq!(DIGITS.invert(&[-1.25, 0.0625]), [-2.0, 8.5]);
-    assert_eq!(
-        (DIGITS.bin_width(), DIGITS.log_jacobian(64)),
-        (Some(0.125), 0.0)
-    );
+    assert_eq!((DIGITS.bin_width(), DIGITS.log_jacobian(64)), (Some(0.125), 0.0));
 }
 
 #[test]
 fn vectors_are_standardised_by_column() {
     let transform = Transform::fit(&array(&[2, 2], &[1e9, -8.0, 1e9 + 4.0, 0.0])).unwrap();
-    assert_eq!(
-        transform,
-        Transform::Standardize {
-            mean: vec![1e9 + 2.0, -4.0],
-            std: vec![2.0, 4.0],
-            columns: vec![],
-        }
-    );
+    assert_eq!(transform, Transform::Standardize { mean: vec![1e9 + 2.0, -4.0], std: vec![2.0, 4.0], columns: vec![] });
     assert_eq!(transform.apply(&[1e9, 4.0]), [-1.0, 2.0]);
     assert_eq!(transform.invert(&[-1.0, 2.0]), [1e9, 4.0]);
     assert!((transform.log_jacobian(2) + 8_f64.ln()).abs() < 1e-12);
@@ -49,11 +39,7 @@ fn vectors_are_standardised_by_column() {
 fn float_images_are_standardised_by_channel() {
     let channels = [[-2.0, 2.0].repeat(15), [0.0, 8.0].repeat(15)].concat();
     let transform = Transform::fit(&array(&[1, 2, 5, 6], &channels)).unwrap();
-    for (x, expected) in transform
-        .apply(&channels)
-        .iter()
-        .zip([-1.0, 1.0].repeat(30))
-    {
+    for (x, expected) in transform.apply(&channels).iter().zip([-1.0, 1.0].repeat(30)) {
         assert!((x - expected).abs() < 1e-12);
     }
     assert!((transform.log_jacobian(60) + 30.0 * 8_f64.ln()).abs() < 1e-9);
@@ -63,10 +49,7 @@ fn float_images_are_standardised_by_channel() {
 fn generated_data_is_left_alone() {
     let data = Data::generated("mixture", Split::Train, 1, 3, |row| vec![row as f64]);
     assert_eq!(Transform::fit(&data).unwrap(), Transform::Identity);
-    assert_eq!(
-        values(Transform::Identity.admit(data.clone())),
-        [[0.0], [1.0], [2.0]]
-    );
+    assert_eq!(values(Transform::Identity.admit(data.clone())), [[0.0], [1.0], [2.0]]);
     assert_error(BYTES.admit(data), &["mixture", "continuous"]);
 }
 
@@ -76,19 +59,12 @@ fn the_stored_form_is_fixed() {
         (Transform::Identity, json!({"kind": "identity"})),
         (DIGITS, json!({"kind": "levels", "levels": 17})),
         (
-            Transform::Standardize {
-                mean: vec![1.0],
-                std: vec![2.0],
-                columns: vec![],
-            },
+            Transform::Standardize { mean: vec![1.0], std: vec![2.0], columns: vec![] },
             json!({"kind": "standardize", "mean": [1.0], "std": [2.0]}),
         ),
     ] {
         assert_eq!(serde_json::to_value(&transform).unwrap(), stored);
-        assert_eq!(
-            serde_json::from_value::<Transform>(stored).unwrap(),
-            transform
-        );
+        assert_eq!(serde_json::from_value::<Transform>(stored).unwrap(), transform);
     }
 }
 
@@ -96,9 +72,7 @@ fn the_stored_form_is_fixed() {
 fn floats_on_the_levels_become_levels() {
     for name in ["bytes-f32", "unit-f16", "signed-f16", "signed-f32"] {
         let file = fixture(&format!("arrays/{name}.npy"));
-        let data = BYTES
-            .admit(open_for(&file, &[3, 5, 6], false).unwrap())
-            .unwrap();
+        let data = BYTES.admit(open_for(&file, &[3, 5, 6], false).unwrap()).unwrap();
         assert_eq!(data.levels(), Some(256));
         assert_eq!(values(Ok(data)), [picture(0, 3), picture(1, 3)], "{name}");
 
@@ -121,10 +95,7 @@ fn every_level_survives_float16() {
 
 #[test]
 fn floats_off_the_levels_or_on_two_scales_are_refused() {
-    assert_error(
-        admit(&BYTES, &[0.2, 0.200_01]),
-        &["a.npy, row 0", "0.20001", "round it"],
-    );
+    assert_error(admit(&BYTES, &[0.2, 0.200_01]), &["a.npy, row 0", "0.20001", "round it"]);
     assert_error(admit(&BYTES, &[256.0]), &["256"]);
     assert_error(admit(&BYTES, &[0.0, 1.0]), &["0..255", "0..1", "uint8"]);
     assert_error(BYTES.admit(array(&[2, 1], &[0.2, 7.0]).take(1)), &["row 1"]);
@@ -133,38 +104,19 @@ fn floats_off_the_levels_or_on_two_scales_are_refused() {
 
 #[test]
 fn a_model_of_17_levels_takes_only_its_levels() {
-    assert_eq!(
-        values(admit(&DIGITS, &[0.0, 3.0, 16.0])),
-        [[0.0, 3.0, 16.0]]
-    );
+    assert_eq!(values(admit(&DIGITS, &[0.0, 3.0, 16.0])), [[0.0, 3.0, 16.0]]);
     let folder = Folder::new();
     folder.write("a.png", plain_png(1, 1, [16, 128, 239]));
-    assert_eq!(
-        values(DIGITS.admit(open(folder.path()).unwrap())),
-        [[1.0, 8.0, 15.0]]
-    );
+    assert_eq!(values(DIGITS.admit(open(folder.path()).unwrap())), [[1.0, 8.0, 15.0]]);
     folder.write("b.png", plain_png(1, 1, [16, 127, 239]));
-    assert_error(
-        items(DIGITS.admit(open(folder.path()).unwrap())),
-        &["b.png", "127", "17 levels"],
-    );
-    assert_error(
-        BYTES.admit(open("digits").unwrap()),
-        &["256 levels", "has 17"],
-    );
+    assert_error(items(DIGITS.admit(open(folder.path()).unwrap())), &["b.png", "127", "17 levels"]);
+    assert_error(BYTES.admit(open("digits").unwrap()), &["256 levels", "has 17"]);
 }
 
 #[test]
 fn a_float_model_takes_only_floats_of_its_shape() {
-    assert_error(
-        Transform::Identity.admit(open("digits").unwrap()),
-        &["quantised to 17"],
-    );
-    let transform = Transform::Standardize {
-        mean: vec![0.0],
-        std: vec![1.0],
-        columns: vec![],
-    };
+    assert_error(Transform::Identity.admit(open("digits").unwrap()), &["quantised to 17"]);
+    let transform = Transform::Standardize { mean: vec![0.0], std: vec![1.0], columns: vec![] };
     assert_error(admit(&transform, &[1.0, 2.0]), &["1 columns", "has 2"]);
     let resized = open_for(fixture("arrays/unit-f16.npy"), &[3, 2, 2], true).unwrap();
     assert_error(Transform::Identity.admit(resized), &["neither resized"]);

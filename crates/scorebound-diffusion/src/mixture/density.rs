@@ -74,7 +74,9 @@ impl<'a> Blurred<'a> {
 impl Local<'_> {
     pub fn hessian_times(&self, direction: &DVector<f64>) -> DVector<f64> {
         (self.terms.iter())
-            .map(|(part, share, offset)| (offset * offset.dot(direction) - part.precision_times(direction.clone())) * *share)
+            .map(|(part, share, offset)| {
+                (offset * offset.dot(direction) - part.precision_times(direction.clone())) * *share
+            })
             .sum()
     }
 
@@ -85,7 +87,8 @@ impl Local<'_> {
     /// `Σ rₖ·(dₖ·(‖dₖ‖² − tr Pₖ) − 2Pₖdₖ)`.
     fn laplacian_gradient(&self) -> DVector<f64> {
         let term = |(part, share, offset): &(&Part, f64, DVector<f64>)| {
-            (offset * (offset.norm_squared() - part.precisions.sum()) - part.precision_times(offset.clone()) * 2.0) * *share
+            (offset * (offset.norm_squared() - part.precisions.sum()) - part.precision_times(offset.clone()) * 2.0)
+                * *share
         };
         self.terms.iter().map(term).sum()
     }

@@ -75,7 +75,9 @@ impl Numbers {
         let values = match self {
             Self::One(value) => DVector::repeat(dim, *value),
             Self::Each(values) if values.len() == dim => DVector::from_column_slice(values),
-            Self::Each(values) => return Err(format!("`{key}` has {} values, but the mixture has {dim} dimensions", values.len())),
+            Self::Each(values) => {
+                return Err(format!("`{key}` has {} values, but the mixture has {dim} dimensions", values.len()));
+            }
         };
         require(values.iter().all(|value| value.is_finite()), || format!("`{key}` must be finite"))?;
         Ok(values)
@@ -125,7 +127,9 @@ impl File {
         let dim = self.dim.or(self.components.iter().find_map(Entry::dim)).unwrap_or(1);
         require(count > 0 && dim > 0, || "a mixture needs at least one component and one dimension".into())?;
         require(dim <= MOST_VALUES / count, || format!("components × dimensions may be at most {MOST_VALUES}"))?;
-        let resolve = |(index, entry): (usize, &Entry)| entry.resolve(dim).map_err(|why| format!("component {}: {why}", index + 1));
+        let resolve = |(index, entry): (usize, &Entry)| {
+            entry.resolve(dim).map_err(|why| format!("component {}: {why}", index + 1))
+        };
         let mut components = self.components.iter().enumerate().map(resolve).collect::<Result<Vec<_>, _>>()?;
         let total: f64 = components.iter().map(|component| component.weight).sum();
         components.iter_mut().for_each(|component| component.weight /= total);
@@ -140,10 +144,13 @@ impl FromStr for Mixture {
         let file: File = toml::from_str(text)?;
         let usual = Process::default();
         let lambda_min = file.lambda_min.unwrap_or(usual.lambda_min());
-        let process = Process::new(Scaling::VariancePreserving, lambda_min, file.lambda_max.unwrap_or(usual.lambda_max()))?;
+        let process =
+            Process::new(Scaling::VariancePreserving, lambda_min, file.lambda_max.unwrap_or(usual.lambda_max()))?;
         let score_scale = file.score_scale.unwrap_or(1.0);
-        require(score_scale > 0.0 && score_scale.is_finite(), || format!("`score_scale` must be positive, not {score_scale}"))
-            .map_err(MixtureError::Invalid)?;
+        require(score_scale > 0.0 && score_scale.is_finite(), || {
+            format!("`score_scale` must be positive, not {score_scale}")
+        })
+        .map_err(MixtureError::Invalid)?;
         let components = file.components().map_err(MixtureError::Invalid)?;
 
         let mut hash = Sha256::new_with_prefix(score_scale.to_le_bytes());

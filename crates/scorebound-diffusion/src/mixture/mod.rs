@@ -8,8 +8,8 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use crate::{Noise, Process, ScoreModel, noise_variance, rows};
-use density::{Blurred, Local};
 pub use density::Derivatives;
+use density::{Blurred, Local};
 pub use file::MixtureError;
 
 /// A mixture of Gaussians, parsed from TOML with [`str::parse`].
@@ -110,14 +110,17 @@ impl Mixture {
         let mut extra = vec![0.0; log_snr.len() * width];
         let all = noise.par_chunks_mut(dim).zip(extra.par_chunks_mut(width)).zip(log_snr).enumerate();
         let all = all.with_min_len(4096 / (dim + 32) + 1);
-        all.for_each_init(|| None, |blurred: &mut Option<Blurred>, (row, ((u, extra), &log_snr))| {
-            blurred.take_if(|blurred| blurred.log_snr != log_snr);
-            let local = blurred.get_or_insert_with(|| Blurred::new(self, log_snr)).at(u);
-            derivative(row, &local, extra);
-            u.copy_from_slice(local.score.as_slice());
-            let factor = -self.score_scale * noise_variance(log_snr).sqrt();
-            u.iter_mut().chain(extra).for_each(|value| *value *= factor);
-        });
+        all.for_each_init(
+            || None,
+            |blurred: &mut Option<Blurred>, (row, ((u, extra), &log_snr))| {
+                blurred.take_if(|blurred| blurred.log_snr != log_snr);
+                let local = blurred.get_or_insert_with(|| Blurred::new(self, log_snr)).at(u);
+                derivative(row, &local, extra);
+                u.copy_from_slice(local.score.as_slice());
+                let factor = -self.score_scale * noise_variance(log_snr).sqrt();
+                u.iter_mut().chain(extra).for_each(|value| *value *= factor);
+            },
+        );
         [rows::like(&u, noise), rows::like(&u, extra)]
     }
 }

@@ -92,12 +92,23 @@ impl Curve {
     pub(super) fn check(&self, horizon: f64) -> Result<(), &'static str> {
         let positive = |values: &[f64]| values.iter().all(|value| *value > 0.0 && value.is_finite());
         let (holds, otherwise) = match self {
-            Self::Exponential { a, .. } if a.is_nan() || (a * horizon).abs() > 100.0 => (false, "`a` times the horizon must be within ±100"),
-            &Self::Exponential { beta_min, beta_max, .. } => (positive(&[beta_min, beta_max]), "`beta_min` and `beta_max` must be positive"),
+            Self::Exponential { a, .. } if a.is_nan() || (a * horizon).abs() > 100.0 => {
+                (false, "`a` times the horizon must be within ±100")
+            }
+            &Self::Exponential { beta_min, beta_max, .. } => {
+                (positive(&[beta_min, beta_max]), "`beta_min` and `beta_max` must be positive")
+            }
             &Self::Cosine { beta_max: beta } | &Self::Constant { beta } => (positive(&[beta]), "β must be positive"),
-            &Self::Ve { sigma_min, sigma_max } => (positive(&[sigma_min, sigma_max - sigma_min]), "`sigma_min` must be positive, and below `sigma_max`"),
-            Self::Table { beta } => (beta.len() > 1 && positive(beta), "`beta` needs at least two values, and all must be positive"),
-            Self::Grid { lambda } => (lambda.len() > 1 && lambda.is_sorted_by(|a, b| a < b), "`lambda` needs at least two values, each above the one before"),
+            &Self::Ve { sigma_min, sigma_max } => {
+                (positive(&[sigma_min, sigma_max - sigma_min]), "`sigma_min` must be positive, and below `sigma_max`")
+            }
+            Self::Table { beta } => {
+                (beta.len() > 1 && positive(beta), "`beta` needs at least two values, and all must be positive")
+            }
+            Self::Grid { lambda } => (
+                lambda.len() > 1 && lambda.is_sorted_by(|a, b| a < b),
+                "`lambda` needs at least two values, each above the one before",
+            ),
         };
         if holds { Ok(()) } else { Err(otherwise) }
     }
@@ -140,7 +151,8 @@ impl Schedule {
             }
             Curve::Grid { lambda } => {
                 let (piece, within, length) = locate(lambda.len());
-                let [early, late] = [1, 2].map(|back| grid::integral(self.precision(), noise_variance(lambda[lambda.len() - piece - back])));
+                let [early, late] = [1, 2]
+                    .map(|back| grid::integral(self.precision(), noise_variance(lambda[lambda.len() - piece - back])));
                 ((late - early) / length, early + within * (late - early))
             }
         };

@@ -100,7 +100,9 @@ impl Grid {
             let [from, to] = [0, 1].map(|end| variance(self.precision, ends[end][0]));
             match integrator {
                 Integrator::Exponential => Step::exponential(self.precision, from, to),
-                Integrator::EulerMaruyama => Step::in_u(self.precision, [from, to, ends[0][0] - ends[1][0]], ends[0][1], ends[0][1]),
+                Integrator::EulerMaruyama => {
+                    Step::in_u(self.precision, [from, to, ends[0][0] - ends[1][0]], ends[0][1], ends[0][1])
+                }
             }
         })
     }

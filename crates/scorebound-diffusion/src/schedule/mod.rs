@@ -78,7 +78,9 @@ impl Schedule {
         let (mut first, mut last) = (0.0, self.horizon);
         if let Some(range) = within {
             if noisy >= range.lambda_max() || clean <= range.lambda_min() {
-                return Err(ScheduleError(format!("the schedule spans λ from {noisy:.2} to {clean:.2}, all outside the model's range")));
+                return Err(ScheduleError(format!(
+                    "the schedule spans λ from {noisy:.2} to {clean:.2}, all outside the model's range"
+                )));
             }
             [first, last] = [range.lambda_max(), range.lambda_min()].map(|log_snr| self.time_of(log_snr));
         }
@@ -119,7 +121,9 @@ impl FromStr for Schedule {
         let invalid = |error: toml::de::Error| ScheduleError(error.to_string().trim_end().into());
         let mut table: toml::Table = text.parse().map_err(invalid)?;
         if let Some(version) = table.remove("format_version").filter(|version| *version != FORMAT_VERSION.into()) {
-            return Err(ScheduleError(format!("it has format version {version}, and this scorebound reads version {FORMAT_VERSION}: upgrade it")));
+            return Err(ScheduleError(format!(
+                "it has format version {version}, and this scorebound reads version {FORMAT_VERSION}: upgrade it"
+            )));
         }
         let schedule: Self = table.try_into().map_err(invalid)?;
         schedule.check().map(|()| schedule)

@@ -64,7 +64,12 @@ impl Sample {
 }
 
 /// For each sample, `u` at `λ_min` and the change of `log p(u)`.
-pub fn solve(batch: &Batch, u: &[f64], tolerance: f64, most_calls: usize) -> Result<Vec<(Vec<f64>, f64)>, TooManyCalls> {
+pub fn solve(
+    batch: &Batch,
+    u: &[f64],
+    tolerance: f64,
+    most_calls: usize,
+) -> Result<Vec<(Vec<f64>, f64)>, TooManyCalls> {
     let (process, dim) = (batch.process, batch.model.dim());
     let start = |(row, u): (usize, &[f64])| Sample {
         row,

@@ -27,7 +27,9 @@ pub fn solve(batch: &Batch, start: Trajectory, grid: &[f64]) -> Trajectory {
         let spread = (-(-delta).exp_m1()).sqrt();
         u = u + z.clone() * (noise_variance(ends[1]).sqrt() * spread);
         let [next_rate, next_noise] = evaluate(&u, step + 1);
-        changes.push((rate + next_rate.clone()) * (0.5 * delta) - martingale.step([&noise, &next_noise], &z, delta, spread));
+        changes.push(
+            (rate + next_rate.clone()) * (0.5 * delta) - martingale.step([&noise, &next_noise], &z, delta, spread),
+        );
         (rate, noise) = (next_rate, next_noise);
     }
     start.extend(grid, u, changes)

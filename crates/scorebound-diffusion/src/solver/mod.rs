@@ -110,9 +110,11 @@ impl<'a> Batch<'a> {
     /// Points `x` at `λ_max` with noise added down to this λ, and the ODE's log-density there.
     pub fn noised(&self, points: &[Vec<f64>], log_snr: f64, steps: usize) -> Trajectory {
         let [lambda_min, lambda_max] = [self.process.lambda_min(), self.process.lambda_max()];
-        let u = self.upload(self.to_u(points)) + self.normal("noised", 0) * (noise_variance(log_snr) - noise_variance(lambda_max)).sqrt();
+        let u = self.upload(self.to_u(points))
+            + self.normal("noised", 0) * (noise_variance(log_snr) - noise_variance(lambda_max)).sqrt();
         let steps = (steps as f64 * (log_snr - lambda_min) / (lambda_max - lambda_min)).ceil().max(1.0);
-        let grid: Vec<f64> = (0..=steps as u32).map(|step| log_snr + (lambda_min - log_snr) * f64::from(step) / steps).collect();
+        let grid: Vec<f64> =
+            (0..=steps as u32).map(|step| log_snr + (lambda_min - log_snr) * f64::from(step) / steps).collect();
         let log_density = self.traced_back(u.clone(), &grid, |start| adams_bashforth::solve(self, start, &grid, 0.0));
         Trajectory::start(self, log_snr, u, log_density)
     }
@@ -130,7 +132,12 @@ impl<'a> Batch<'a> {
 
     /// [`Self::ode_log_likelihood`] by Dormand and Prince's adaptive method. Each sample takes its
     /// own steps, and may use `most_calls` evaluations of the ODE.
-    pub fn adaptive_ode_log_likelihood(&self, points: &[Vec<f64>], tolerance: f64, most_calls: usize) -> Result<Vec<f64>, TooManyCalls> {
+    pub fn adaptive_ode_log_likelihood(
+        &self,
+        points: &[Vec<f64>],
+        tolerance: f64,
+        most_calls: usize,
+    ) -> Result<Vec<f64>, TooManyCalls> {
         let ends = dormand_prince::solve(self, &self.to_u(points), tolerance, most_calls)?;
         Ok(ends.iter().map(|(u, change)| self.in_x(self.log_prior(u) - change)).collect())
     }
@@ -141,7 +148,12 @@ impl<'a> Batch<'a> {
         points.iter().flatten().map(|x| x / alpha).collect()
     }
 
-    fn likelihood_by(&self, points: &[Vec<f64>], steps: usize, solve: impl Fn(Trajectory, &[f64]) -> Trajectory) -> Vec<f64> {
+    fn likelihood_by(
+        &self,
+        points: &[Vec<f64>],
+        steps: usize,
+        solve: impl Fn(Trajectory, &[f64]) -> Trajectory,
+    ) -> Vec<f64> {
         let grid: Vec<f64> = self.process.grid(steps).into_iter().rev().collect();
         let in_u = self.traced_back(self.upload(self.to_u(points)), &grid, |start| solve(start, &grid));
         in_u.into_iter().map(|log_density| self.in_x(log_density)).collect()
@@ -150,7 +162,11 @@ impl<'a> Batch<'a> {
     /// `log p(u)` at the start of `grid`: the prior's where `solve` ends, less the change on the way.
     fn traced_back(&self, u: Tensor<2>, grid: &[f64], solve: impl Fn(Trajectory) -> Trajectory) -> Vec<f64> {
         let end = solve(Trajectory::start(self, grid[0], u, vec![0.0; self.keys.len()]));
-        rows::read(end.u.clone()).chunks(self.model.dim()).zip(end.last_in_u()).map(|(u, change)| self.log_prior(u) - change).collect()
+        rows::read(end.u.clone())
+            .chunks(self.model.dim())
+            .zip(end.last_in_u())
+            .map(|(u, change)| self.log_prior(u) - change)
+            .collect()
     }
 
     /// A log-density of `u` at `λ_max` as one of `x`.

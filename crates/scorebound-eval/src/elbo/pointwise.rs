@@ -32,7 +32,8 @@ pub fn pointwise(batch: &Batch, points: &[Vec<f64>], draws: usize) -> Vec<f64> {
         let log_snr = strata.nodes(stratum);
         let spread = |log_snr: f64| (-(log_snr - process.lambda_max()).exp_m1()).max(SMALLEST_SPREAD.powi(2)).sqrt();
         let z = batch.normal("elbo", stratum);
-        let offset = rows::scale(z.clone(), log_snr.iter().map(|&log_snr| noise_variance(log_snr).sqrt() * spread(log_snr)));
+        let offset =
+            rows::scale(z.clone(), log_snr.iter().map(|&log_snr| noise_variance(log_snr).sqrt() * spread(log_snr)));
         let plus = model.predict_noise(u.clone() + offset.clone(), &log_snr);
         let minus = model.predict_noise(u.clone() - offset, &log_snr);
 

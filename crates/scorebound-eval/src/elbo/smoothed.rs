@@ -26,10 +26,13 @@ pub(super) fn latent_cost(batch: &Batch, points: &[Vec<f64>], draws: usize) -> V
     let (clean, strata) = (batch.upload(points.concat()), Strata::new(batch, draws));
     let errors = (0..draws).map(|stratum| {
         let (log_snr, noise) = (strata.nodes(stratum), batch.normal("elbo", stratum));
-        let u = clean.clone() + rows::scale(noise.clone(), log_snr.iter().map(|&log_snr| noise_variance(log_snr).sqrt()));
+        let u =
+            clean.clone() + rows::scale(noise.clone(), log_snr.iter().map(|&log_snr| noise_variance(log_snr).sqrt()));
         let error = batch.model().predict_noise(u, &log_snr) - noise;
         dot(&error, &error)
     });
-    let cost = |(x, errors): (&Vec<f64>, Vec<f64>)| 0.5 * (strata.lambda_min.exp() * squared_norm(x) + strata.width * errors.iter().sum::<f64>());
+    let cost = |(x, errors): (&Vec<f64>, Vec<f64>)| {
+        0.5 * (strata.lambda_min.exp() * squared_norm(x) + strata.width * errors.iter().sum::<f64>())
+    };
     points.iter().zip(rows::read_columns(errors.collect())).map(cost).collect()
 }

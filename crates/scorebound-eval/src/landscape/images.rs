@@ -43,9 +43,17 @@ pub struct ImageLandscape {
 impl Evaluator<'_> {
     /// Scores quantised images as they are, and blurred by each of `sigmas` and rounded to their
     /// levels again.
-    pub fn image_landscape(&self, items: &[Item], transform: &Transform, sigmas: &[f64]) -> Result<ImageLandscape, EvalError> {
-        let (&[channels @ (1 | 3), height, width], Some(levels)) = (self.model.shape().as_slice(), transform.levels()) else {
-            return Err(EvalError::Settings("blur and PNG size are measured on grey or colour images with levels".into()));
+    pub fn image_landscape(
+        &self,
+        items: &[Item],
+        transform: &Transform,
+        sigmas: &[f64],
+    ) -> Result<ImageLandscape, EvalError> {
+        let (&[channels @ (1 | 3), height, width], Some(levels)) = (self.model.shape().as_slice(), transform.levels())
+        else {
+            return Err(EvalError::Settings(
+                "blur and PNG size are measured on grey or colour images with levels".into(),
+            ));
         };
         if items.is_empty() || !sigmas.iter().all(|sigma| (0.1..=MOST_BLUR).contains(sigma)) {
             return Err(EvalError::Settings(format!("blur needs images, and widths of 0.1 to {MOST_BLUR} pixels")));
@@ -53,14 +61,22 @@ impl Evaluator<'_> {
         self.check_items(&items.iter().collect::<Vec<_>>())?;
         let mut blurs: Vec<Blur> = Vec::new();
         for &sigma in [0.0].iter().chain(sigmas) {
-            let blur = |item: &Item| Item::new(item.name.clone(), item.values.chunks(height * width).flat_map(|plane| blurred(plane, width, levels, sigma)).collect());
+            let blur = |item: &Item| {
+                Item::new(
+                    item.name.clone(),
+                    item.values.chunks(height * width).flat_map(|plane| blurred(plane, width, levels, sigma)).collect(),
+                )
+            };
             let blurred: Vec<Item> = items.iter().map(blur).collect();
             let scores = self.ode_scores(&blurred.iter().collect::<Vec<_>>(), transform, &Scoring::new(transform))?;
             let per_image: Vec<f64> = scores.iter().map(|score| score.mean).collect();
             if let Some(at) = per_image.iter().position(|score| !score.is_finite()) {
                 return Err(EvalError::NotFinite(vec![format!("item {} under a blur of {sigma}", items[at].name)]));
             }
-            let gains = per_image.iter().zip(blurs.first().map_or(&per_image, |sharp| &sharp.per_image)).map(|(now, before)| now - before);
+            let gains = per_image
+                .iter()
+                .zip(blurs.first().map_or(&per_image, |sharp| &sharp.per_image))
+                .map(|(now, before)| now - before);
             let (gain, raised) = (Estimate::of(gains.clone()), gains.filter(|gain| *gain > 0.0).count());
             blurs.push(Blur { sigma, log_p_ode: Estimate::of(per_image.clone()), gain, raised, per_image });
         }
@@ -68,7 +84,13 @@ impl Evaluator<'_> {
         let png_size = |item: &Item| {
             let mut file = Vec::new();
             let picture = transform.picture(&transform.apply(&item.values), [channels, height, width]);
-            picture.write_with_encoder(PngEncoder::new_with_quality(&mut file, CompressionType::Best, FilterType::Adaptive)).expect("eight-bit pixels can be a PNG");
+            picture
+                .write_with_encoder(PngEncoder::new_with_quality(
+                    &mut file,
+                    CompressionType::Best,
+                    FilterType::Adaptive,
+                ))
+                .expect("eight-bit pixels can be a PNG");
             file.len()
         };
         let png_bytes: Vec<usize> = items.iter().map(png_size).collect();
@@ -83,6 +105,8 @@ fn blurred(plane: &[f64], width: usize, levels: u32, sigma: f64) -> Vec<f64> {
         return plane.to_vec();
     }
     let top = f64::from(levels - 1);
-    let image = ImageBuffer::from_fn(width as u32, (plane.len() / width) as u32, |x, y| Luma([(plane[y as usize * width + x as usize] / top) as f32]));
+    let image = ImageBuffer::from_fn(width as u32, (plane.len() / width) as u32, |x, y| {
+        Luma([(plane[y as usize * width + x as usize] / top) as f32])
+    });
     imageops::blur(&image, sigma as f32).iter().map(|&value| (f64::from(value) * top).round()).collect()
 }

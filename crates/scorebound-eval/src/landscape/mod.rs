@@ -50,7 +50,13 @@ impl Level {
         let centre: Vec<f64> = (0..dim).map(|axis| rows.iter().map(|row| row.x[axis]).sum::<f64>() / count).collect();
         let distances = rows.iter().map(|row| row.x.iter().zip(&centre).map(|(x, centre)| (x - centre).powi(2)).sum());
         let diversity = Estimate::of(distances).affine(count / ((count - 1.0) * dim as f64), 0.0);
-        Ok(Self { threshold, log_density: Estimate::of(rows.iter().map(|row| row.log_density)), diversity, contest, per_sample: rows })
+        Ok(Self {
+            threshold,
+            log_density: Estimate::of(rows.iter().map(|row| row.log_density)),
+            diversity,
+            contest,
+            per_sample: rows,
+        })
     }
 }
 
@@ -82,7 +88,12 @@ impl Evaluator<'_> {
     }
 
     /// Each high-density sample, and its margin over each rival.
-    fn contests(&self, indices: &[u64], threshold: f64, rivals: usize) -> Result<Vec<(SampleRow, Vec<f64>)>, EvalError> {
+    fn contests(
+        &self,
+        indices: &[u64],
+        threshold: f64,
+        rivals: usize,
+    ) -> Result<Vec<(SampleRow, Vec<f64>)>, EvalError> {
         let batch = self.batch(indices);
         let gap = noise_variance(threshold) - noise_variance(self.model.process().lambda_max());
         if gap <= 0.0 {
@@ -92,11 +103,16 @@ impl Evaluator<'_> {
         // Eq. 20 without `log p_t(x_t)`, which all samples from one point share.
         let denoising = |end: &Trajectory| -> Vec<f64> {
             let offsets = rows::read(start.u() - end.u());
-            offsets.chunks(self.model.dim()).zip(end.log_density()).map(|(offset, log_density)| log_normal(offset, gap) + log_density).collect()
+            offsets
+                .chunks(self.model.dim())
+                .zip(end.log_density())
+                .map(|(offset, log_density)| log_normal(offset, gap) + log_density)
+                .collect()
         };
         let end = self.high_density(&batch, start.clone());
         let best = denoising(&end);
-        let others: Vec<Vec<f64>> = (0..rivals as u64).map(|draw| denoising(&self.ordinary(&batch, start.clone(), draw))).collect();
+        let others: Vec<Vec<f64>> =
+            (0..rivals as u64).map(|draw| denoising(&self.ordinary(&batch, start.clone(), draw))).collect();
         let margins = (0..indices.len()).map(|row| others.iter().map(|other| best[row] - other[row]).collect());
         Ok(self.sample_rows(&end, indices, Some(threshold)).into_iter().zip(margins).collect())
     }

@@ -32,7 +32,10 @@ pub fn mode(field: Field, start: &Point, nodes: &[f64]) -> (Vec<Point>, Option<f
 }
 
 pub fn high_density(field: Field, start: &Point, nodes: &[f64]) -> Vec<Point> {
-    follow(start, nodes, |u, log_snr| Some(field.scores(std::slice::from_ref(u), log_snr).swap_remove(0) * noise_variance(log_snr))).0
+    follow(start, nodes, |u, log_snr| {
+        Some(field.scores(std::slice::from_ref(u), log_snr).swap_remove(0) * noise_variance(log_snr))
+    })
+    .0
 }
 
 fn follow(start: &Point, nodes: &[f64], slope: impl Fn(&Point, f64) -> Option<Point>) -> (Vec<Point>, Option<f64>) {
@@ -42,7 +45,8 @@ fn follow(start: &Point, nodes: &[f64], slope: impl Fn(&Point, f64) -> Option<Po
         let third = slope(&(u + &second * (0.5 * step)), log_snr + 0.5 * step)?;
         let fourth = slope(&(u + &third * step), log_snr + step)?;
         let mean = (&first + (second + third) * 2.0 + fourth) / 6.0;
-        ((&mean - first).amax() * step <= MOST_BEND * (noise_variance(log_snr).sqrt() + 1e-2 * u.amax())).then(|| u + mean * step)
+        ((&mean - first).amax() * step <= MOST_BEND * (noise_variance(log_snr).sqrt() + 1e-2 * u.amax()))
+            .then(|| u + mean * step)
     };
     let (mut curve, mut u, mut log_snr, mut step) = (vec![start.clone()], start.clone(), nodes[0], LONGEST_STEP);
     for &node in &nodes[1..] {

@@ -44,7 +44,10 @@ impl Field<'_> {
     pub fn scores(self, points: &[Point], log_snr: f64) -> Vec<Point> {
         let u = Batch::new(self.0, Noise::new(0), &[]).upload(points.iter().flatten().copied().collect());
         let noise = rows::read(self.0.predict_noise(u, &vec![log_snr; points.len()]));
-        noise.chunks(self.0.dim()).map(|noise| Point::from_column_slice(noise) / -noise_variance(log_snr).sqrt()).collect()
+        noise
+            .chunks(self.0.dim())
+            .map(|noise| Point::from_column_slice(noise) / -noise_variance(log_snr).sqrt())
+            .collect()
     }
 
     pub fn around<T>(self, u: &Point, log_snr: f64, read: impl FnOnce(Local) -> T) -> T {
@@ -52,15 +55,22 @@ impl Field<'_> {
             let scaled = |values: Vec<f64>| Point::from_vec(values) * mixture.score_scale();
             return mixture.around(u.as_slice(), log_snr, |exact| {
                 let hessian_times = &|direction: &Point| scaled(exact.hessian_times(direction.as_slice()));
-                read(Local { score: scaled(exact.score()), laplacian_gradient: scaled(exact.laplacian_gradient()), hessian_times })
+                read(Local {
+                    score: scaled(exact.score()),
+                    laplacian_gradient: scaled(exact.laplacian_gradient()),
+                    hessian_times,
+                })
             });
         }
         // Small beside the noise, which smooths the density, but not so small that rounding shows.
         let (dim, reach) = (u.len(), 0.05 * (noise_variance(log_snr) + 0.01).sqrt());
-        let neighbour = |index: usize| u + Point::from_fn(dim, |axis, _| if axis == index / 2 { [reach, -reach][index % 2] } else { 0.0 });
+        let neighbour = |index: usize| {
+            u + Point::from_fn(dim, |axis, _| if axis == index / 2 { [reach, -reach][index % 2] } else { 0.0 })
+        };
         let mut scores = self.scores(&(0..=2 * dim).map(neighbour).collect::<Vec<_>>(), log_snr);
         let score = scores.pop().expect("the last neighbour is the point itself");
-        let jacobian = DMatrix::from_fn(dim, dim, |row, axis| (scores[2 * axis][row] - scores[2 * axis + 1][row]) / (2.0 * reach));
+        let jacobian =
+            DMatrix::from_fn(dim, dim, |row, axis| (scores[2 * axis][row] - scores[2 * axis + 1][row]) / (2.0 * reach));
         let hessian = (&jacobian + jacobian.transpose()) * 0.5;
         let laplacian_gradient = scores.iter().map(|other| other - &score).sum::<Point>() / (reach * reach);
         read(Local { score, laplacian_gradient, hessian_times: &|direction| &hessian * direction })
@@ -75,7 +85,8 @@ impl Field<'_> {
     /// `log p` along a path of close points, less its value at the first.
     pub fn heights(self, path: &[Point], log_snr: f64) -> Vec<f64> {
         if let Some(mixture) = self.0.as_mixture() {
-            let height = |u: &Point| mixture.score_scale() * mixture.around(u.as_slice(), log_snr, |exact| exact.log_density());
+            let height =
+                |u: &Point| mixture.score_scale() * mixture.around(u.as_slice(), log_snr, |exact| exact.log_density());
             let first = height(&path[0]);
             return path.iter().map(|u| height(u) - first).collect();
         }

@@ -65,34 +65,58 @@ impl Evaluator<'_> {
         let (process, dim, field) = (self.model.process(), self.model.dim(), Field(&self.model));
         let refuse = |why: String| Err(EvalError::Settings(why));
         if self.model.as_mixture().is_none() && dim > MOST_NETWORK_DIMENSIONS {
-            return refuse(format!("the mode of a network is tracked in at most {MOST_NETWORK_DIMENSIONS} dimensions, and this one has {dim}; sample with --sampler high-density instead"));
+            return refuse(format!(
+                "the mode of a network is tracked in at most {MOST_NETWORK_DIMENSIONS} dimensions, and this one has {dim}; sample with --sampler high-density instead"
+            ));
         }
         if x.len() != dim || !x.iter().all(|x| x.abs() < 1e12) {
             return refuse(format!("the point must be {dim} finite numbers, one for each of the model's dimensions"));
         }
         if !(process.lambda_min()..process.lambda_max()).contains(&log_snr) {
-            return refuse(format!("λ must be at least {:.3} and below {:.3}, the model's range", process.lambda_min(), process.lambda_max()));
+            return refuse(format!(
+                "λ must be at least {:.3} and below {:.3}, the model's range",
+                process.lambda_min(),
+                process.lambda_max()
+            ));
         }
         let nodes = process.narrowed(Some(log_snr), None).expect("λ is within the range").grid(STEPS);
-        let in_x = |curve: Vec<Point>| curve.iter().zip(&nodes).map(|(u, &log_snr)| (u * process.alpha(log_snr)).data.into()).collect::<Vec<Vec<f64>>>();
+        let in_x = |curve: Vec<Point>| {
+            curve
+                .iter()
+                .zip(&nodes)
+                .map(|(u, &log_snr)| (u * process.alpha(log_snr)).data.into())
+                .collect::<Vec<Vec<f64>>>()
+        };
         let start = Point::from_column_slice(x) / process.alpha(log_snr);
         let (mode, singular_at) = curve::mode(field, &start, &nodes);
         let (mode, high_density) = (in_x(mode), in_x(curve::high_density(field, &start, &nodes)));
         let end = high_density.get(STEPS).ok_or_else(|| EvalError::NotFinite(vec!["the high-density curve".into()]))?;
-        let mut modes = Modes { mode: mode.get(STEPS).cloned(), singular_at, high_density: end.clone(), global_mode: None, jumps: None, curves: None };
+        let mut modes = Modes {
+            mode: mode.get(STEPS).cloned(),
+            singular_at,
+            high_density: end.clone(),
+            global_mode: None,
+            jumps: None,
+            curves: None,
+        };
         if dim > 2 {
             return Ok(modes);
         }
 
         let samples = self.sample(&Sampler::Sde, &(0..256).collect::<Vec<_>>())?;
         let clean = samples.iter().map(|row| &row.x).chain([end]).chain(&modes.mode);
-        let posterior = Posterior { field, noisy: start, noisy_variance: noise_variance(log_snr), data: enclose(clean.clone()) };
+        let posterior =
+            Posterior { field, noisy: start, noisy_variance: noise_variance(log_snr), data: enclose(clean.clone()) };
         let (global_mode, jumps) = posterior.curve(&nodes);
         let global_mode = in_x(global_mode);
 
         let shown = enclose(clean.chain(&global_mode).chain(&high_density));
         let picture = |&log_snr: &f64| {
-            let surface = posterior.surface(&shown.each_ref().map(|corner| corner / process.alpha(log_snr)), PICTURE_SIDE, log_snr);
+            let surface = posterior.surface(
+                &shown.each_ref().map(|corner| corner / process.alpha(log_snr)),
+                PICTURE_SIDE,
+                log_snr,
+            );
             let top = surface.iter().fold(f64::MIN, |top, node| node.1.max(top));
             let share = |node: &(Point, f64)| (1e3 * (node.1 - top).exp() as f32).round() / 1e3;
             surface.chunks(PICTURE_SIDE).map(|row| row.iter().map(share).collect()).collect::<Vec<Vec<f32>>>()

@@ -35,7 +35,11 @@ impl Posterior<'_> {
 
     /// The log-density, up to a constant, on an even grid between two corners. The first axis runs fastest.
     pub fn surface(&self, [low, high]: &[Point; 2], side: usize, log_snr: f64) -> Vec<(Point, f64)> {
-        let node = |index: [usize; 2]| Point::from_fn(low.len(), |axis, _| low[axis] + (high[axis] - low[axis]) * index[axis] as f64 / (side - 1) as f64);
+        let node = |index: [usize; 2]| {
+            Point::from_fn(low.len(), |axis, _| {
+                low[axis] + (high[axis] - low[axis]) * index[axis] as f64 / (side - 1) as f64
+            })
+        };
         // The rows are joined through their middles, where a network knows its score best.
         let spine: Vec<Point> = (0..side.pow(low.len() as u32 - 1)).map(|row| node([side / 2, row])).collect();
         let levels = if spine.len() > 1 { self.field.heights(&spine, log_snr) } else { vec![0.0] };
@@ -59,7 +63,9 @@ impl Posterior<'_> {
                 let uphill = &local.score * gap + &self.noisy - &u;
                 local.solve(gap, &uphill).unwrap_or_else(|| uphill * (variance / self.noisy_variance))
             });
-            let mut steps = (0..12).map(|halvings| &step * 0.5f64.powi(halvings)).take_while(|step| step.amax() > 1e-7 * (1.0 + u.amax()));
+            let mut steps = (0..12)
+                .map(|halvings| &step * 0.5f64.powi(halvings))
+                .take_while(|step| step.amax() > 1e-7 * (1.0 + u.amax()));
             let Some(step) = steps.find(|step| self.rise(&u, &(&u + step), log_snr) > 0.0) else { break };
             u += step;
         }
@@ -68,19 +74,31 @@ impl Posterior<'_> {
 
     fn highest(&self, starts: impl IntoIterator<Item = Point>, log_snr: f64) -> Point {
         let modes = starts.into_iter().map(|start| self.climb(start, log_snr));
-        modes.reduce(|best, other| if self.rise(&best, &other, log_snr) > 1e-9 { other } else { best }).expect("there is a start")
+        modes
+            .reduce(|best, other| if self.rise(&best, &other, log_snr) > 1e-9 { other } else { best })
+            .expect("there is a start")
     }
 
     /// The highest mode that the grid, a mixture's components or the mode of the λ before lead to.
     fn global_mode(&self, before: &Point, log_snr: f64) -> Point {
         let side = SIDES[before.len() - 1];
         let surface = self.surface(&self.data.each_ref().map(|corner| self.bridge(corner, log_snr)), side, log_snr);
-        let is_peak = |&at: &usize| [at + 1, at + side, at.wrapping_sub(1), at.wrapping_sub(side)].iter().all(|&other| surface.get(other).is_none_or(|other| other.1 <= surface[at].1));
+        let is_peak = |&at: &usize| {
+            [at + 1, at + side, at.wrapping_sub(1), at.wrapping_sub(side)]
+                .iter()
+                .all(|&other| surface.get(other).is_none_or(|other| other.1 <= surface[at].1))
+        };
         let mut peaks: Vec<usize> = (0..surface.len()).filter(is_peak).collect();
         peaks.sort_by(|&a, &b| surface[b].1.total_cmp(&surface[a].1));
         let means = self.field.0.as_mixture().into_iter().flat_map(|mixture| mixture.means());
         let starts = peaks.iter().take(PEAKS).map(|&peak| surface[peak].0.clone());
-        self.highest([before.clone()].into_iter().chain(starts).chain(means.map(|mean| self.bridge(&Point::from_column_slice(mean), log_snr))), log_snr)
+        self.highest(
+            [before.clone()]
+                .into_iter()
+                .chain(starts)
+                .chain(means.map(|mean| self.bridge(&Point::from_column_slice(mean), log_snr))),
+            log_snr,
+        )
     }
 
     /// The global mode at each of `nodes`, the first of which is the noisy point's, and the λ of
@@ -92,7 +110,8 @@ impl Posterior<'_> {
         }
         let least = 2e-3 * (&self.data[1] - &self.data[0]).norm();
         let steps = (1..nodes.len() - 1).filter(|&at| (&curve[at + 1] - &curve[at]).norm() > least);
-        let jumps = steps.filter_map(|at| self.jump([at, at + 1].map(|at| (nodes[at], curve[at].clone())), least)).collect();
+        let jumps =
+            steps.filter_map(|at| self.jump([at, at + 1].map(|at| (nodes[at], curve[at].clone())), least)).collect();
         (curve, jumps)
     }
 

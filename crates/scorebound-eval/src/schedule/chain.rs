@@ -47,7 +47,9 @@ impl Ends {
         // The sampler's mean less the posterior's is `growth·u₀ + of_noise·z − of_error·e`.
         let of_noise = blur.sqrt() * (step.growth + (step.from - step.to) / blur - step.pull / step.from);
         let of_error = step.pull / step.from.sqrt();
-        let distance = step.growth.powi(2) * self.energy + of_noise * of_noise * self.dim + of_error * (of_error * error - 2.0 * (of_noise * with_noise + step.growth * with_clean));
+        let distance = step.growth.powi(2) * self.energy
+            + of_noise * of_noise * self.dim
+            + of_error * (of_error * error - 2.0 * (of_noise * with_noise + step.growth * with_clean));
         let excess = left * (step.from - step.to) / (blur * step.variance) - 1.0;
         let spread = if left > 1e-9 * blur { excess - excess.ln_1p() } else { (TAU * step.variance).ln() };
         0.5 * (distance / step.variance + self.dim * spread)
@@ -86,7 +88,14 @@ impl Evaluator<'_> {
     }
 
     /// For each point, its ends and its products at each `v` of `nodes`, with the noise of `draw(node)`.
-    fn products(&self, points: &[Keyed], least: f64, precision: f64, nodes: &[f64], draw: fn(usize) -> usize) -> Vec<(Ends, Vec<Products>)> {
+    fn products(
+        &self,
+        points: &[Keyed],
+        least: f64,
+        precision: f64,
+        nodes: &[f64],
+        draw: fn(usize) -> usize,
+    ) -> Vec<(Ends, Vec<Products>)> {
         let alpha = self.model.process().alpha(-least.ln());
         let of_batch = |points: &[Keyed]| {
             let keys: Vec<u64> = points.iter().map(|point| point.0).collect();
@@ -94,12 +103,20 @@ impl Evaluator<'_> {
             let clean = batch.upload(points.iter().flat_map(|point| &point.1).map(|x| x / alpha).collect());
             let at = |(node, &v): (usize, &f64)| {
                 let (z, blur) = (batch.normal("chain", draw(node)), (v - least).max(0.0));
-                let predicted = self.model.predict_noise(clean.clone() + z.clone() * blur.sqrt(), &vec![-v.ln(); keys.len()]);
+                let predicted =
+                    self.model.predict_noise(clean.clone() + z.clone() * blur.sqrt(), &vec![-v.ln(); keys.len()]);
                 let error = predicted - z.clone() * (blur / v).sqrt();
                 [dot(&error, &error), dot(&error, &z), dot(&error, &clean)]
             };
-            let columns = rows::read_columns([dot(&clean, &clean)].into_iter().chain(nodes.iter().enumerate().flat_map(at)).collect());
-            let split = move |row: Vec<f64>| (Ends { dim: self.model.dim() as f64, energy: row[0], least, precision }, row[1..].as_chunks().0.to_vec());
+            let columns = rows::read_columns(
+                [dot(&clean, &clean)].into_iter().chain(nodes.iter().enumerate().flat_map(at)).collect(),
+            );
+            let split = move |row: Vec<f64>| {
+                (
+                    Ends { dim: self.model.dim() as f64, energy: row[0], least, precision },
+                    row[1..].as_chunks().0.to_vec(),
+                )
+            };
             columns.into_iter().map(split)
         };
         points.chunks(self.batch_size).flat_map(of_batch).collect()
@@ -110,18 +127,30 @@ impl Evaluator<'_> {
         let variances = grid.variances();
         let (&least, nodes) = variances.split_last().expect("a grid has nodes");
         let elbo = |(ends, products): (Ends, Vec<Products>)| {
-            let steps = grid.steps(Integrator::Exponential).zip(products).map(|(step, products)| ends.step(&step, products));
+            let steps =
+                grid.steps(Integrator::Exponential).zip(products).map(|(step, products)| ends.step(&step, products));
             -ends.start(nodes[0]) - steps.sum::<f64>() - ends.dim * self.model.process().log_alpha(-least.ln())
         };
         self.products(points, least, grid.precision(), nodes, |node| node).into_iter().map(elbo).collect()
     }
 
     /// The profile of each point, and that of their mean, for grids within this range of λ that end at `least`.
-    pub(super) fn profiles(&self, points: &[Keyed], [lambda_min, lambda_max]: [f64; 2], least: f64, precision: f64) -> (Vec<Profile>, Profile) {
+    pub(super) fn profiles(
+        &self,
+        points: &[Keyed],
+        [lambda_min, lambda_max]: [f64; 2],
+        least: f64,
+        precision: f64,
+    ) -> (Vec<Profile>, Profile) {
         let count = ((lambda_max - lambda_min) / SPACING).ceil() as usize + 1;
-        let nodes: Vec<f64> = (0..count).map(|node| noise_variance((lambda_min + SPACING * node as f64).min(lambda_max))).collect();
+        let nodes: Vec<f64> =
+            (0..count).map(|node| noise_variance((lambda_min + SPACING * node as f64).min(lambda_max))).collect();
         // One noise at every λ makes each point's table smooth.
-        let each: Vec<Profile> = self.products(points, least, precision, &nodes, |_| 0).into_iter().map(|(ends, table)| Profile { ends, lambda_min, table }).collect();
+        let each: Vec<Profile> = self
+            .products(points, least, precision, &nodes, |_| 0)
+            .into_iter()
+            .map(|(ends, table)| Profile { ends, lambda_min, table })
+            .collect();
         let mean = |value: &dyn Fn(&Profile) -> f64| each.iter().map(value).sum::<f64>() / each.len() as f64;
         let table = (0..count).map(|node| [0, 1, 2].map(|which| mean(&|profile| profile.table[node][which]))).collect();
         let ends = Ends { energy: mean(&|profile| profile.ends.energy), ..each[0].ends };

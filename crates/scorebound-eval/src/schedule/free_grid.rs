@@ -60,10 +60,13 @@ fn sweep(objective: &dyn Objective, precision: f64, grid: &mut [f64], largest: f
     for node in 0..grid.len() - 1 {
         let (before, after) = (node.checked_sub(1).map(|before| grid[before]), grid[node + 1]);
         let cost = |v: f64| {
-            let arrival = before.map_or_else(|| objective.start(v), |before| objective.step(&Step::exponential(precision, before, v)));
+            let arrival = before
+                .map_or_else(|| objective.start(v), |before| objective.step(&Step::exponential(precision, before, v)));
             arrival + objective.step(&Step::exponential(precision, v, after))
         };
-        let best = golden_section(|at| cost(at.exp() - FLOOR), position(after), position(before.unwrap_or(largest))).exp() - FLOOR;
+        let best = golden_section(|at| cost(at.exp() - FLOOR), position(after), position(before.unwrap_or(largest)))
+            .exp()
+            - FLOOR;
         if cost(best) < cost(grid[node]) {
             grid[node] = best;
         }

@@ -26,7 +26,9 @@ impl Gaussian {
 
     /// `E‖M‖²`.
     fn energy(&self, v: f64) -> f64 {
-        self.sum(|mean, variance| (self.precision * mean).powi(2) + (self.precision * variance - 1.0).powi(2) / (variance + v))
+        self.sum(|mean, variance| {
+            (self.precision * mean).powi(2) + (self.precision * variance - 1.0).powi(2) / (variance + v)
+        })
     }
 
     /// The approximation and discretisation terms of one step, and its part of the path bound.
@@ -34,15 +36,21 @@ impl Gaussian {
         let (precision, error) = (self.precision, self.scale - 1.0);
         let signal = (1.0 + precision * step.from).recip();
         // ∫α dB over the step, in units of α at its start.
-        let reach = if precision == 0.0 { step.length } else { 2.0 * (0.5 * precision * step.length).exp_m1() / precision };
+        let reach =
+            if precision == 0.0 { step.length } else { 2.0 * (0.5 * precision * step.length).exp_m1() / precision };
         // ∫α²·E‖M‖² dB, which is twice the fall of KL(p ‖ π∞), by de Bruijn's identity.
         let fall = signal * (precision * step.length).exp_m1();
         let information = self.sum(|mean, variance| {
-            (precision * (mean * mean + variance) - 1.0) * fall + ((step.from - step.to) / (variance + step.to)).ln_1p() - precision * step.length
+            (precision * (mean * mean + variance) - 1.0) * fall + ((step.from - step.to) / (variance + step.to)).ln_1p()
+                - precision * step.length
         });
         let discretisation = (information + signal * self.energy(step.from) * (step.length - 2.0 * reach)).max(0.0);
-        let approximation = step.length * error * error / signal * self.sum(|_, variance| (variance + step.from).recip());
-        let cross = 2.0 * (reach - step.length) * error * self.sum(|_, variance| (precision * variance - 1.0) / (variance + step.from));
+        let approximation =
+            step.length * error * error / signal * self.sum(|_, variance| (variance + step.from).recip());
+        let cross = 2.0
+            * (reach - step.length)
+            * error
+            * self.sum(|_, variance| (precision * variance - 1.0) / (variance + step.from));
         [approximation, discretisation, 0.5 * (approximation + discretisation + cross)]
     }
 
@@ -50,7 +58,9 @@ impl Gaussian {
         let mixing = self.start(grid.variances()[0]);
         let divergence = if self.precision > 0.0 { self.start(0.0) } else { 0.0 };
         let mut terms = Terms { divergence, fisher: self.energy(0.0), mixing, path: mixing, ..Terms::default() };
-        for [approximation, discretisation, path] in grid.steps(Integrator::Exponential).map(|step| self.step_terms(&step)) {
+        for [approximation, discretisation, path] in
+            grid.steps(Integrator::Exponential).map(|step| self.step_terms(&step))
+        {
             terms.approximation += approximation;
             terms.discretisation += discretisation;
             terms.path += path;
@@ -68,7 +78,10 @@ impl Gaussian {
                 its_mean += step.growth * its_mean - pull * (its_mean - mean);
                 its_variance = (1.0 + step.growth - pull).powi(2) * its_variance + step.variance;
             }
-            divergence((variance + steps[steps.len() - 1].to) / its_variance - 1.0, (mean - its_mean).powi(2) / its_variance)
+            divergence(
+                (variance + steps[steps.len() - 1].to) / its_variance - 1.0,
+                (mean - its_mean).powi(2) / its_variance,
+            )
         })
     }
 }
@@ -77,7 +90,9 @@ impl Gaussian {
 impl Objective for Gaussian {
     fn start(&self, v: f64) -> f64 {
         let stationary = if self.precision == 0.0 { 0.0 } else { self.precision.recip() };
-        self.sum(|mean, variance| divergence((variance - stationary) / (v + stationary), mean * mean / (v + stationary)))
+        self.sum(|mean, variance| {
+            divergence((variance - stationary) / (v + stationary), mean * mean / (v + stationary))
+        })
     }
 
     fn step(&self, step: &Step) -> f64 {

@@ -128,7 +128,8 @@ impl ScheduleBound {
         };
         bound.total_variation = bound.path_bound.map(|path| (0.5 * path).sqrt().min(1.0));
         if let (Some(Some(error)), Some(variation)) = (stderr.get("path_bound").copied(), bound.total_variation) {
-            stderr.insert("total_variation".into(), Some(if variation < 1.0 { error / (4.0 * variation) } else { 0.0 }));
+            stderr
+                .insert("total_variation".into(), Some(if variation < 1.0 { error / (4.0 * variation) } else { 0.0 }));
         }
         Self { stderr, ..bound }
     }
@@ -153,21 +154,37 @@ impl Evaluator<'_> {
             Target::Items { items, transform } => {
                 let elbos = self.chain_elbos(&grid, &self.clean_points(items, transform)?);
                 let elbo = Estimate::of(elbos.iter().map(|elbo| elbo + transform.log_jacobian(self.model.dim())));
-                (ScheduleBound { elbo: Some(elbo), ..ScheduleBound::default() }, elbos.iter().map(|elbo| -elbo).collect::<Vec<_>>())
+                (
+                    ScheduleBound { elbo: Some(elbo), ..ScheduleBound::default() },
+                    elbos.iter().map(|elbo| -elbo).collect::<Vec<_>>(),
+                )
             }
             Target::Mixture { .. } if !schedule.satisfies_h1() && !matches!(schedule.curve, Curve::Grid { .. }) => {
-                return Err(EvalError::Settings("this β decreases, and the theorem needs one that never does (its hypothesis H1)".into()));
+                return Err(EvalError::Settings(
+                    "this β decreases, and the theorem needs one that never does (its hypothesis H1)".into(),
+                ));
             }
             Target::Mixture { data, .. } if data.dim() != self.model.dim() => {
-                return Err(EvalError::Settings(format!("the data has {} dimensions and the model {}", data.dim(), self.model.dim())));
+                return Err(EvalError::Settings(format!(
+                    "the data has {} dimensions and the model {}",
+                    data.dim(),
+                    self.model.dim()
+                )));
             }
             Target::Mixture { data, .. } if let Some(gaussian) = self.closed_form(data, grid.precision()) => {
                 let terms = gaussian.terms(&grid);
-                (ScheduleBound { kl_exact: Some(gaussian.true_divergence(&grid)), ..ScheduleBound::of(&[terms], true, schedule, &grid) }, vec![terms.path])
+                (
+                    ScheduleBound {
+                        kl_exact: Some(gaussian.true_divergence(&grid)),
+                        ..ScheduleBound::of(&[terms], true, schedule, &grid)
+                    },
+                    vec![terms.path],
+                )
             }
             Target::Mixture { data, samples } => {
                 check_count("samples", samples as usize)?;
-                let draws = self.in_batches(&(0..samples).collect::<Vec<_>>(), |keys| Ok(self.draw_terms(data, &grid, keys)))?;
+                let draws =
+                    self.in_batches(&(0..samples).collect::<Vec<_>>(), |keys| Ok(self.draw_terms(data, &grid, keys)))?;
                 (ScheduleBound::of(&draws, false, schedule, &grid), draws.iter().map(|terms| terms.path).collect())
             }
         };

@@ -25,7 +25,10 @@ fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
 impl Path<'_> {
     fn diffuse(&mut self, v: f64, purpose: &str, step: usize) {
         let spread = (v - self.v).max(0.0).sqrt();
-        self.u.iter_mut().zip(self.noise.normal(purpose, &[self.key], step as u64, self.data.dim())).for_each(|(u, z)| *u += spread * z);
+        self.u
+            .iter_mut()
+            .zip(self.noise.normal(purpose, &[self.key], step as u64, self.data.dim()))
+            .for_each(|(u, z)| *u += spread * z);
         self.v = v;
     }
 
@@ -51,7 +54,12 @@ impl Path<'_> {
     fn cross(&mut self, step: &Step, index: usize) -> Vec<f64> {
         let share = self.noise.uniform("within", self.key, index as u64);
         let reach = self.precision * step.length;
-        self.diffuse(step.to + (step.from - step.to) * if reach == 0.0 { share } else { (share * reach).exp_m1() / reach.exp_m1() }, "inner", index);
+        self.diffuse(
+            step.to
+                + (step.from - step.to) * if reach == 0.0 { share } else { (share * reach).exp_m1() / reach.exp_m1() },
+            "inner",
+            index,
+        );
         let inner = self.true_modified();
         self.diffuse(step.from, "outer", index);
         inner
@@ -74,7 +82,8 @@ impl Evaluator<'_> {
         let (noise, precision) = (self.noise, grid.precision());
         let steps: Vec<Step> = grid.steps(Integrator::Exponential).collect();
         let start = |&key: &u64| {
-            let mut path = Path { data, precision, noise, key, u: data.draw(noise, key), v: 0.0, terms: Terms::default() };
+            let mut path =
+                Path { data, precision, noise, key, u: data.draw(noise, key), v: 0.0, terms: Terms::default() };
             (path.terms.divergence, path.terms.fisher) = (path.log_ratio(precision.recip()), path.fisher());
             path.diffuse(steps[steps.len() - 1].to, "end", 0);
             path
@@ -84,12 +93,15 @@ impl Evaluator<'_> {
             let inner: Vec<Vec<f64>> = paths.par_iter_mut().map(|path| path.cross(step, index)).collect();
             let u = self.batch(keys).upload(paths.iter().flat_map(|path| path.u.iter().copied()).collect());
             let predicted = rows::read(self.model.predict_noise(u, &vec![-step.from.ln(); keys.len()]));
-            (&mut paths, inner, predicted.par_chunks(data.dim())).into_par_iter().for_each(|(path, inner, predicted)| {
-                let (exact, learnt) = (path.true_modified(), path.modified(predicted.iter().map(|noise| -noise / step.from.sqrt())));
-                path.terms.approximation += step.length * squared_distance(&exact, &learnt);
-                path.terms.discretisation += step.length * squared_distance(&inner, &exact);
-                path.terms.path += 0.5 * step.length * squared_distance(&inner, &learnt);
-            });
+            (&mut paths, inner, predicted.par_chunks(data.dim())).into_par_iter().for_each(
+                |(path, inner, predicted)| {
+                    let (exact, learnt) =
+                        (path.true_modified(), path.modified(predicted.iter().map(|noise| -noise / step.from.sqrt())));
+                    path.terms.approximation += step.length * squared_distance(&exact, &learnt);
+                    path.terms.discretisation += step.length * squared_distance(&inner, &exact);
+                    path.terms.path += 0.5 * step.length * squared_distance(&inner, &learnt);
+                },
+            );
         }
         let finish = |mut path: Path| {
             let mixing = path.mixing(grid.prior_variance());

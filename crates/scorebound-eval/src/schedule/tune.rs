@@ -58,7 +58,9 @@ impl Evaluator<'_> {
     /// then measured with other noise on `held_out`.
     pub fn tune_schedule(&self, base: &Schedule, target: Target, held_out: Target) -> Result<Tuning, EvalError> {
         let Curve::Exponential { beta_min, beta_max, .. } = base.curve else {
-            return Err(EvalError::Settings("tuning searches the exponential family, so it takes no other kind of schedule".into()));
+            return Err(EvalError::Settings(
+                "tuning searches the exponential family, so it takes no other kind of schedule".into(),
+            ));
         };
         let with_curve = |curve: Curve| {
             let mut schedule = base.clone();
@@ -67,12 +69,15 @@ impl Evaluator<'_> {
         };
         let member = |a: f64| with_curve(Curve::Exponential { a, beta_min, beta_max });
         let (process, precision) = (self.model.process(), base.precision());
-        let range = if self.model.as_mixture().is_some() { WIDEST } else { [process.lambda_min(), process.lambda_max()] };
+        let range =
+            if self.model.as_mixture().is_some() { WIDEST } else { [process.lambda_min(), process.lambda_max()] };
         let least = self.grid(&member(0.0))?.variances()[self.given_steps];
 
         let (mut closed_form, mut profiles) = (None, None);
         match target {
-            Target::Items { items, transform } => profiles = Some(self.profiles(&self.clean_points(items, transform)?, range, least, precision)),
+            Target::Items { items, transform } => {
+                profiles = Some(self.profiles(&self.clean_points(items, transform)?, range, least, precision))
+            }
             Target::Mixture { data, .. } => closed_form = self.closed_form(data, precision),
         }
         let candidate = |a: f64| {
@@ -80,19 +85,38 @@ impl Evaluator<'_> {
                 (Some((each, _)), Target::Items { transform, .. }) => {
                     let (variances, dim) = (self.grid(&member(a))?.variances(), self.model.dim());
                     let offset = transform.log_jacobian(dim) - dim as f64 * process.log_alpha(-least.ln());
-                    ScheduleBound { elbo: Some(Estimate::of(each.iter().map(|profile| offset - profile.total(precision, &variances)))), ..ScheduleBound::default() }
+                    ScheduleBound {
+                        elbo: Some(Estimate::of(
+                            each.iter().map(|profile| offset - profile.total(precision, &variances)),
+                        )),
+                        ..ScheduleBound::default()
+                    }
                 }
                 _ => self.schedule_bound(&member(a), target)?,
             };
             Ok::<_, EvalError>(Candidate { a, bound })
         };
-        let cost = |candidate: &Candidate| candidate.bound.path_bound.or(candidate.bound.elbo.map(|elbo| -elbo.mean)).unwrap_or(f64::NAN);
-        let best = |candidates: &[Candidate]| candidates.iter().min_by(|a, b| cost(a).total_cmp(&cost(b))).map_or(0.0, |best| best.a);
+        let cost = |candidate: &Candidate| {
+            candidate.bound.path_bound.or(candidate.bound.elbo.map(|elbo| -elbo.mean)).unwrap_or(f64::NAN)
+        };
+        let best = |candidates: &[Candidate]| {
+            candidates.iter().min_by(|a, b| cost(a).total_cmp(&cost(b))).map_or(0.0, |best| best.a)
+        };
         // In tenths of 1/T: whole numbers first, and then between the best one's neighbours.
-        let try_all = |tenths: Vec<i32>| tenths.into_iter().map(|tenths| candidate(f64::from(tenths) / (10.0 * base.horizon))).collect::<Result<Vec<_>, _>>();
+        let try_all = |tenths: Vec<i32>| {
+            tenths
+                .into_iter()
+                .map(|tenths| candidate(f64::from(tenths) / (10.0 * base.horizon)))
+                .collect::<Result<Vec<_>, _>>()
+        };
         let mut candidates = try_all((-REACH..=REACH).map(|whole| 10 * whole).collect())?;
-        let (centre, stride) = ((10.0 * base.horizon * best(&candidates)).round() as i32, if closed_form.is_some() || profiles.is_some() { 1 } else { 3 });
-        candidates.extend(try_all((-9..=9).step_by(stride).filter(|offset| *offset != 0).map(|offset| centre + offset).collect())?);
+        let (centre, stride) = (
+            (10.0 * base.horizon * best(&candidates)).round() as i32,
+            if closed_form.is_some() || profiles.is_some() { 1 } else { 3 },
+        );
+        candidates.extend(try_all(
+            (-9..=9).step_by(stride).filter(|offset| *offset != 0).map(|offset| centre + offset).collect(),
+        )?);
         candidates.sort_by(|a, b| a.a.total_cmp(&b.a));
         let a = best(&candidates);
 
@@ -104,15 +128,18 @@ impl Evaluator<'_> {
             (Some(gaussian), _) => gaussian,
             (_, profiles) => &profiles.as_ref().expect("what has no closed form has a profile").1,
         };
-        let free = free_grid::optimise(objective, precision, self.grid(&member(a))?.variances(), noise_variance(range[0]));
+        let free =
+            free_grid::optimise(objective, precision, self.grid(&member(a))?.variances(), noise_variance(range[0]));
         let free = with_curve(Curve::Grid { lambda: free.iter().map(|v| -v.ln()).collect() });
-        let schedules = vec![member(0.0), with_curve(Schedule::named("cosine").expect("it is a name").curve), member(a), free];
+        let schedules =
+            vec![member(0.0), with_curve(Schedule::named("cosine").expect("it is a name").curve), member(a), free];
         Ok(Tuning { a, candidates, comparison: self.compare(&schedules, held_out)?, schedules })
     }
 
     fn compare(&self, schedules: &[Schedule], target: Target) -> Result<Vec<Comparison>, EvalError> {
         let fresh = Self { noise: self.noise.fork(0), ..self.clone() };
-        let measured = schedules.iter().map(|schedule| fresh.measure(schedule, target)).collect::<Result<Vec<_>, _>>()?;
+        let measured =
+            schedules.iter().map(|schedule| fresh.measure(schedule, target)).collect::<Result<Vec<_>, _>>()?;
         let compare = |(name, (bound, costs)): (&str, &(ScheduleBound, Vec<f64>))| {
             let gain = Estimate::of(measured[0].1.iter().zip(costs).map(|(linear, cost)| linear - cost));
             let gain = if bound.kl_exact.is_some() { Estimate { stderr: 0.0, ..gain } } else { gain };

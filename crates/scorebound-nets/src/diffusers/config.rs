@@ -23,7 +23,8 @@ impl Fields {
 
     /// Removes a field. Null counts as absent.
     pub fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>, String> {
-        serde_json::from_value(self.0.shift_remove(key).unwrap_or_default()).map_err(|error| format!("`{key}`: {error}"))
+        serde_json::from_value(self.0.shift_remove(key).unwrap_or_default())
+            .map_err(|error| format!("`{key}`: {error}"))
     }
 
     /// Removes fields that do not change the model's function.
@@ -42,7 +43,10 @@ pub fn check_pipeline(path: &Path) -> Result<(), ModelError> {
     let (_, Fields(parts)) = Fields::read(path)?;
     let is_used = |part: &Value| part.as_array().is_some_and(|part| part.iter().any(Value::is_string));
     match parts.iter().find(|(name, part)| !["unet", "scheduler"].contains(&name.as_str()) && is_used(part)) {
-        Some((name, _)) => Err(format!("the pipeline has a `{name}`; only a U-Net on pixels with its scheduler is supported")).in_file(path),
+        Some((name, _)) => {
+            Err(format!("the pipeline has a `{name}`; only a U-Net on pixels with its scheduler is supported"))
+                .in_file(path)
+        }
         None => Ok(()),
     }
 }
@@ -64,13 +68,17 @@ fn parse_unet(mut fields: Fields) -> Result<(UNetConfig, Vec<usize>), String> {
         Square(usize),
         Sides([usize; 2]),
     }
-    let [height, width] = match fields.take("sample_size")?.ok_or("`sample_size` is not set, so the images' size is unknown")? {
-        Size::Square(side) => [side; 2],
-        Size::Sides(sides) => sides,
-    };
+    let [height, width] =
+        match fields.take("sample_size")?.ok_or("`sample_size` is not set, so the images' size is unknown")? {
+            Size::Square(side) => [side; 2],
+            Size::Sides(sides) => sides,
+        };
     let channels = fields.take("in_channels")?.unwrap_or(3);
     if fields.take("out_channels")?.unwrap_or(3) != channels {
-        return Err("`out_channels` differs from `in_channels`: learned variances and conditioning images are not supported".into());
+        return Err(
+            "`out_channels` differs from `in_channels`: learned variances and conditioning images are not supported"
+                .into(),
+        );
     }
     for key in ["class_embed_type", "num_class_embeds"] {
         if fields.take::<Value>(key)?.is_some() {

@@ -18,7 +18,8 @@ const DIFFUSERS_VERSION: &str = "0.43.0";
 /// the betas give each timestep the λ that it was trained at.
 pub fn export(model: &Model, folder: &Path) -> Result<(), ModelError> {
     let blueprint = model.network().blueprint();
-    let refuse = |why: &str| Err(ModelError::Invalid(format!("only a variance-preserving U-Net can be exported: {why}")));
+    let refuse =
+        |why: &str| Err(ModelError::Invalid(format!("only a variance-preserving U-Net can be exported: {why}")));
     let Architecture::UNet(unet) = &blueprint.architecture else {
         return refuse("diffusers has no MLP");
     };

@@ -64,14 +64,26 @@ impl Files {
         find: impl Fn(&str) -> Result<Option<PathBuf>, ModelError>,
     ) -> Result<Self, ModelError> {
         let first = |names: &[String], otherwise: &str| {
-            let found = names.iter().enumerate().find_map(|(index, name)| Some(find(name).transpose()?.map(|path| (index, path))));
-            found.unwrap_or_else(|| Err(ModelError::Invalid(format!("{model} has no {}: {otherwise}", names.join(" or ")))))
+            let found = names
+                .iter()
+                .enumerate()
+                .find_map(|(index, name)| Some(find(name).transpose()?.map(|path| (index, path))));
+            found.unwrap_or_else(|| {
+                Err(ModelError::Invalid(format!("{model} has no {}: {otherwise}", names.join(" or "))))
+            })
         };
         let folders = ["unet/", ""];
-        let (which, config) = first(&folders.map(|folder| format!("{folder}config.json")), "it is not a diffusers model")?;
+        let (which, config) =
+            first(&folders.map(|folder| format!("{folder}config.json")), "it is not a diffusers model")?;
         let scheduler = match scheduler {
             Some(path) => path.to_owned(),
-            None => first(&["scheduler/scheduler_config.json".into(), "scheduler_config.json".into()], "name the scheduler's config with --scheduler FILE")?.1,
+            None => {
+                first(
+                    &["scheduler/scheduler_config.json".into(), "scheduler_config.json".into()],
+                    "name the scheduler's config with --scheduler FILE",
+                )?
+                .1
+            }
         };
         let index = find("model_index.json")?;
         let mut files = Self { index, config, scheduler, weights: PathBuf::new() };

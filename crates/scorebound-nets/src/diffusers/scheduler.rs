@@ -98,7 +98,8 @@ impl Scheduler {
         let sigmas: [f64; 2] = [fields.take("sigma_max")?.unwrap_or(1348.0), fields.take("sigma_min")?.unwrap_or(0.01)];
         let [lambda_min, lambda_max] = sigmas.map(|sigma| -2.0 * sigma.ln());
         Ok(Self {
-            process: Process::new(Scaling::VarianceExploding, lambda_min, lambda_max).map_err(|error| format!("`sigma_min` and `sigma_max`: {error}"))?,
+            process: Process::new(Scaling::VarianceExploding, lambda_min, lambda_max)
+                .map_err(|error| format!("`sigma_min` and `sigma_max`: {error}"))?,
             timesteps: Clock::Sigma,
             prediction: Prediction::Score,
             transform: Transform::UnitLevels { levels: 256 },
@@ -120,7 +121,9 @@ impl Scheduler {
         let mut notes = Vec::new();
         let clips = fields.take("clip_sample")?.unwrap_or(name.starts_with("DDPM") || name.starts_with("DDIM"));
         if fields.take("thresholding")?.unwrap_or(false) || clips {
-            notes.push("The scheduler's clipping and thresholding belong to diffusers' sampler and are not applied.".into());
+            notes.push(
+                "The scheduler's clipping and thresholding belong to diffusers' sampler and are not applied.".into(),
+            );
         }
 
         // ᾱ stays near 1 for many steps, so it is kept as its logarithm.
@@ -130,7 +133,9 @@ impl Scheduler {
         if fields.take("rescale_betas_zero_snr")? == Some(true) {
             let root = |log_signal: f64| (0.5 * log_signal).exp();
             let (first, last) = (root(log_signals[0]), root(log_signal));
-            log_signals.iter_mut().for_each(|value| *value = 2.0 * ((root(*value) - last) * first / (first - last)).ln());
+            log_signals
+                .iter_mut()
+                .for_each(|value| *value = 2.0 * ((root(*value) - last) * first / (first - last)).ln());
         }
         let mut table: Vec<f64> = log_signals.iter().map(|value| value - (-value.exp_m1()).ln()).collect();
         if table.pop_if(|last| *last == f64::NEG_INFINITY).is_some() {
@@ -149,7 +154,8 @@ impl Scheduler {
 
 fn betas(fields: &mut Fields) -> Result<Vec<f64>, String> {
     let count: usize = fields.take("num_train_timesteps")?.unwrap_or(1000);
-    let (start, end): (f64, f64) = (fields.take("beta_start")?.unwrap_or(1e-4), fields.take("beta_end")?.unwrap_or(0.02));
+    let (start, end): (f64, f64) =
+        (fields.take("beta_start")?.unwrap_or(1e-4), fields.take("beta_end")?.unwrap_or(0.02));
     let schedule = fields.take("beta_schedule")?.unwrap_or_else(|| "linear".to_owned());
     if !(2..=MOST_TIMESTEPS).contains(&count) {
         return Err(format!("`num_train_timesteps` must be 2 to {MOST_TIMESTEPS}"));
@@ -166,7 +172,9 @@ fn betas(fields: &mut Fields) -> Result<Vec<f64>, String> {
     };
     let usable = |(step, &beta): (usize, &f64)| beta > 0.0 && (beta < 1.0 || beta == 1.0 && step + 1 == betas.len());
     if betas.len() < 2 || !betas.iter().enumerate().all(usable) {
-        return Err("`trained_betas`, or `beta_start` and `beta_end`, must give at least two betas between 0 and 1".into());
+        return Err(
+            "`trained_betas`, or `beta_start` and `beta_end`, must give at least two betas between 0 and 1".into()
+        );
     }
     Ok(betas)
 }

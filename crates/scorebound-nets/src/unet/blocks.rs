@@ -73,11 +73,15 @@ impl DownBlock {
             return Ok(block);
         }
         kept.push(channels);
-        let mut resnet = |part: &str, resample| builder.resnet(&format!("{name}.{part}"), [channels; 2], [groups; 2], Some(resample));
+        let mut resnet = |part: &str, resample| {
+            builder.resnet(&format!("{name}.{part}"), [channels; 2], [groups; 2], Some(resample))
+        };
         if skip {
             block.resnet = Some(resnet("resnet_down", Resample::SmoothDown)?);
             block.input_conv = Some(Conv::new(builder.source, &format!("{name}.skip_conv"), [3, channels], 1, false)?);
-        } else if kind == DownType::Resnet || (kind, config.downsample_type) == (DownType::Attention, ResampleType::Resnet) {
+        } else if kind == DownType::Resnet
+            || (kind, config.downsample_type) == (DownType::Attention, ResampleType::Resnet)
+        {
             block.resnet = Some(resnet("downsamplers.0", Resample::Average)?);
         } else {
             let conv = Conv::new(builder.source, &format!("{name}.downsamplers.0.conv"), [channels; 2], 3, false)?;
@@ -122,7 +126,9 @@ impl MidBlock {
             first: Layer {
                 resnet: builder.resnet("mid_block.resnets.0", [channels; 2], [groups; 2], None)?,
                 attention: (config.add_attention)
-                    .then(|| builder.attention("mid_block.attentions.0", channels, config.attn_norm_num_groups.or(usual)))
+                    .then(|| {
+                        builder.attention("mid_block.attentions.0", channels, config.attn_norm_num_groups.or(usual))
+                    })
                     .transpose()?,
             },
             second: builder.resnet("mid_block.resnets.1", [channels; 2], [groups; 2], None)?,
@@ -173,19 +179,30 @@ impl UpBlock {
             let across = kept.pop().expect("the way down kept one for each layer");
             let (input_groups, attention) = match kind {
                 // One attention after all layers; and the division binds to one term, as in diffusers.
-                UpType::AttentionSkip => ((below + across / 4).min(32), (index == config.layers_per_block).then_some(0)),
+                UpType::AttentionSkip => {
+                    ((below + across / 4).min(32), (index == config.layers_per_block).then_some(0))
+                }
                 _ => (builder.groups(below + across, skip), (kind == UpType::Attention).then_some(index)),
             };
             block.layers.push(Layer {
-                resnet: builder.resnet(&format!("{name}.resnets.{index}"), [below + across, channels], [input_groups, groups], None)?,
-                attention: attention.map(|index| builder.level_attention(&format!("{name}.attentions.{index}"), channels, skip)).transpose()?,
+                resnet: builder.resnet(
+                    &format!("{name}.resnets.{index}"),
+                    [below + across, channels],
+                    [input_groups, groups],
+                    None,
+                )?,
+                attention: attention
+                    .map(|index| builder.level_attention(&format!("{name}.attentions.{index}"), channels, skip))
+                    .transpose()?,
             });
             below = channels;
         }
         if level == 0 {
             return Ok(block);
         }
-        let mut resnet = |part: &str, resample| builder.resnet(&format!("{name}.{part}"), [channels; 2], [groups; 2], Some(resample));
+        let mut resnet = |part: &str, resample| {
+            builder.resnet(&format!("{name}.{part}"), [channels; 2], [groups; 2], Some(resample))
+        };
         if skip {
             block.resnet = Some(resnet("resnet_up", Resample::SmoothUp)?);
             block.head = Some(Head {
@@ -195,15 +212,23 @@ impl UpBlock {
         } else if kind == UpType::Resnet || (kind, config.upsample_type) == (UpType::Attention, ResampleType::Resnet) {
             block.resnet = Some(resnet("upsamplers.0", Resample::Repeat)?);
         } else {
-            block.conv = Some(Conv::new(builder.source, &format!("{name}.upsamplers.0.conv"), [channels; 2], 3, false)?);
+            block.conv =
+                Some(Conv::new(builder.source, &format!("{name}.upsamplers.0.conv"), [channels; 2], 3, false)?);
         }
         Ok(block)
     }
 
     /// `output` is what the heads below have made, at this level's resolution.
-    pub fn forward(&self, mut x: Tensor<4>, kept: &mut Vec<Tensor<4>>, output: &mut Option<Tensor<4>>, context: &mut Context) -> Tensor<4> {
+    pub fn forward(
+        &self,
+        mut x: Tensor<4>,
+        kept: &mut Vec<Tensor<4>>,
+        output: &mut Option<Tensor<4>>,
+        context: &mut Context,
+    ) -> Tensor<4> {
         for layer in &self.layers {
-            x = layer.forward(ops::concat_channels(x, kept.pop().expect("the way down kept one for each layer")), context);
+            x = layer
+                .forward(ops::concat_channels(x, kept.pop().expect("the way down kept one for each layer")), context);
         }
         if let Some(head) = &self.head {
             *output = Some(Resample::SmoothUp.apply(head.forward(x.clone(), output.take())));

@@ -133,8 +133,14 @@ impl UNetConfig {
     pub fn new(channels: Vec<usize>, layers: usize, attention: &[usize], groups: usize) -> Self {
         let attends = (0..channels.len()).map(|level| attention.contains(&level));
         Self {
-            down_block_types: attends.clone().map(|attends| if attends { DownType::Attention } else { DownType::Plain }).collect(),
-            up_block_types: attends.rev().map(|attends| if attends { UpType::Attention } else { UpType::Plain }).collect(),
+            down_block_types: attends
+                .clone()
+                .map(|attends| if attends { DownType::Attention } else { DownType::Plain })
+                .collect(),
+            up_block_types: attends
+                .rev()
+                .map(|attends| if attends { UpType::Attention } else { UpType::Plain })
+                .collect(),
             block_out_channels: channels,
             layers_per_block: layers,
             attention_head_dim: None,
@@ -163,7 +169,10 @@ impl UNetConfig {
         require!(self.downsample_padding <= 1, "`downsample_padding` must be 0 or 1");
         require!(self.norm_eps > 0.0, "`norm_eps` must be positive");
         require!(self.mid_block_scale_factor > 0.0, "`mid_block_scale_factor` must be positive");
-        require!(self.freq_shift < (self.block_out_channels[0] / 2) as f64, "`freq_shift` must be below half the first level's channels");
+        require!(
+            self.freq_shift < (self.block_out_channels[0] / 2) as f64,
+            "`freq_shift` must be below half the first level's channels"
+        );
 
         let down = self.down_block_types.iter().map(|kind| matches!(kind, DownType::Skip | DownType::AttentionSkip));
         let up = self.up_block_types.iter().map(|kind| matches!(kind, UpType::Skip | UpType::AttentionSkip));
@@ -172,10 +181,7 @@ impl UNetConfig {
             skips == 0 || (skips == 2 * levels && channels == 3),
             "skip blocks in `down_block_types` and `up_block_types` are supported only at every level, on three channels"
         );
-        require!(
-            skips > 0 || self.norm_num_groups.is_some(),
-            "`norm_num_groups` may be null only with skip blocks"
-        );
+        require!(skips > 0 || self.norm_num_groups.is_some(), "`norm_num_groups` may be null only with skip blocks");
         Ok(())
     }
 }

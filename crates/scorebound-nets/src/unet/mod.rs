@@ -43,7 +43,10 @@ impl UNet {
             time: TimeEmbedding::new(builder.source, config, time_len)?,
             input: Conv::new(builder.source, "conv_in", [shape[0], base], 3, false)?,
             down: (0..levels).map(|level| DownBlock::new(builder, level, &mut kept)).collect::<Result<_, _>>()?,
-            middle: config.mid_block_type.map(|_| MidBlock::new(builder, config.block_out_channels[levels - 1])).transpose()?,
+            middle: config
+                .mid_block_type
+                .map(|_| MidBlock::new(builder, config.block_out_channels[levels - 1]))
+                .transpose()?,
             up: (0..levels).map(|position| UpBlock::new(builder, position, &mut kept)).collect::<Result<_, _>>()?,
             head: Head {
                 norm: builder.norm("conv_norm_out", base, builder.groups(base, false))?,

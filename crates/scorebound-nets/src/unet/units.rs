@@ -62,7 +62,13 @@ impl Builder<'_> {
     }
 
     /// `channels` and `groups` are those of the input and of the output.
-    pub fn resnet(&mut self, name: &str, channels: [usize; 2], groups: [usize; 2], resample: Option<Resample>) -> Result<Resnet, ModelError> {
+    pub fn resnet(
+        &mut self,
+        name: &str,
+        channels: [usize; 2],
+        groups: [usize; 2],
+        resample: Option<Resample>,
+    ) -> Result<Resnet, ModelError> {
         let [inputs, outputs] = channels;
         let scale_shift = self.config.resnet_time_scale_shift == TimeConditioning::ScaleShift;
         let time = [self.time_len, if scale_shift { 2 * outputs } else { outputs }];
@@ -73,7 +79,9 @@ impl Builder<'_> {
             time: Linear::new(self.source, &format!("{name}.time_emb_proj"), time, false)?,
             norm2: self.norm(&format!("{name}.norm2"), outputs, groups[1])?,
             conv2: Conv::new(self.source, &format!("{name}.conv2"), [outputs; 2], 3, true)?,
-            shortcut: projects.then(|| Conv::new(self.source, &format!("{name}.conv_shortcut"), channels, 1, false)).transpose()?,
+            shortcut: projects
+                .then(|| Conv::new(self.source, &format!("{name}.conv_shortcut"), channels, 1, false))
+                .transpose()?,
             resample,
             scale_shift,
             divisor: self.divisor,
@@ -82,7 +90,10 @@ impl Builder<'_> {
 
     pub fn attention(&mut self, name: &str, channels: usize, groups: Option<usize>) -> Result<Attention, ModelError> {
         let head_len = self.config.attention_head_dim.unwrap_or(channels);
-        require!((1..=channels).contains(&head_len), "`attention_head_dim` must be 1 to {channels}, the channels of `{name}`");
+        require!(
+            (1..=channels).contains(&head_len),
+            "`attention_head_dim` must be 1 to {channels}, the channels of `{name}`"
+        );
         let heads = channels / head_len;
         let inner = heads * head_len;
         Ok(Attention {
@@ -106,8 +117,11 @@ impl Resnet {
         let time = self.time.forward(context.time.clone(), None);
         let hidden = if self.scale_shift {
             let [batch, len] = time.dims();
-            let [scale, shift] = [0, len / 2].map(|start| time.clone().narrow(1, start, len / 2).reshape([batch, 1, 1, len / 2]));
-            ops::silu(self.norm2.forward(self.conv1.forward(hidden, None), Activation::Identity) * (scale + 1.0) + shift)
+            let [scale, shift] =
+                [0, len / 2].map(|start| time.clone().narrow(1, start, len / 2).reshape([batch, 1, 1, len / 2]));
+            ops::silu(
+                self.norm2.forward(self.conv1.forward(hidden, None), Activation::Identity) * (scale + 1.0) + shift,
+            )
         } else {
             self.norm2.forward(self.conv1.forward_shifted(hidden, time), Activation::Silu)
         };
@@ -126,7 +140,8 @@ impl Attention {
             None => x.clone(),
         };
         let tokens = tokens.flatten::<2>(0, 2);
-        let project = |layer: &Linear| layer.forward(tokens.clone(), None).reshape([batch as i64, (height * width) as i64, -1]);
+        let project =
+            |layer: &Linear| layer.forward(tokens.clone(), None).reshape([batch as i64, (height * width) as i64, -1]);
         let mixed = ops::attention([&self.query, &self.key, &self.value].map(project), self.heads);
         divided(self.output.forward(mixed.flatten(0, 1), Some(x.flatten(0, 2))), self.divisor).reshape(shape)
     }

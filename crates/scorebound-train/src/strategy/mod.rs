@@ -15,8 +15,8 @@ use burn::optim::SgdConfig;
 use burn::tensor::Device;
 use burn::train::metric::LossMetric;
 use burn::train::{
-    EventProcessorTraining, Learner, LearnerEvent, SupervisedLearningStrategy, SupervisedTraining, SupervisedTrainingEventProcessor, TrainLoader,
-    TrainingComponents, TrainingItem, TrainingStrategy, ValidLoader,
+    EventProcessorTraining, Learner, LearnerEvent, SupervisedLearningStrategy, SupervisedTraining,
+    SupervisedTrainingEventProcessor, TrainLoader, TrainingComponents, TrainingItem, TrainingStrategy, ValidLoader,
 };
 
 use crate::session::Session;
@@ -43,7 +43,12 @@ impl<N: Trainable> SupervisedLearningStrategy<Replica<N>> for Strategy<N> {
         let session = self.session.take().expect("a strategy is launched once");
         let (mut events, steps) = (components.event_processor, session.settings.steps as usize);
         let report = |step: u64, loss: f64| {
-            let item = TrainingItem::new(Losses { first: step, values: vec![loss] }, Progress::new(step as usize, steps, None), None, None);
+            let item = TrainingItem::new(
+                Losses { first: step, values: vec![loss] },
+                Progress::new(step as usize, steps, None),
+                None,
+                None,
+            );
             components.interrupter.fail_on_error(events.process_train(LearnerEvent::ProcessedItem(item)));
         };
         self.outcome.set(Some(session.run(report)));

@@ -4,11 +4,14 @@
 use burn::train::logger::{EvaluationProgressLogger, MetricLogger, TrainingProgressLogger};
 use burn::train::metric::store::{EpochSummary, MetricsUpdate, Split};
 use burn::train::metric::{MetricDefinition, NumericEntry};
-use burn::train::renderer::{EvaluationName, MetricState, MetricsRenderer, MetricsRendererEvaluation, MetricsRendererTraining};
+use burn::train::renderer::{
+    EvaluationName, MetricState, MetricsRenderer, MetricsRendererEvaluation, MetricsRendererTraining,
+};
 use indicatif::{ProgressBar, ProgressStyle};
 
 pub fn progress_bar(is_shown: bool, done: u64, steps: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("training {wide_bar} {pos}/{len}  loss {msg}  {eta} left").expect("the template is valid");
+    let style = ProgressStyle::with_template("training {wide_bar} {pos}/{len}  loss {msg}  {eta} left")
+        .expect("the template is valid");
     let bar = if is_shown { ProgressBar::new(steps) } else { ProgressBar::hidden() };
     let bar = bar.with_style(style).with_position(done);
     bar.reset_eta();

@@ -136,14 +136,22 @@ impl<N: Trainable> Replicas<N> {
 
     /// Gives `take` each part's gradient and losses in the parts' order, whichever finishes first,
     /// so that their sum is rounded the same way every time.
-    pub fn differentiate(&self, network: N, parts: Vec<Part>, mut take: impl FnMut(GradientsParams, Vec<f64>)) -> Result<(), TrainError> {
+    pub fn differentiate(
+        &self,
+        network: N,
+        parts: Vec<Part>,
+        mut take: impl FnMut(GradientsParams, Vec<f64>),
+    ) -> Result<(), TrainError> {
         let (replica, mut parts) = (Replica(network), parts.into_iter());
         while parts.len() > 0 {
             let mut outputs = match &self.workers {
                 None => Vec::from_iter(parts.next().map(|part| TrainStep::step(&replica, part))),
                 Some(workers) => {
-                    let mut round: Vec<_> = (0..self.count).map(|_| Box::new(Assigned(parts.next())) as Box<dyn DataLoaderIterator<Part>>).collect();
-                    let (outputs, _) = workers.step(&mut round, &replica).map_err(|error| TrainError::Device(error.to_string()))?;
+                    let mut round: Vec<_> = (0..self.count)
+                        .map(|_| Box::new(Assigned(parts.next())) as Box<dyn DataLoaderIterator<Part>>)
+                        .collect();
+                    let (outputs, _) =
+                        workers.step(&mut round, &replica).map_err(|error| TrainError::Device(error.to_string()))?;
                     outputs.into_iter().map(|output| output.output).collect()
                 }
             };

@@ -18,29 +18,21 @@ impl Columns {
         // One name may look like a missing value, as sodium's `Na` does.
         let is_data = |row: &Row| {
             let mut cells = row.cells.iter().filter(|cell| !cell.is_empty());
-            !is_comment(row)
-                && (cells.clone().any(|cell| is_finite(cell)) || cells.all(|cell| is_value(cell)))
+            !is_comment(row) && (cells.clone().any(|cell| is_finite(cell)) || cells.all(|cell| is_value(cell)))
         };
         let Some((above, first)) = text.rows().enumerate().find(|(_, row)| is_data(row)) else {
-            return Err(DataError::invalid(
-                &text.place,
-                "it has no rows of numbers; give a table of numeric columns",
-            ));
+            return Err(DataError::invalid(&text.place, "it has no rows of numbers; give a table of numeric columns"));
         };
-        let texts: Vec<_> = text
-            .rows()
-            .take(above)
-            .filter(|row| !is_comment(row) && !row.cells[0].starts_with("sep="))
-            .collect();
+        let texts: Vec<_> =
+            text.rows().take(above).filter(|row| !is_comment(row) && !row.cells[0].starts_with("sep=")).collect();
         let (header, titles) = match texts.split_last() {
-            Some((last, titles)) if last.cells.len() > 1 || first.cells.len() == 1 => {
-                (Some(last), titles)
-            }
+            Some((last, titles)) if last.cells.len() > 1 || first.cells.len() == 1 => (Some(last), titles),
             _ => (None, &texts[..]),
         };
         // A title is narrower than the table or set off by an empty line, so that a row of data
         // is never taken for one.
-        let set_off = matches!(&texts[..], [.., title, header] if text.line_number(header) > text.line_number(title) + 1);
+        let set_off =
+            matches!(&texts[..], [.., title, header] if text.line_number(header) > text.line_number(title) + 1);
         let widest_title = header.map_or(1, |header| (header.cells.len() - 1).max(set_off.into()));
         if let Some(index) = titles.iter().position(|row| filled(row) > widest_title) {
             let second = &texts[index + 1];
@@ -72,23 +64,15 @@ impl Columns {
         let is_index = |name: &&String| name.is_empty() || name.starts_with("Unnamed: ");
         let skipped = header.cells.iter().take_while(is_index).count();
         if skipped == header.cells.len() {
-            return Err(DataError::invalid(
-                text.line(header),
-                "no column has a name; name the columns of numbers",
-            ));
+            return Err(DataError::invalid(text.line(header), "no column has a name; name the columns of numbers"));
         }
         let names = header.cells[skipped..].to_vec();
-        Ok(Self {
-            rows_above,
-            skipped,
-            names,
-        })
+        Ok(Self { rows_above, skipped, names })
     }
 
     fn unnamed(text: &Text, first: &Row, rows_above: usize, has_title: bool) -> Result<Self> {
         // The title may be the name of a single column.
-        let integer_pair =
-            |row: Row| row.cells.len() <= 2 && row.cells.iter().all(|cell| is_integer(cell));
+        let integer_pair = |row: Row| row.cells.len() <= 2 && row.cells.iter().all(|cell| is_integer(cell));
         if has_title
             && text.delimiter == b','
             && first.cells.len() == 2
@@ -104,11 +88,7 @@ impl Columns {
             ));
         }
         let names = vec![String::new(); first.cells.len()];
-        Ok(Self {
-            rows_above,
-            skipped: 0,
-            names,
-        })
+        Ok(Self { rows_above, skipped: 0, names })
     }
 }
 
@@ -124,21 +104,12 @@ fn is_comment(row: &Row) -> bool {
 fn is_pandas_header(text: &Text, first: &Row, above: usize) -> Result<bool> {
     let has_index = first.cells[0].is_empty();
     let names = &first.cells[usize::from(has_index)..];
-    if names.is_empty()
-        || !names
-            .iter()
-            .enumerate()
-            .all(|(index, name)| *name == index.to_string())
-    {
+    if names.is_empty() || !names.iter().enumerate().all(|(index, name)| *name == index.to_string()) {
         return Ok(false);
     }
     // pandas writes every float with a point. A row of data is rarely 0, 1, 2 above fractions, but
     // 0, 1 may well be one, unless nothing else in the file is written as an integer.
-    let mut below = text
-        .rows()
-        .skip(above + 1)
-        .flat_map(|row| row.cells)
-        .peekable();
+    let mut below = text.rows().skip(above + 1).flat_map(|row| row.cells).peekable();
     let is_header = has_index
         || below.peek().is_some()
             && match names.len() {

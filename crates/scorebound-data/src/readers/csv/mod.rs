@@ -38,11 +38,7 @@ pub(crate) fn read(path: &Path, model: Option<&[usize]>) -> Result<Array> {
         for index in 0..width {
             let cell = cells.get(index).map_or("", String::as_str);
             bytes.extend(
-                numbers
-                    .parse(cell, || {
-                        format!("{}, {}", text.line(&row), columns.describe(index))
-                    })?
-                    .to_le_bytes(),
+                numbers.parse(cell, || format!("{}, {}", text.line(&row), columns.describe(index)))?.to_le_bytes(),
             );
         }
     }
@@ -51,11 +47,7 @@ pub(crate) fn read(path: &Path, model: Option<&[usize]>) -> Result<Array> {
     // A row is always an item: a whole table is never taken for one image.
     let model = model.filter(|shape| shape.iter().product::<usize>() == width);
     let layout = Layout::infer(&text.place, &[bytes.len() / 8 / width, width], false, model)?;
-    let element = Element {
-        kind: Kind::Float,
-        size: 8,
-        big_endian: false,
-    };
+    let element = Element { kind: Kind::Float, size: 8, big_endian: false };
     let mut array = Array::new(text.place.clone(), bytes, element, layout)?;
     array.column_names = columns.names;
     Ok(array)

@@ -3,9 +3,7 @@
 use crate::error::{DataError, Result};
 
 /// How programs spell a missing value, besides `NaN`, in lower case.
-const MISSING: [&str; 10] = [
-    "na", "n/a", "#n/a", "<na>", "null", "none", "?", "-", "#div/0!", "#value!",
-];
+const MISSING: [&str; 10] = ["na", "n/a", "#n/a", "<na>", "null", "none", "?", "-", "#div/0!", "#value!"];
 
 /// Whether a cell is a number, finite or not, or marks a missing one.
 pub(super) fn is_value(cell: &str) -> bool {
@@ -21,23 +19,15 @@ pub(super) fn is_integer(cell: &str) -> bool {
 }
 
 fn number(cell: &str) -> Option<f64> {
-    cell.parse()
-        .or_else(|_| cell.replace(',', ".").replace('−', "-").parse())
-        .ok()
+    cell.parse().or_else(|_| cell.replace(',', ".").replace('−', "-").parse()).ok()
 }
 
 /// Whether the comma could also separate thousands, as in `1,234`.
 fn is_grouped(cell: &str) -> bool {
     let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
-    cell.trim_start_matches(['-', '+', '−'])
-        .split_once(',')
-        .is_some_and(|(head, tail)| {
-            (1..=3).contains(&head.len())
-                && !head.starts_with('0')
-                && tail.len() == 3
-                && digits(head)
-                && digits(tail)
-        })
+    cell.trim_start_matches(['-', '+', '−']).split_once(',').is_some_and(|(head, tail)| {
+        (1..=3).contains(&head.len()) && !head.starts_with('0') && tail.len() == 3 && digits(head) && digits(tail)
+    })
 }
 
 /// Remembers the decimal marks seen so far.
@@ -55,8 +45,7 @@ impl Numbers {
             Some(value) if value.is_finite() => {
                 self.has_point |= cell.contains('.');
                 if cell.contains(',') {
-                    self.first_comma
-                        .get_or_insert_with(|| (place(), cell.to_owned()));
+                    self.first_comma.get_or_insert_with(|| (place(), cell.to_owned()));
                     self.comma_is_decimal |= !is_grouped(cell);
                 }
                 return Ok(value);
@@ -79,15 +68,13 @@ impl Numbers {
     /// Refuses commas unless they can only be decimal marks.
     pub fn finish(self) -> Result<()> {
         match self.first_comma {
-            Some((place, cell)) if self.has_point || !self.comma_is_decimal => {
-                Err(DataError::ambiguous(
-                    place,
-                    format!(
-                        "the file does not show whether the comma in `{cell}` marks decimals or \
+            Some((place, cell)) if self.has_point || !self.comma_is_decimal => Err(DataError::ambiguous(
+                place,
+                format!(
+                    "the file does not show whether the comma in `{cell}` marks decimals or \
                      thousands; write every number with a decimal point and no separators"
-                    ),
-                ))
-            }
+                ),
+            )),
             _ => Ok(()),
         }
     }

@@ -23,36 +23,17 @@ pub(super) struct Row {
 impl Text {
     pub fn read(path: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
-        DecodeReaderBytes::new(&read_file(path)?[..])
-            .read_to_end(&mut bytes)
-            .map_err(DataError::io(path))?;
+        DecodeReaderBytes::new(&read_file(path)?[..]).read_to_end(&mut bytes).map_err(DataError::io(path))?;
         // The last line of numbers shows the delimiter, free of titles and names. A comma beside
         // any other delimiter is a decimal comma.
         let is_numbers = |line: &&[u8]| {
             line.iter().any(u8::is_ascii_digit)
-                && !line
-                    .iter()
-                    .any(|byte| byte.is_ascii_alphabetic() && !b"eE".contains(byte))
+                && !line.iter().any(|byte| byte.is_ascii_alphabetic() && !b"eE".contains(byte))
         };
-        let lines = || {
-            bytes
-                .rsplit(|byte| b"\r\n".contains(byte))
-                .map(<[u8]>::trim_ascii)
-        };
-        let last = lines()
-            .find(is_numbers)
-            .or_else(|| lines().find(|line| !line.is_empty()))
-            .unwrap_or_default();
-        let delimiter = b";\t|, "
-            .iter()
-            .copied()
-            .find(|byte| last.contains(byte))
-            .unwrap_or(b',');
-        Ok(Self {
-            place: path.display().to_string(),
-            delimiter,
-            bytes,
-        })
+        let lines = || bytes.rsplit(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii);
+        let last = lines().find(is_numbers).or_else(|| lines().find(|line| !line.is_empty())).unwrap_or_default();
+        let delimiter = b";\t|, ".iter().copied().find(|byte| last.contains(byte)).unwrap_or(b',');
+        Ok(Self { place: path.display().to_string(), delimiter, bytes })
     }
 
     /// The rows that are not empty.
@@ -64,12 +45,8 @@ impl Text {
             .from_reader(&self.bytes[..]);
         reader.into_byte_records().filter_map(|record| {
             let record = record.expect("a flexible reader of bytes in memory cannot fail");
-            let cells = record
-                .iter()
-                .map(|cell| String::from_utf8_lossy(cell).trim().to_owned());
-            let mut cells: Vec<_> = cells
-                .filter(|cell| self.delimiter != b' ' || !cell.is_empty())
-                .collect();
+            let cells = record.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned());
+            let mut cells: Vec<_> = cells.filter(|cell| self.delimiter != b' ' || !cell.is_empty()).collect();
             // A lone `""` is how pandas writes a missing value in a table of one column.
             let is_lone_gap = record.len() == 1 && record[0].is_empty();
             match cells.iter().rposition(|cell| !cell.is_empty()) {
@@ -77,10 +54,7 @@ impl Text {
                 None if is_lone_gap => cells = vec![String::new()],
                 None => return None,
             }
-            Some(Row {
-                cells,
-                offset: record.position()?.byte() as usize,
-            })
+            Some(Row { cells, offset: record.position()?.byte() as usize })
         })
     }
 
@@ -92,10 +66,7 @@ impl Text {
     /// The row's line, as an editor numbers it.
     pub fn line_number(&self, row: &Row) -> usize {
         // A record's position is the end of the one before, ahead of any blank lines.
-        let breaks = self.bytes[row.offset..]
-            .iter()
-            .take_while(|byte| b"\r\n".contains(byte))
-            .count();
+        let breaks = self.bytes[row.offset..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
         let above = &self.bytes[..row.offset + breaks];
         let count = |end: u8| above.iter().filter(|&&byte| byte == end).count();
         1 + count(b'\n').max(count(b'\r'))

@@ -34,57 +34,31 @@ pub(super) struct Rows {
 impl Group {
     pub fn load(&self) -> Result<Rows> {
         let images = self.column(&self.images)?;
-        let paths = self
-            .paths
-            .as_ref()
-            .map(|paths| self.column(paths))
-            .transpose()?
-            .unwrap_or_default();
+        let paths = self.paths.as_ref().map(|paths| self.column(paths)).transpose()?.unwrap_or_default();
         let bytes = images.iter().flatten().map(ByteArray::len).sum();
-        Ok(Rows {
-            images,
-            paths,
-            bytes,
-        })
+        Ok(Rows { images, paths, bytes })
     }
 
     fn column(&self, chunk: &ColumnChunkMetaData) -> Result<Vec<Option<ByteArray>>> {
         let place = self.file.display().to_string();
         let corrupt = |error| DataError::corrupt(&place, error);
         let cells = self.len as u64 * size_of::<ByteArray>() as u64;
-        check_bytes(
-            &place,
-            chunk
-                .uncompressed_size()
-                .unsigned_abs()
-                .saturating_add(cells),
-        )?;
+        check_bytes(&place, chunk.uncompressed_size().unsigned_abs().saturating_add(cells))?;
         let file = Arc::new(File::open(&self.file).map_err(DataError::io(&self.file))?);
         let (mut levels, mut values) = (Vec::new(), Vec::new());
         let rows = unwinding(&place, || {
-            let pages = CheckedPages(
-                SerializedPageReader::new(file, chunk, self.len, None).map_err(corrupt)?,
-            );
-            let mut reader =
-                ColumnReaderImpl::<ByteArrayType>::new(chunk.column_descr_ptr(), Box::new(pages));
-            Ok(reader
-                .read_records(self.len, Some(&mut levels), None, &mut values)
-                .map_err(corrupt)?
-                .0)
+            let pages = CheckedPages(SerializedPageReader::new(file, chunk, self.len, None).map_err(corrupt)?);
+            let mut reader = ColumnReaderImpl::<ByteArrayType>::new(chunk.column_descr_ptr(), Box::new(pages));
+            Ok(reader.read_records(self.len, Some(&mut levels), None, &mut values).map_err(corrupt)?.0)
         })?;
         if rows != self.len {
-            return Err(DataError::corrupt(
-                place,
-                format!("a row group has {rows} of its {} rows", self.len),
-            ));
+            return Err(DataError::corrupt(place, format!("a row group has {rows} of its {} rows", self.len)));
         }
         // A column that cannot be null has no definition levels.
         let present = chunk.column_descr().max_def_level();
         let is_present = |row: usize| levels.get(row).is_none_or(|&level| level == present);
         let mut values = values.into_iter();
-        Ok((0..rows)
-            .map(|row| if is_present(row) { values.next() } else { None })
-            .collect())
+        Ok((0..rows).map(|row| if is_present(row) { values.next() } else { None }).collect())
     }
 }
 
@@ -95,11 +69,9 @@ struct CheckedPages(SerializedPageReader<File>);
 impl PageReader for CheckedPages {
     fn get_next_page(&mut self) -> parquet::errors::Result<Option<Page>> {
         match self.0.get_next_page()? {
-            Some(Page::DictionaryPage {
-                buf, num_values, ..
-            }) if num_values as usize > buf.len() / 4 => Err(ParquetError::General(
-                "a dictionary is shorter than its header says".into(),
-            )),
+            Some(Page::DictionaryPage { buf, num_values, .. }) if num_values as usize > buf.len() / 4 => {
+                Err(ParquetError::General("a dictionary is shorter than its header says".into()))
+            }
             page => Ok(page),
         }
     }

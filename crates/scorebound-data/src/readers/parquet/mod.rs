@@ -38,18 +38,12 @@ pub(crate) fn read(files: Vec<PathBuf>) -> Result<Parquet> {
         let place = path.display().to_string();
         let file = File::open(path).map_err(DataError::io(path))?;
         let metadata = unwinding(&place, || {
-            ParquetMetaDataReader::new()
-                .parse_and_finish(&file)
-                .map_err(|error| DataError::corrupt(&place, error))
+            ParquetMetaDataReader::new().parse_and_finish(&file).map_err(|error| DataError::corrupt(&place, error))
         })?;
         let (images, paths) = image_columns(&place, &metadata)?;
         let (file, file_start) = (Arc::<Path>::from(path.as_path()), len);
         let miscounted = || DataError::corrupt(&place, "its counts of rows disagree");
-        for group in metadata
-            .row_groups()
-            .iter()
-            .filter(|group| group.num_rows() != 0)
-        {
+        for group in metadata.row_groups().iter().filter(|group| group.num_rows() != 0) {
             let images = group.columns().get(images).ok_or_else(miscounted)?.clone();
             let rows = u32::try_from(group.num_rows()).map_err(|_| miscounted())? as usize;
             if images.num_values() != group.num_rows() {
@@ -71,49 +65,27 @@ pub(crate) fn read(files: Vec<PathBuf>) -> Result<Parquet> {
         }
     }
     if len == 0 {
-        return Err(DataError::invalid(
-            files[0].display(),
-            "it has no rows; give a file with data",
-        ));
+        return Err(DataError::invalid(files[0].display(), "it has no rows; give a file with data"));
     }
-    Ok(Parquet {
-        groups,
-        len,
-        cache: Mutex::default(),
-    })
+    Ok(Parquet { groups, len, cache: Mutex::default() })
 }
 
 /// The positions of the leaf columns `NAME.bytes` and `NAME.path`.
 fn image_columns(place: &str, metadata: &ParquetMetaData) -> Result<(usize, Option<usize>)> {
     let schema = metadata.file_metadata().schema_descr();
     let leaves = |leaf: &'static str| {
-        schema
-            .columns()
-            .iter()
-            .enumerate()
-            .filter_map(move |(index, column)| {
-                let is_binary =
-                    column.physical_type() == Type::BYTE_ARRAY && column.max_rep_level() == 0;
-                match column.path().parts() {
-                    [name, field] if field == leaf && is_binary => Some((index, name.as_str())),
-                    _ => None,
-                }
-            })
+        schema.columns().iter().enumerate().filter_map(move |(index, column)| {
+            let is_binary = column.physical_type() == Type::BYTE_ARRAY && column.max_rep_level() == 0;
+            match column.path().parts() {
+                [name, field] if field == leaf && is_binary => Some((index, name.as_str())),
+                _ => None,
+            }
+        })
     };
     match leaves("bytes").collect::<Vec<_>>()[..] {
-        [(index, name)] => Ok((
-            index,
-            leaves("path")
-                .find(|path| path.1 == name)
-                .map(|path| path.0),
-        )),
+        [(index, name)] => Ok((index, leaves("path").find(|path| path.1 == name).map(|path| path.0))),
         [] => {
-            let names: Vec<_> = schema
-                .root_schema()
-                .get_fields()
-                .iter()
-                .map(|field| field.name())
-                .collect();
+            let names: Vec<_> = schema.root_schema().get_fields().iter().map(|field| field.name()).collect();
             Err(DataError::invalid(
                 place,
                 format!(
@@ -125,9 +97,7 @@ fn image_columns(place: &str, metadata: &ParquetMetaData) -> Result<(usize, Opti
         }
         [(_, first), (_, second), ..] => Err(DataError::ambiguous(
             place,
-            format!(
-                "both `{first}` and `{second}` may be the images; save the file with one of them"
-            ),
+            format!("both `{first}` and `{second}` may be the images; save the file with one of them"),
         )),
     }
 }
@@ -162,8 +132,12 @@ impl Parquet {
 
     fn image(&self, row: usize) -> Result<ByteArray> {
         let (rows, position) = self.rows(row)?;
-        rows.images[position].clone().ok_or_else(|| DataError::invalid(self.place(row),
-            "the row holds no image bytes; remove it, or save the file with its images embedded"))
+        rows.images[position].clone().ok_or_else(|| {
+            DataError::invalid(
+                self.place(row),
+                "the row holds no image bytes; remove it, or save the file with its images embedded",
+            )
+        })
     }
 }
 
@@ -178,11 +152,7 @@ impl Reader for Parquet {
 
     fn place(&self, row: usize) -> String {
         let group = &self.groups[self.group(row)];
-        format!(
-            "{}, row {}",
-            group.file.display(),
-            row - group.start + group.start_in_file
-        )
+        format!("{}, row {}", group.file.display(), row - group.start + group.start_in_file)
     }
 
     fn shape(&self, row: usize) -> Result<Vec<usize>> {
@@ -195,11 +165,7 @@ impl Reader for Parquet {
 
     fn name(&self, row: usize) -> Result<Option<String>> {
         let (rows, position) = self.rows(row)?;
-        let path = rows
-            .paths
-            .get(position)
-            .and_then(Option::as_ref)
-            .filter(|path| !path.data().is_empty());
+        let path = rows.paths.get(position).and_then(Option::as_ref).filter(|path| !path.data().is_empty());
         Ok(path.map(|path| String::from_utf8_lossy(path.data()).into_owned()))
     }
 }

@@ -1,0 +1,35 @@
+//! What can go wrong with a result's files.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use atomicwrites::{AllowOverwrite, AtomicFile};
+
+/// Why results cannot be read, written or joined.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReportError {
+    /// A file is missing, malformed, in the way, or cannot be written.
+    #[error("{}: {cause}", path.display())]
+    File {
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// Shards do not make one whole.
+    #[error("{0}")]
+    Merge(String),
+}
+
+/// For `map_err` on an operation on `path`.
+pub fn in_file<E: Display>(path: &Path) -> impl Fn(E) -> ReportError {
+    move |cause| ReportError::File { path: path.to_owned(), cause: cause.to_string() }
+}
+
+/// Writes a file whole or not at all, and the folders above it.
+pub fn write_whole(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), ReportError> {
+    std::fs::create_dir_all(path.parent().unwrap_or(path)).map_err(in_file(path))?;
+    AtomicFile::new(path, AllowOverwrite).write(|file| file.write_all(bytes.as_ref())).map_err(in_file(path))
+}

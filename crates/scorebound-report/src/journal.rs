@@ -1,0 +1,138 @@
+//! `progress.jsonl`: an evaluation's rows, kept as they finish. Its first line says what they are
+//! of, and each further line holds one batch.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
+
+use scorebound_eval::{Bounds, BoundsRow, Calls, Likelihood, LikelihoodRow};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::in_file;
+use crate::{About, Outcome, ReportError, ResultFile, result};
+
+pub const NAME: &str = "progress.jsonl";
+
+/// One sample's part of an evaluation that can be resumed and sharded.
+pub trait Row: Clone + Send + Serialize + DeserializeOwned {
+    /// The sample's index.
+    fn index(&self) -> u64;
+
+    /// The summary of rows, with the rows.
+    fn outcome(rows: Vec<Self>, about: &About) -> Outcome;
+
+    /// An outcome's rows, if they are of this kind.
+    fn rows(outcome: Outcome) -> Option<Vec<Self>>;
+}
+
+impl Row for BoundsRow {
+    fn index(&self) -> u64 {
+        self.index
+    }
+
+    fn outcome(rows: Vec<Self>, _: &About) -> Outcome {
+        Outcome::Bounds { summary: Bounds::of(&rows, None), per_sample: rows }
+    }
+
+    fn rows(outcome: Outcome) -> Option<Vec<Self>> {
+        if let Outcome::Bounds { per_sample, .. } = outcome { Some(per_sample) } else { None }
+    }
+}
+
+impl Row for LikelihoodRow {
+    fn index(&self) -> u64 {
+        self.index
+    }
+
+    fn outcome(rows: Vec<Self>, about: &About) -> Outcome {
+        Outcome::Likelihood { summary: Likelihood::of(&rows, about.dim, about.model.bin_width), per_sample: rows }
+    }
+
+    fn rows(outcome: Outcome) -> Option<Vec<Self>> {
+        if let Outcome::Likelihood { per_sample, .. } = outcome { Some(per_sample) } else { None }
+    }
+}
+
+/// The journal of one folder, which no other process can open while this lives.
+#[derive(Debug)]
+pub struct Journal<R> {
+    path: PathBuf,
+    file: File,
+    rows: PhantomData<R>,
+}
+
+impl<R: Row> Journal<R> {
+    /// Opens the journal, and returns the rows that the folder holds of this evaluation, with what
+    /// they cost. Those of any other are an error, unless `overwrite` discards them.
+    pub fn open(folder: &Path, about: &About, overwrite: bool) -> Result<(Self, Vec<R>, Calls), ReportError> {
+        let (path, finished) = (folder.join(NAME), folder.join(result::NAME));
+        if !overwrite {
+            ResultFile::check_free(folder, about, &[])?;
+        }
+        let mut file = fs::create_dir_all(folder)
+            .and_then(|()| File::options().create(true).read(true).append(true).open(&path))
+            .map_err(in_file(&path))?;
+        file.try_lock().map_err(|error| in_file(folder)(format!("another process is using this folder ({error})")))?;
+        let (mut rows, mut calls, mut text) = (Vec::new(), Calls::default(), Vec::new());
+        if !overwrite {
+            file.read_to_end(&mut text).map_err(in_file(&path))?;
+        }
+        if finished.exists() && overwrite {
+            fs::remove_file(&finished).map_err(in_file(&finished))?;
+        } else if finished.exists() {
+            let stored = ResultFile::read(folder)?;
+            (rows, calls) = (
+                R::rows(stored.outcome)
+                    .ok_or_else(|| in_file(&finished)("it is another kind of result; choose another --out"))?,
+                stored.calls,
+            );
+        }
+
+        // Whatever follows the last whole line was cut off by a kill, and is computed again.
+        let mut lines = text.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+        let mut kept = 0;
+        if let Some(line) = lines.next() {
+            let stored: About = serde_json::from_slice(line).map_err(in_file(&path))?;
+            let differences =
+                if stored.shard == about.shard { stored.differences(about).join(", ") } else { "its shard".into() };
+            if !differences.is_empty() {
+                return Err(in_file(folder)(format!(
+                    "it holds an unfinished evaluation that differs in {differences}; choose another --out, or pass --overwrite"
+                )));
+            }
+            kept = line.len();
+        }
+        let first = about.shard.map_or(0, |shard| shard.range().start);
+        for line in lines {
+            let Ok((batch, its_calls)) = serde_json::from_slice::<(Vec<R>, Calls)>(line) else { break };
+            if batch.first().map(R::index) == Some(first + rows.len() as u64) {
+                rows.extend(batch);
+                calls = calls + its_calls;
+            }
+            kept += line.len();
+        }
+        file.set_len(kept as u64).map_err(in_file(&path))?;
+        let mut journal = Self { path, file, rows: PhantomData };
+        if kept == 0 {
+            journal.write_line(about)?;
+        }
+        Ok((journal, rows, calls))
+    }
+
+    /// Adds the next rows.
+    pub fn append(&mut self, rows: &[R], calls: Calls) -> Result<(), ReportError> {
+        self.write_line(&(rows, calls))
+    }
+
+    /// Removes the journal, once its rows are in the result file.
+    pub fn close(self) -> Result<(), ReportError> {
+        fs::remove_file(&self.path).map_err(in_file(&self.path))
+    }
+
+    fn write_line(&mut self, value: &impl Serialize) -> Result<(), ReportError> {
+        let line = serde_json::to_string(value).map_err(in_file(&self.path))? + "\n";
+        self.file.write_all(line.as_bytes()).and_then(|()| self.file.sync_data()).map_err(in_file(&self.path))
+    }
+}

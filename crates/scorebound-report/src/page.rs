@@ -1,0 +1,135 @@
+//! One HTML page of any runs and results, with everything inside it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use minijinja::Environment;
+use serde::Serialize;
+use walkdir::WalkDir;
+
+use crate::error::in_file;
+use crate::plots::{self, Figure};
+use crate::text::{Table, comparison};
+use crate::{Outcome, ReportError, ResultFile, result, write_whole};
+
+/// How deep the folders are searched.
+const DEPTH: usize = 3;
+
+#[derive(Default, Serialize)]
+struct Section {
+    title: String,
+    warnings: Vec<String>,
+    tables: Vec<Table>,
+    /// Each picture's description and its data URL.
+    pictures: Vec<[String; 2]>,
+    notes: Vec<String>,
+    /// What reproduces it.
+    settings: Vec<String>,
+}
+
+struct Page {
+    sections: Vec<Section>,
+    /// Where the plots are also saved.
+    plots: PathBuf,
+}
+
+impl Page {
+    fn add(&mut self, mut section: Section, figures: Vec<Figure>, grids: Vec<PathBuf>) -> Result<(), ReportError> {
+        for figure in figures {
+            let svg = figure.svg();
+            write_whole(&self.plots.join(format!("{:02}-{}.svg", self.sections.len() + 1, figure.name)), &svg)?;
+            section.pictures.push([figure.title, format!("data:image/svg+xml;base64,{}", BASE64_STANDARD.encode(svg))]);
+        }
+        for path in grids {
+            let png = fs::read(&path).map_err(in_file(&path))?;
+            section
+                .pictures
+                .push([path.display().to_string(), format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png))]);
+        }
+        self.sections.push(section);
+        Ok(())
+    }
+}
+
+/// The PNG files in a folder whose names start with `prefix`, in order.
+fn pictures(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+    let entries = WalkDir::new(folder).max_depth(1).sort_by_file_name().into_iter().flatten();
+    let is_wanted = |name: &str| name.starts_with(prefix) && name.ends_with(".png");
+    entries.filter(|entry| is_wanted(&entry.file_name().to_string_lossy())).map(walkdir::DirEntry::into_path).collect()
+}
+
+/// Writes the page of all runs and results in and below `folders`. Its plots are also saved as SVG,
+/// in a folder beside it whose name ends in `-plots`.
+pub fn write_page(folders: &[PathBuf], path: &Path) -> Result<(), ReportError> {
+    let (mut runs, mut results) = (Vec::new(), Vec::<(PathBuf, ResultFile)>::new());
+    for folder in folders {
+        let mut is_empty = true;
+        for entry in WalkDir::new(folder).max_depth(DEPTH).sort_by_file_name() {
+            let found = entry.map_err(in_file(folder))?.into_path();
+            let (is_run, is_result) = (
+                found.join("config.toml").is_file() && found.join("metrics.csv").is_file(),
+                found.join(result::NAME).is_file(),
+            );
+            is_empty &= !is_run && !is_result;
+            if is_result && results.iter().all(|(seen, _)| *seen != found) {
+                results.push((found.clone(), ResultFile::read(&found)?));
+            }
+            if is_run && !runs.contains(&found) {
+                runs.push(found);
+            }
+        }
+        if is_empty {
+            return Err(in_file(folder)("there is no run and no result.json in this folder"));
+        }
+    }
+
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let mut page = Page { sections: Vec::new(), plots: path.with_file_name(format!("{stem}-plots")) };
+    let bounds: Vec<&ResultFile> = results
+        .iter()
+        .map(|(_, result)| result)
+        .filter(|result| matches!(result.outcome, Outcome::Bounds { .. }))
+        .collect();
+    if bounds.len() > 1 {
+        let section = Section {
+            title: "Bounds side by side".into(),
+            tables: comparison(&bounds).into_iter().collect(),
+            ..Section::default()
+        };
+        page.add(section, vec![plots::bounds(&bounds)], Vec::new())?;
+    }
+    if !runs.is_empty() {
+        let recipe = |run: &PathBuf| {
+            Ok(format!("# {}\n{}", run.display(), fs::read_to_string(run.join("config.toml")).map_err(in_file(run))?))
+        };
+        let section = Section {
+            title: "Training".into(),
+            settings: runs.iter().map(recipe).collect::<Result<_, ReportError>>()?,
+            ..Section::default()
+        };
+        page.add(
+            section,
+            plots::training::of(&runs)?,
+            runs.iter().filter_map(|run| pictures(&run.join("samples"), "step-").pop()).collect(),
+        )?;
+    }
+    for (folder, result) in &results {
+        let section = Section {
+            title: result.title(),
+            warnings: result.warnings.clone(),
+            tables: result.tables(),
+            notes: result.about.notes.iter().cloned().chain(result.provenance()).collect(),
+            settings: vec![serde_json::to_string_pretty(&result.about).map_err(in_file(folder))?],
+            ..Section::default()
+        };
+        page.add(section, plots::of(result), pictures(folder, "grid"))?;
+    }
+    // A template whose name ends in `.html` escapes every value.
+    let html = Environment::new().render_named_str(
+        "page.html",
+        include_str!("page.html"),
+        minijinja::context! { sections => page.sections },
+    );
+    write_whole(path, html.map_err(in_file(path))?)
+}

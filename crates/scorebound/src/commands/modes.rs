@@ -1,0 +1,38 @@
+//! `scorebound modes`.
+
+use anyhow::Result;
+use scorebound_eval::Estimators;
+use scorebound_report::{Outcome, ResultFile};
+use serde_json::json;
+
+use crate::context::Context;
+use crate::model::ModelFlags;
+use crate::output::Out;
+
+/// Follow the mode of the denoising density from a noisy point
+#[derive(clap::Parser)]
+#[command(after_help = "Example: scorebound modes datasets/three-peaks.toml --from -2.5 --lambda -8 --out jump")]
+pub struct Args {
+    #[command(flatten)]
+    model: ModelFlags,
+    /// The noisy point, in x
+    #[arg(long, required = true, value_name = "X[,X...]", value_delimiter = ',', allow_hyphen_values = true)]
+    from: Vec<f64>,
+    /// Its λ
+    #[arg(long, allow_hyphen_values = true)]
+    lambda: f64,
+    #[command(flatten)]
+    out: Out,
+}
+
+impl Args {
+    pub fn run(&self, context: &Context) -> Result<ResultFile> {
+        let opened = self.model.open(context, None)?;
+        let about = opened.about.clone().with_settings(json!({ "from": self.from, "lambda": self.lambda }));
+        self.out.prepare(&about, &[])?;
+        // Sampling only finds the box that the search covers.
+        let evaluator = opened.evaluator(&Estimators::new(about.dim, Some(64)))?;
+        let modes = evaluator.modes(&self.from, self.lambda)?;
+        self.out.save(ResultFile::new(about, evaluator.take_calls(), Outcome::Modes(modes)))
+    }
+}
