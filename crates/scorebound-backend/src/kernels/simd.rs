@@ -69,10 +69,17 @@ macro_rules! vectorized {
         }
     }};
     (@run $simd:ident, $body:expr) => {
-        pulp::Simd::vectorize($simd, #[inline(always)] || $body)
+        pulp::Simd::vectorize($simd, $crate::kernels::simd::once(#[inline(always)] || $body))
     };
 }
 pub(crate) use vectorized;
+
+/// Makes a closure `FnOnce` and no more. Any other is called through a shim that is not inlined,
+/// which loses the instruction set and makes a kernel thirty times slower.
+#[inline(always)]
+pub fn once<T, F: FnOnce() -> T>(closure: F) -> F {
+    closure
+}
 
 /// The lanes of the widest instruction set. Scratch rows are padded to a multiple of it.
 pub const MAX_LANES: usize = 16;

@@ -1,0 +1,74 @@
+//! Times one kind of work on one model, for `compare.py`. It reads the task as JSON from standard
+//! input, and prints the seconds of each repeat with the values that it computed.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use scorebound_backend::Backend;
+use scorebound_data::{Data, Split, Transform};
+use scorebound_diffusion::solver::Batch;
+use scorebound_diffusion::{Noise, ScoreModel, rows};
+use scorebound_nets::{Architecture, Blueprint, MlpConfig, Model, Prediction, diffusers};
+use scorebound_train::{Output, Settings, Training};
+use serde_json::{Value, from_value, json};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> Result<()> {
+    let task: Value = serde_json::from_reader(std::io::stdin().lock())?;
+    let number = |key: &str| task[key].as_u64().map(|value| value as usize).with_context(|| format!("`{key}` is missing"));
+    rayon::ThreadPoolBuilder::new().num_threads(number("threads")?).use_current_thread().build_global()?;
+    let backend = Backend::ALL.iter().find(|backend| task["backend"] == backend.to_string()).context("no such backend")?;
+    let (device, repeats) = (backend.open()?, number("repeats")?);
+    let model = match task["model"].as_str().context("`model` is missing")? {
+        "mlp" => {
+            let mlp = Architecture::Mlp(MlpConfig::new(number("width")?, number("blocks")?));
+            let blueprint = Blueprint::new(vec![number("dim")?], mlp, Prediction::Noise, Default::default());
+            Model::new(blueprint.init(0, device.burn())?, Transform::Identity)
+        }
+        folder => diffusers::open_folder(Path::new(folder), None, device.burn())?.model,
+    };
+    let (u, log_snr): (Vec<f64>, Vec<f64>) = (from_value(task["u"].clone())?, from_value(task["log_snr"].clone())?);
+    let result = match task["work"].as_str() {
+        Some("train") => json!({ "seconds": train(model, u, log_snr.len(), repeats)? }),
+        work => {
+            let batch = Batch::new(&model, Noise::new(0), &[]);
+            let (u, direction) = (batch.upload(u), batch.upload(from_value(task["direction"].clone())?));
+            let (mut seconds, mut values) = (Vec::new(), Vec::new());
+            for _ in 0..repeats {
+                let start = Instant::now();
+                values = rows::read(match work {
+                    Some("forward") => model.predict_noise(u.clone(), &log_snr),
+                    _ => model.predict_noise_with_gradient(u.clone(), &log_snr, direction.clone())[1].clone(),
+                });
+                seconds.push(start.elapsed().as_secs_f64());
+            }
+            json!({ "seconds": seconds, "values": values })
+        }
+    };
+    println!("{result}");
+    Ok(())
+}
+
+/// The time between the steps of a real run, which includes its data, noise, clipping and average.
+fn train(model: Model, values: Vec<f64>, batch_size: usize, repeats: usize) -> Result<Vec<f64>> {
+    let (dim, process, network) = (model.dim(), model.process(), model.network().clone());
+    drop(model);
+    let data = Data::generated("inputs", Split::Train, dim, batch_size, move |row| values[row * dim..][..dim].iter().map(|u| u.tanh()).collect());
+    let (mut settings, mut output) = (Settings::default(), Output::default());
+    (settings.steps, settings.batch_size, settings.learning_rate, output.validate_every) = (u64::MAX >> 24, batch_size, 1e-5, 1);
+    let (folder, times) = (tempfile::tempdir()?, Rc::new(RefCell::new(Vec::new())));
+    let ends = times.clone();
+    // Failing ends the run before it writes a checkpoint, which would count toward its peak memory.
+    let monitor = move |step, _| {
+        ends.borrow_mut().push(Instant::now());
+        if step > repeats as u64 { Err("enough steps".into()) } else { Ok(None) }
+    };
+    let end = Training::new(network, process, data, Transform::Identity, settings).in_folder(folder.path(), output).with_monitor(monitor).run();
+    anyhow::ensure!(times.borrow().len() > repeats, "training failed: {:?}", end.err());
+    Ok(times.take().windows(2).map(|ends| (ends[1] - ends[0]).as_secs_f64()).collect())
+}

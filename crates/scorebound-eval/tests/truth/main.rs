@@ -1,0 +1,9 @@
+//! Every estimator against a known answer.
+
+mod bounds;
+mod convergence;
+mod likelihood;
+mod models;
+mod modes;
+mod regions;
+mod schedules;

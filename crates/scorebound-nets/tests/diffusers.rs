@@ -1,0 +1,169 @@
+//! Import against what diffusers itself computes (see `fixtures/make.py`), and export against import.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use burn::tensor::Device;
+use safetensors::tensor::{Dtype, TensorView};
+use scorebound_data::{Split, Transform};
+use scorebound_diffusion::solver::Batch;
+use scorebound_diffusion::{Noise, ScoreModel, rows};
+use scorebound_nets::{Model, ModelError, RunFolder, TrainedOn, diffusers};
+use serde_json::{Value, from_value, json};
+use tempfile::TempDir;
+
+const UNET: &str = "unet/config.json";
+const SCHEDULER: &str = "scheduler/scheduler_config.json";
+const WEIGHTS: &str = "unet/diffusion_pytorch_model.safetensors";
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+fn read(path: &Path) -> Value {
+    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
+}
+
+/// A copy of a case, with the weights of `make.py`'s formula if it stores none.
+fn copy(name: &str, change: impl Fn(&mut Vec<(String, Vec<usize>)>)) -> TempDir {
+    let (from, to) = (fixture(name), TempDir::new().unwrap());
+    for file in [UNET, SCHEDULER, WEIGHTS, "config.json", "scheduler_config.json", "diffusion_pytorch_model.bin"] {
+        if from.join(file).exists() {
+            fs::create_dir_all(to.path().join(file).parent().unwrap()).unwrap();
+            fs::copy(from.join(file), to.path().join(file)).unwrap();
+        }
+    }
+    if let Some(shapes) = read(&from.join("expected.json"))["shapes"].as_object() {
+        let mut shapes = shapes.iter().map(|(name, shape)| (name.clone(), from_value(shape.clone()).unwrap())).collect();
+        change(&mut shapes);
+        let scattered = |(name, shape): &(String, Vec<usize>)| -> Vec<f32> {
+            let first: usize = name.bytes().enumerate().map(|(place, byte)| place * usize::from(byte)).sum();
+            let value = |index: usize| (((index * index * 31 + index * 7919) % 2003) as f32 / 1001.0 - 1.0) / (shape[1..].iter().product::<usize>() as f32).sqrt();
+            (first..first + shape.iter().product::<usize>()).map(value).collect()
+        };
+        let values: Vec<_> = shapes.iter().map(scattered).collect();
+        let views = shapes.iter().zip(&values).map(|((name, shape), values)| (name, TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values)).unwrap()));
+        fs::write(to.path().join(WEIGHTS), safetensors::serialize(views, None).unwrap()).unwrap();
+    }
+    to
+}
+
+fn open(folder: &Path) -> Result<Model, ModelError> {
+    Ok(diffusers::open_folder(folder, None, &Device::flex())?.model)
+}
+
+/// Holds each sample's ε̂ and input gradient to 1e-4 of its largest value.
+fn assert_matches_diffusers(model: &Model, case: &str) {
+    let expected = read(&fixture(case).join("expected.json"));
+    let values = |key: &str| from_value::<Vec<f64>>(expected[key].clone()).unwrap();
+    let batch = Batch::new(model, Noise::new(0), &[]);
+    let computed = model.predict_noise_with_gradient(batch.upload(values("u")), &values("log_snr"), batch.upload(values("direction")));
+    for (key, computed) in ["noise", "gradient"].into_iter().zip(computed.map(rows::read)) {
+        for (computed, truth) in computed.chunks(model.dim()).zip(values(key).chunks(model.dim())) {
+            let error = computed.iter().zip(truth).map(|(computed, truth)| (computed - truth).abs()).max_by(f64::total_cmp).unwrap();
+            let size = truth.iter().fold(0.0, |size, value| value.abs().max(size));
+            assert!(error <= 1e-4 * size, "{case}: the {key} is off by {error} in {size}");
+        }
+    }
+}
+
+#[test]
+fn every_supported_option_matches_diffusers() {
+    for case in ["plain", "old-names-f16-bin", "scale-shift", "resnet-resampling", "no-attention", "no-middle", "six-levels", "ncsnpp"] {
+        assert_matches_diffusers(&open(copy(case, |_| ()).path()).unwrap(), case);
+    }
+}
+
+#[test]
+fn ranges_follow_the_scheduler() {
+    let range = |case| open(copy(case, |_| ()).path()).unwrap().process();
+    assert!((range("plain").lambda_min() + 10.118).abs() < 1e-3 && (range("plain").lambda_max() - 9.210).abs() < 1e-3);
+    assert!((range("resnet-resampling").lambda_min() + 19.8).abs() < 0.05);
+    assert!(range("no-middle").lambda_min().is_finite());
+    assert_eq!(range("ncsnpp").alpha(0.0), 1.0);
+}
+
+#[test]
+fn an_export_and_a_run_folder_hold_the_same_function() {
+    for case in ["old-names-f16-bin", "scale-shift", "resnet-resampling"] {
+        let (model, out) = (open(copy(case, |_| ()).path()).unwrap(), TempDir::new().unwrap());
+        diffusers::export(&model, out.path()).unwrap();
+        assert_matches_diffusers(&open(out.path()).unwrap(), case);
+        assert_eq!(read(&out.path().join(SCHEDULER))["clip_sample"], false);
+
+        let run = RunFolder::new(out.path());
+        run.save(&Model::new(model.network().clone(), Transform::Levels { levels: 17 }), &TrainedOn::new("digits".into(), Split::Train)).unwrap();
+        let (reopened, _) = run.open(&Device::flex()).unwrap();
+        assert_matches_diffusers(&reopened, case);
+        diffusers::export(&reopened, out.path()).unwrap();
+        assert_eq!(open(out.path()).unwrap().transform().levels(), Some(17));
+    }
+}
+
+#[test]
+fn a_field_that_is_not_supported_is_named() {
+    let fields = [
+        (UNET, "act_fn", json!("mish")),
+        (UNET, "num_class_embeds", json!(10)),
+        (UNET, "class_embed_type", json!("timestep")),
+        (UNET, "time_embedding_type", json!("learned")),
+        (UNET, "down_block_types", json!(["DownBlock2D", "CrossAttnDownBlock2D"])),
+        (UNET, "resnet_time_scale_shift", json!("ada_group")),
+        (UNET, "out_channels", json!(2)),
+        (UNET, "sample_size", json!(null)),
+        (UNET, "layers_per_block", json!(1u64 << 40)),
+        (UNET, "a_later_option", json!(true)),
+        (UNET, "_class_name", json!("UNet2DConditionModel")),
+        (SCHEDULER, "beta_schedule", json!("laplace")),
+        (SCHEDULER, "prediction_type", json!("flow_prediction")),
+        (SCHEDULER, "trained_betas", json!([0.5, 2.0])),
+        (SCHEDULER, "num_train_timesteps", json!(1u64 << 40)),
+        (SCHEDULER, "snr_shift_scale", json!(3.0)),
+        (SCHEDULER, "_class_name", json!("FlowMatchEulerDiscreteScheduler")),
+    ];
+    for (file, key, value) in fields {
+        let folder = copy("plain", |_| ());
+        let mut config = read(&folder.path().join(file));
+        config[key] = value;
+        fs::write(folder.path().join(file), config.to_string()).unwrap();
+        let error = open(folder.path()).unwrap_err().to_string();
+        assert!(error.contains(key), "{key}: {error}");
+    }
+}
+
+#[test]
+fn a_missing_spare_or_misshapen_tensor_is_named() {
+    let error = |change: fn(&mut Vec<(String, Vec<usize>)>)| open(copy("no-middle", change).path()).unwrap_err().to_string();
+    assert!(error(|tensors| tensors.retain(|tensor| tensor.0 != "conv_out.bias")).contains("conv_out.bias"));
+    assert!(error(|tensors| tensors.push(("class_embedding.weight".into(), vec![2]))).contains("class_embedding.weight"));
+    assert!(error(|tensors| tensors[0].1[0] += 1).contains("conv_in.weight"));
+}
+
+#[test]
+fn a_bare_unet_takes_its_scheduler_from_a_file() {
+    let (unet, scheduler) = (fixture("plain/unet"), fixture("plain").join(SCHEDULER));
+    assert!(open(&unet).unwrap_err().to_string().contains("--scheduler"));
+    let imported = diffusers::open_folder(&unet, Some(&scheduler), &Device::flex()).unwrap();
+    assert_matches_diffusers(&imported.model, "plain");
+    assert!(imported.notes[0].contains("clipping"));
+}
+
+#[test]
+fn damaged_files_never_panic() {
+    let files = [("plain", WEIGHTS), ("plain", UNET), ("plain", SCHEDULER), ("old-names-f16-bin", "diffusion_pytorch_model.bin")];
+    for (case, file) in files {
+        let folder = copy(case, |_| ());
+        let (path, noise) = (folder.path().join(file), Noise::new(0));
+        let whole = fs::read(&path).unwrap();
+        for trial in 0..100 {
+            // The square favours the headers.
+            let at = (noise.uniform("place", trial, 0).powi(2) * (whole.len() - 2) as f64) as usize;
+            fs::write(&path, &whole[..at]).unwrap();
+            assert!(open(folder.path()).is_err(), "{file} cut at {at}");
+            let mut altered = whole.clone();
+            altered[at] = (256.0 * noise.uniform("byte", trial, 0)) as u8;
+            fs::write(&path, altered).unwrap();
+            open(folder.path()).ok();
+        }
+    }
+}
