@@ -20,9 +20,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> Result<()> {
     let task: Value = serde_json::from_reader(std::io::stdin().lock())?;
-    let number = |key: &str| task[key].as_u64().map(|value| value as usize).with_context(|| format!("`{key}` is missing"));
+    let number =
+        |key: &str| task[key].as_u64().map(|value| value as usize).with_context(|| format!("`{key}` is missing"));
     rayon::ThreadPoolBuilder::new().num_threads(number("threads")?).use_current_thread().build_global()?;
-    let backend = Backend::ALL.iter().find(|backend| task["backend"] == backend.to_string()).context("no such backend")?;
+    let backend =
+        Backend::ALL.iter().find(|backend| task["backend"] == backend.to_string()).context("no such backend")?;
     let (device, repeats) = (backend.open()?, number("repeats")?);
     let model = match task["model"].as_str().context("`model` is missing")? {
         "mlp" => {
@@ -58,9 +60,12 @@ fn main() -> Result<()> {
 fn train(model: Model, values: Vec<f64>, batch_size: usize, repeats: usize) -> Result<Vec<f64>> {
     let (dim, process, network) = (model.dim(), model.process(), model.network().clone());
     drop(model);
-    let data = Data::generated("inputs", Split::Train, dim, batch_size, move |row| values[row * dim..][..dim].iter().map(|u| u.tanh()).collect());
+    let data = Data::generated("inputs", Split::Train, dim, batch_size, move |row| {
+        values[row * dim..][..dim].iter().map(|u| u.tanh()).collect()
+    });
     let (mut settings, mut output) = (Settings::default(), Output::default());
-    (settings.steps, settings.batch_size, settings.learning_rate, output.validate_every) = (u64::MAX >> 24, batch_size, 1e-5, 1);
+    (settings.steps, settings.batch_size, settings.learning_rate, output.validate_every) =
+        (u64::MAX >> 24, batch_size, 1e-5, 1);
     let (folder, times) = (tempfile::tempdir()?, Rc::new(RefCell::new(Vec::new())));
     let ends = times.clone();
     // Failing ends the run before it writes a checkpoint, which would count toward its peak memory.
@@ -68,7 +73,10 @@ fn train(model: Model, values: Vec<f64>, batch_size: usize, repeats: usize) -> R
         ends.borrow_mut().push(Instant::now());
         if step > repeats as u64 { Err("enough steps".into()) } else { Ok(None) }
     };
-    let end = Training::new(network, process, data, Transform::Identity, settings).in_folder(folder.path(), output).with_monitor(monitor).run();
+    let end = Training::new(network, process, data, Transform::Identity, settings)
+        .in_folder(folder.path(), output)
+        .with_monitor(monitor)
+        .run();
     anyhow::ensure!(times.borrow().len() > repeats, "training failed: {:?}", end.err());
     Ok(times.take().windows(2).map(|ends| (ends[1] - ends[0]).as_secs_f64()).collect())
 }

@@ -34,15 +34,21 @@ fn copy(name: &str, change: impl Fn(&mut Vec<(String, Vec<usize>)>)) -> TempDir 
         }
     }
     if let Some(shapes) = read(&from.join("expected.json"))["shapes"].as_object() {
-        let mut shapes = shapes.iter().map(|(name, shape)| (name.clone(), from_value(shape.clone()).unwrap())).collect();
+        let mut shapes =
+            shapes.iter().map(|(name, shape)| (name.clone(), from_value(shape.clone()).unwrap())).collect();
         change(&mut shapes);
         let scattered = |(name, shape): &(String, Vec<usize>)| -> Vec<f32> {
             let first: usize = name.bytes().enumerate().map(|(place, byte)| place * usize::from(byte)).sum();
-            let value = |index: usize| (((index * index * 31 + index * 7919) % 2003) as f32 / 1001.0 - 1.0) / (shape[1..].iter().product::<usize>() as f32).sqrt();
+            let value = |index: usize| {
+                (((index * index * 31 + index * 7919) % 2003) as f32 / 1001.0 - 1.0)
+                    / (shape[1..].iter().product::<usize>() as f32).sqrt()
+            };
             (first..first + shape.iter().product::<usize>()).map(value).collect()
         };
         let values: Vec<_> = shapes.iter().map(scattered).collect();
-        let views = shapes.iter().zip(&values).map(|((name, shape), values)| (name, TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values)).unwrap()));
+        let views = shapes.iter().zip(&values).map(|((name, shape), values)| {
+            (name, TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values)).unwrap())
+        });
         fs::write(to.path().join(WEIGHTS), safetensors::serialize(views, None).unwrap()).unwrap();
     }
     to
@@ -57,10 +63,19 @@ fn assert_matches_diffusers(model: &Model, case: &str) {
     let expected = read(&fixture(case).join("expected.json"));
     let values = |key: &str| from_value::<Vec<f64>>(expected[key].clone()).unwrap();
     let batch = Batch::new(model, Noise::new(0), &[]);
-    let computed = model.predict_noise_with_gradient(batch.upload(values("u")), &values("log_snr"), batch.upload(values("direction")));
+    let computed = model.predict_noise_with_gradient(
+        batch.upload(values("u")),
+        &values("log_snr"),
+        batch.upload(values("direction")),
+    );
     for (key, computed) in ["noise", "gradient"].into_iter().zip(computed.map(rows::read)) {
         for (computed, truth) in computed.chunks(model.dim()).zip(values(key).chunks(model.dim())) {
-            let error = computed.iter().zip(truth).map(|(computed, truth)| (computed - truth).abs()).max_by(f64::total_cmp).unwrap();
+            let error = computed
+                .iter()
+                .zip(truth)
+                .map(|(computed, truth)| (computed - truth).abs())
+                .max_by(f64::total_cmp)
+                .unwrap();
             let size = truth.iter().fold(0.0, |size, value| value.abs().max(size));
             assert!(error <= 1e-4 * size, "{case}: the {key} is off by {error} in {size}");
         }
@@ -69,7 +84,16 @@ fn assert_matches_diffusers(model: &Model, case: &str) {
 
 #[test]
 fn every_supported_option_matches_diffusers() {
-    for case in ["plain", "old-names-f16-bin", "scale-shift", "resnet-resampling", "no-attention", "no-middle", "six-levels", "ncsnpp"] {
+    for case in [
+        "plain",
+        "old-names-f16-bin",
+        "scale-shift",
+        "resnet-resampling",
+        "no-attention",
+        "no-middle",
+        "six-levels",
+        "ncsnpp",
+    ] {
         assert_matches_diffusers(&open(copy(case, |_| ()).path()).unwrap(), case);
     }
 }
@@ -92,7 +116,11 @@ fn an_export_and_a_run_folder_hold_the_same_function() {
         assert_eq!(read(&out.path().join(SCHEDULER))["clip_sample"], false);
 
         let run = RunFolder::new(out.path());
-        run.save(&Model::new(model.network().clone(), Transform::Levels { levels: 17 }), &TrainedOn::new("digits".into(), Split::Train)).unwrap();
+        run.save(
+            &Model::new(model.network().clone(), Transform::Levels { levels: 17 }),
+            &TrainedOn::new("digits".into(), Split::Train),
+        )
+        .unwrap();
         let (reopened, _) = run.open(&Device::flex()).unwrap();
         assert_matches_diffusers(&reopened, case);
         diffusers::export(&reopened, out.path()).unwrap();
@@ -133,9 +161,12 @@ fn a_field_that_is_not_supported_is_named() {
 
 #[test]
 fn a_missing_spare_or_misshapen_tensor_is_named() {
-    let error = |change: fn(&mut Vec<(String, Vec<usize>)>)| open(copy("no-middle", change).path()).unwrap_err().to_string();
+    let error =
+        |change: fn(&mut Vec<(String, Vec<usize>)>)| open(copy("no-middle", change).path()).unwrap_err().to_string();
     assert!(error(|tensors| tensors.retain(|tensor| tensor.0 != "conv_out.bias")).contains("conv_out.bias"));
-    assert!(error(|tensors| tensors.push(("class_embedding.weight".into(), vec![2]))).contains("class_embedding.weight"));
+    assert!(
+        error(|tensors| tensors.push(("class_embedding.weight".into(), vec![2]))).contains("class_embedding.weight")
+    );
     assert!(error(|tensors| tensors[0].1[0] += 1).contains("conv_in.weight"));
 }
 
@@ -150,7 +181,12 @@ fn a_bare_unet_takes_its_scheduler_from_a_file() {
 
 #[test]
 fn damaged_files_never_panic() {
-    let files = [("plain", WEIGHTS), ("plain", UNET), ("plain", SCHEDULER), ("old-names-f16-bin", "diffusion_pytorch_model.bin")];
+    let files = [
+        ("plain", WEIGHTS),
+        ("plain", UNET),
+        ("plain", SCHEDULER),
+        ("old-names-f16-bin", "diffusion_pytorch_model.bin"),
+    ];
     for (case, file) in files {
         let folder = copy(case, |_| ());
         let (path, noise) = (folder.path().join(file), Noise::new(0));

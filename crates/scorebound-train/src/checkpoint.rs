@@ -57,7 +57,7 @@ impl Checkpoints {
     pub fn save(&self, state: &State, slots: &[Slot], keep: usize) -> Result<(), TrainError> {
         let path = self.0.join(format!("step-{:09}.safetensors", state.step));
         if let Err(cause) = write(&path, state, slots) {
-            let left = match self.list().first() {
+            let left = match self.list().iter().find(|(step, _)| *step < state.step) {
                 Some((step, _)) => {
                     format!("The checkpoint of step {step} is still usable, and --resume continues from it")
                 }
@@ -65,18 +65,26 @@ impl Checkpoints {
             };
             return Err(TrainError::File { path, cause: format!("cannot write this checkpoint: {cause}. {left}") });
         }
-        let earlier = self.list().into_iter().filter(|(step, _)| *step <= state.step);
+        self.prune(state.step, keep)
+    }
+
+    /// Finishes what a process left undone when it was killed while writing here or in the run's folder.
+    pub fn tidy(&self, newest: u64, keep: usize) -> Result<(), TrainError> {
+        let entries = self.0.ancestors().take(2).flat_map(fs::read_dir).flatten().flatten();
+        for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(".atomicwrite")) {
+            fs::remove_dir_all(entry.path()).map_err(TrainError::file(&entry.path()))?;
+        }
+        self.prune(newest, keep)
+    }
+
+    fn prune(&self, newest: u64, keep: usize) -> Result<(), TrainError> {
+        let earlier = self.list().into_iter().filter(|(step, _)| *step <= newest);
         earlier.skip(keep.max(1)).try_for_each(|(_, old)| fs::remove_file(&old).map_err(TrainError::file(&old)))
     }
 
     /// Fills `slots` from the newest whole checkpoint, if there is any, and tells `warn` of each
     /// damaged one that it passes over.
     pub fn restore(&self, slots: &mut [Slot], mut warn: impl FnMut(String)) -> Result<Option<State>, TrainError> {
-        // A process that was killed while writing leaves a scratch folder.
-        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
-        for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(".atomicwrite")) {
-            fs::remove_dir_all(entry.path()).map_err(TrainError::file(&entry.path()))?;
-        }
         let found = self.list();
         for (_, path) in &found {
             let bytes = fs::read(path).map_err(TrainError::file(path))?;

@@ -78,6 +78,7 @@ impl<N: Trainable> Session<N> {
                 }
                 state = stored;
             }
+            checkpoints.tidy(state.step, output.keep_checkpoints)?;
             std::fs::create_dir_all(&folder).map_err(TrainError::file(&folder))?;
             files = Some((checkpoints, Metrics::open(&folder, state.step)?));
         }

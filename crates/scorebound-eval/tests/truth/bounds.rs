@@ -11,7 +11,11 @@ use crate::models::*;
 type Case = (f64, [f64; 5], [f64; 4]);
 
 const SMALL: [Case; 3] = [
-    (1.0, [-2.917453, -2.917453, -2.917453, -2.917453, -2.919877], [1.752717e-8, -3.040235e-12, 8.761054e-9, 1.752413e-8]),
+    (
+        1.0,
+        [-2.917453, -2.917453, -2.917453, -2.917453, -2.919877],
+        [1.752717e-8, -3.040235e-12, 8.761054e-9, 1.752413e-8],
+    ),
     (0.9, [-3.139046, -3.363599, -4.014974, -3.549899, -3.551844], [0.4108522, 0.4650755, 0.6513754, 0.8759277]),
     (1.1, [-2.391693, -2.552814, -3.980467, -2.741711, -2.744663], [0.3500175, 1.238756, 1.427653, 1.588773]),
 ];
@@ -22,14 +26,27 @@ const LARGE: [Case; 3] = [
 ];
 
 fn all_cases() -> impl Iterator<Item = (Mixture, Case)> {
-    SMALL.map(|case| (gaussian(0.0, &FOUR, case.0), case)).into_iter().chain(LARGE.map(|case| (image_spectrum(case.0), case)))
+    SMALL
+        .map(|case| (gaussian(0.0, &FOUR, case.0), case))
+        .into_iter()
+        .chain(LARGE.map(|case| (image_spectrum(case.0), case)))
 }
 
 #[test]
 fn closed_forms_are_the_reference_values() {
     for (model, (_, densities, differences)) in all_cases() {
         let [exact, smoothed] = [ElboKind::Pointwise, ElboKind::Smoothed].map(|kind| Exact::of(&model, kind).unwrap());
-        let values = [exact.r0, exact.log_p_sde, exact.log_p_ode, exact.elbo, smoothed.elbo, exact.bias_bound, exact.kl_lower, exact.kl, exact.kl_upper];
+        let values = [
+            exact.r0,
+            exact.log_p_sde,
+            exact.log_p_ode,
+            exact.elbo,
+            smoothed.elbo,
+            exact.bias_bound,
+            exact.kl_lower,
+            exact.kl,
+            exact.kl_upper,
+        ];
         for (value, truth) in values.into_iter().zip(densities.into_iter().chain(differences)) {
             assert_near(value, truth, 2e-6 * (truth.abs() + model.dim() as f64), "closed form");
         }
@@ -42,7 +59,14 @@ fn every_estimate_covers_its_closed_form() {
         let (samples, steps) = if model.dim() == 4 { (1000, 512) } else { (16, 256) };
         let bounds = evaluator(&model, steps, 1).bounds(samples).unwrap();
         let Bounds { bias_bound, kl_lower, kl_upper, .. } = bounds;
-        let pairs = [(bounds.r0, r0), (bounds.log_p_ode, log_p_ode), (bounds.elbo, elbo), (bias_bound, bias), (kl_lower, lower), (kl_upper, upper)];
+        let pairs = [
+            (bounds.r0, r0),
+            (bounds.log_p_ode, log_p_ode),
+            (bounds.elbo, elbo),
+            (bias_bound, bias),
+            (kl_lower, lower),
+            (kl_upper, upper),
+        ];
         for (place, (estimate, truth)) in pairs.into_iter().enumerate() {
             assert_covers(estimate, truth, &format!("estimate {place}, D = {}, scale {scale}", model.dim()));
         }
@@ -51,7 +75,11 @@ fn every_estimate_covers_its_closed_form() {
 
         let mut estimators = Estimators::new(model.dim(), Some(steps / 2));
         estimators.elbo = ElboKind::Smoothed;
-        assert_covers(Evaluator::new(&model, estimators, 2).unwrap().bounds(samples).unwrap().elbo, smoothed, "smoothed ELBO");
+        assert_covers(
+            Evaluator::new(&model, estimators, 2).unwrap().bounds(samples).unwrap().elbo,
+            smoothed,
+            "smoothed ELBO",
+        );
     }
 }
 
@@ -61,7 +89,14 @@ fn two_standard_errors_cover_the_truth_in_nineteen_of_twenty_runs() {
     let mut covered = [0; 6];
     for seed in 0..200 {
         let bounds = evaluator(&model, 256, seed).bounds(64).unwrap();
-        let pairs = [(bounds.r0, r0), (bounds.log_p_ode, log_p_ode), (bounds.elbo, elbo), (bounds.bias_bound, bias), (bounds.kl_lower, lower), (bounds.kl_upper, upper)];
+        let pairs = [
+            (bounds.r0, r0),
+            (bounds.log_p_ode, log_p_ode),
+            (bounds.elbo, elbo),
+            (bounds.bias_bound, bias),
+            (bounds.kl_lower, lower),
+            (bounds.kl_upper, upper),
+        ];
         for (count, (estimate, truth)) in covered.iter_mut().zip(pairs) {
             *count += u32::from((estimate.mean - truth).abs() <= 2.0 * estimate.stderr);
         }
@@ -80,7 +115,8 @@ fn on_an_image_spectrum_the_default_is_accurate_and_euler_is_biased() {
 
     let keys = keys(32);
     let samples = Batch::new(&model, Noise::new(0), &keys).reverse_sde(Scheme::Euler, 1024);
-    let bias = Estimate::of(samples.points().iter().zip(samples.log_density()).map(|(x, r0)| r0 - model.log_density(x, 10.0)));
+    let bias =
+        Estimate::of(samples.points().iter().zip(samples.log_density()).map(|(x, r0)| r0 - model.log_density(x, 10.0)));
     println!("Euler's bias at 1,024 steps: {bias}");
     assert_covers(bias, 171.0, "Euler's bias");
 }
@@ -148,9 +184,15 @@ impl ScoreModel for Broken {
 
 #[test]
 fn broken_models_are_reported() {
-    assert!(matches!(Evaluator::new(&Broken::DropoutUnderAutodiff, Estimators::new(1, None), 0), Err(EvalError::NotDeterministic(_))));
+    assert!(matches!(
+        Evaluator::new(&Broken::DropoutUnderAutodiff, Estimators::new(1, None), 0),
+        Err(EvalError::NotDeterministic(_))
+    ));
     let evaluator = evaluator(&Broken::Overflow, 16, 0);
-    let failing: Vec<String> = (0..24).filter(|&index| evaluator.bounds_rows(&[index]).is_err()).map(|index| format!("sample {index}")).collect();
+    let failing: Vec<String> = (0..24)
+        .filter(|&index| evaluator.bounds_rows(&[index]).is_err())
+        .map(|index| format!("sample {index}"))
+        .collect();
     assert!(!failing.is_empty() && failing.len() < 24);
     assert!(matches!(evaluator.bounds(24), Err(EvalError::NotFinite(names)) if names == failing));
 }

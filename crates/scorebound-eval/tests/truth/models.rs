@@ -16,7 +16,8 @@ pub fn mixture(body: &str) -> Mixture {
 
 /// 3,072 variances that fall as those of natural images do.
 pub fn image_spectrum(scale: f64) -> Mixture {
-    let variances: Vec<f64> = include_str!("image-spectrum.txt").split_whitespace().map(|value| value.parse().unwrap()).collect();
+    let variances: Vec<f64> =
+        include_str!("image-spectrum.txt").split_whitespace().map(|value| value.parse().unwrap()).collect();
     gaussian(0.0, &variances, scale)
 }
 

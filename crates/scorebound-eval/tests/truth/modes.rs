@@ -17,8 +17,19 @@ fn grid_search(model: &Mixture, noisy: &[f64], log_snr: f64) -> Vec<f64> {
         model.log_density(x, 10.0) - 0.5 * distance / ((-log_snr).exp() - (-10f64).exp())
     };
     [0.05, 2e-3, 1e-4].into_iter().fold(vec![0.0; noisy.len()], |centre, spacing| {
-        let node = |index: u32| centre.iter().zip([index % 161, index / 161]).map(|(centre, at)| centre + spacing * (f64::from(at) - 80.0)).collect();
-        (0..161u32.pow(noisy.len() as u32)).map(node).map(|x| (value(&x), x)).max_by(|a, b| a.0.total_cmp(&b.0)).unwrap().1
+        let node = |index: u32| {
+            centre
+                .iter()
+                .zip([index % 161, index / 161])
+                .map(|(centre, at)| centre + spacing * (f64::from(at) - 80.0))
+                .collect()
+        };
+        (0..161u32.pow(noisy.len() as u32))
+            .map(node)
+            .map(|x| (value(&x), x))
+            .max_by(|a, b| a.0.total_cmp(&b.0))
+            .unwrap()
+            .1
     })
 }
 
@@ -32,7 +43,9 @@ fn assert_same(point: &[f64], truth: &[f64], tolerance: f64) {
 fn the_mode_ode_ends_at_the_mode_in_one_and_two_dimensions() {
     let modes = track(&two_peaks(), &[0.4], -1.0);
     assert_same(&[modes.mode.unwrap()[0], modes.high_density[0]], &[1.45002, 1.39873], 2e-5);
-    for (model, x, log_snr) in [(two_peaks(), vec![0.4], -1.0), (plane(), vec![-0.3, 0.2], -1.0), (plane(), vec![0.9, 0.3], 0.5)] {
+    for (model, x, log_snr) in
+        [(two_peaks(), vec![0.4], -1.0), (plane(), vec![-0.3, 0.2], -1.0), (plane(), vec![0.9, 0.3], 0.5)]
+    {
         let truth = grid_search(&model, &x, log_snr);
         for modes in [track(&model, &x, log_snr), track(&Opaque(model), &x, log_snr)] {
             assert_same(&modes.mode.unwrap(), &truth, 1e-3);
@@ -45,7 +58,8 @@ fn the_mode_ode_ends_at_the_mode_in_one_and_two_dimensions() {
 
 #[test]
 fn for_a_gaussian_it_is_the_high_density_ode() {
-    let dense = mixture("components = [{ mean = [1, 0, -1], covariance = [[1, 0.5, 0], [0.5, 1, 0.2], [0, 0.2, 0.3]] }]");
+    let dense =
+        mixture("components = [{ mean = [1, 0, -1], covariance = [[1, 0.5, 0], [0.5, 1, 0.2], [0, 0.2, 0.3]] }]");
     for model in [dense, image_spectrum(1.0)] {
         let modes = track(&model, &vec![0.7; model.dim()], -2.0);
         assert_same(&modes.mode.unwrap(), &modes.high_density, 1e-9);
@@ -63,7 +77,9 @@ fn in_many_dimensions_the_end_is_a_stationary_point() {
 
 #[test]
 fn appendix_js_jump_is_found() {
-    let model = mixture("components = [{ weight = 0.274, mean = -2.5, variance = 0.1 }, { weight = 0.274, mean = -1.5, variance = 0.1 }, { weight = 0.45, mean = 1, variance = 0.1 }]");
+    let model = mixture(
+        "components = [{ weight = 0.274, mean = -2.5, variance = 0.1 }, { weight = 0.274, mean = -1.5, variance = 0.1 }, { weight = 0.45, mean = 1, variance = 0.1 }]",
+    );
     for modes in [track(&model, &[-2.5], -8.0), track(&Opaque(model), &[-2.5], -8.0)] {
         let jumps = modes.jumps.unwrap();
         assert!(jumps.len() == 1 && (1.29..1.30).contains(&jumps[0]), "{jumps:?}");

@@ -54,7 +54,10 @@ fn terms_match_the_reference() {
     for (is_heteroscedastic, a, truths) in REFERENCE {
         let model = target(is_heteroscedastic);
         let bound = bound(&model, &model, &schedule(&format!("kind = 'exponential'\na = {a:?}")), 500);
-        for (value, truth) in [bound.e1, bound.e3, bound.e1_exact, bound.e3_exact, bound.kl_exact, bound.path_bound].into_iter().zip(truths) {
+        for (value, truth) in [bound.e1, bound.e3, bound.e1_exact, bound.e3_exact, bound.kl_exact, bound.path_bound]
+            .into_iter()
+            .zip(truths)
+        {
             assert_near(value.unwrap(), truth, 0.005 * truth, &format!("a = {a}"));
         }
     }
@@ -84,7 +87,8 @@ proptest! {
 fn monte_carlo_agrees_with_the_closed_forms() {
     // Two equal components are the same Gaussian, but have no closed form.
     let component = "{ mean = [1, -0.5], variance = [0.2, 1.5] }";
-    let [one, two] = [component.into(), format!("{component}, {component}")].map(|components| mixture(&format!("score_scale = 0.9\ncomponents = [{components}]")));
+    let [one, two] = [component.into(), format!("{component}, {component}")]
+        .map(|components| mixture(&format!("score_scale = 0.9\ncomponents = [{components}]")));
     for schedule in KINDS.map(schedule) {
         let (exact, drawn) = (bound(&one, &one, &schedule, 25), bound(&two, &two, &schedule, 25));
         let [exact_json, drawn_json] = [&exact, &drawn].map(|bound| serde_json::json!(bound));
@@ -120,10 +124,13 @@ fn law(integrator: Integrator, steps: u32) -> [f64; 2] {
 
 #[test]
 fn sampler_runs_have_the_closed_form_law() {
-    let (model, schedule) = (gaussian(1.0, &[0.3], 1.0), schedule("kind = 'linear'\nstationary_variance = 2\nhorizon = 1.5"));
+    let (model, schedule) =
+        (gaussian(1.0, &[0.3], 1.0), schedule("kind = 'linear'\nstationary_variance = 2\nhorizon = 1.5"));
     for integrator in [Integrator::Exponential, Integrator::EulerMaruyama] {
         let [mean, variance] = law(integrator, 9);
-        let rows = evaluator(&model, 9, 0).sample(&Sampler::Scheduled { integrator, schedule: schedule.clone() }, &keys(40_000)).unwrap();
+        let rows = evaluator(&model, 9, 0)
+            .sample(&Sampler::Scheduled { integrator, schedule: schedule.clone() }, &keys(40_000))
+            .unwrap();
         assert_covers(Estimate::of(rows.iter().map(|row| row.x[0])), mean, "mean");
         assert_covers(Estimate::of(rows.iter().map(|row| (row.x[0] - mean).powi(2))), variance, "variance");
         assert!((variance - 0.3).abs() > 0.03, "nine steps are far from the data");
@@ -137,7 +144,10 @@ fn sampler_runs_have_the_closed_form_law() {
 fn the_density_of_a_scheduled_sampler_tends_to_the_true_one_from_above() {
     let model = plane();
     let excess = |steps| {
-        let rows = evaluator(&model, steps, 0).sample(&Sampler::Scheduled { integrator: Integrator::Exponential, schedule: schedule("kind = 'linear'") }, &keys(1000));
+        let rows = evaluator(&model, steps, 0).sample(
+            &Sampler::Scheduled { integrator: Integrator::Exponential, schedule: schedule("kind = 'linear'") },
+            &keys(1000),
+        );
         Estimate::of(rows.unwrap().iter().map(|row| row.log_density - row.log_p_true.unwrap()))
     };
     let (coarse, fine) = (excess(20), excess(2000));
@@ -151,7 +161,11 @@ fn the_chains_elbo_lies_between_the_kl_and_the_path_bound() {
     let items = items(&model, 0, 20_000);
     let log_density = Estimate::of(items.iter().map(|item| model.log_density(&item.values, f64::INFINITY))).mean;
     for (schedule, steps) in KINDS.map(schedule).iter().zip([20, 200, 50, 20, 200, 6]) {
-        let elbo = evaluator(&model, steps, 0).schedule_bound(schedule, Target::Items { items: &items, transform: &Transform::Identity }).unwrap().elbo.unwrap();
+        let elbo = evaluator(&model, steps, 0)
+            .schedule_bound(schedule, Target::Items { items: &items, transform: &Transform::Identity })
+            .unwrap()
+            .elbo
+            .unwrap();
         let (gap, exact) = (log_density - elbo.mean, bound(&model, &model, schedule, steps));
         let (kl, path) = (exact.kl_exact.unwrap(), exact.path_bound.unwrap());
         assert!(kl < gap && gap < path + 4.0 * elbo.stderr, "{schedule}: {kl}, {gap}, {path}");
@@ -179,7 +193,8 @@ fn tuning_cuts_the_true_kl_fivefold_and_the_free_grid_does_no_worse() {
 fn tuning_on_data_alone_lowers_the_true_kl() {
     let model = gaussian(0.5, &[0.003, 0.01, 0.05, 1.0], 1.0);
     let (network, [searched, held_out]) = (Opaque(model.clone()), [0, 1].map(|seed| items(&model, seed, 500)));
-    let [searched, held_out] = [&searched, &held_out].map(|items| Target::Items { items, transform: &Transform::Identity });
+    let [searched, held_out] =
+        [&searched, &held_out].map(|items| Target::Items { items, transform: &Transform::Identity });
     let tuning = evaluator(&network, 20, 0).tune_schedule(&schedule("kind = 'linear'"), searched, held_out).unwrap();
     let gains: Vec<Estimate> = tuning.comparison.iter().map(|schedule| schedule.gain).collect();
     assert!(gains[2].mean > 4.0 * gains[2].stderr && gains[3].mean > gains[2].mean, "{gains:?}");
@@ -220,6 +235,16 @@ fn unusable_schedules_are_refused() {
         assert!(text.parse::<Schedule>().unwrap_err().to_string().contains(cause), "{text}");
     }
     let (model, falling) = (two_peaks(), schedule("kind = 'table'\nbeta = [9, 5]"));
-    assert!(evaluator(&model, 9, 0).schedule_bound(&falling, Target::Mixture { data: &model, samples: 2 }).unwrap_err().to_string().contains("H1"));
-    assert!(evaluator(&model, 9, 0).sample(&Sampler::Scheduled { integrator: Integrator::Exponential, schedule: falling }, &[0]).is_ok());
+    assert!(
+        evaluator(&model, 9, 0)
+            .schedule_bound(&falling, Target::Mixture { data: &model, samples: 2 })
+            .unwrap_err()
+            .to_string()
+            .contains("H1")
+    );
+    assert!(
+        evaluator(&model, 9, 0)
+            .sample(&Sampler::Scheduled { integrator: Integrator::Exponential, schedule: falling }, &[0])
+            .is_ok()
+    );
 }

@@ -1,0 +1,73 @@
+//! Scoring files as users have them.
+
+use image::{DynamicImage, GrayImage};
+
+use crate::sandbox::{Sandbox, number};
+
+fn picture(seed: u32, side: u32) -> DynamicImage {
+    GrayImage::from_fn(side, side, |x, y| [((x * 37 + y * 11 + seed * 71) % 256) as u8].into()).into()
+}
+
+fn save(sandbox: &Sandbox, name: &str, picture: &DynamicImage) {
+    sandbox.write(name, "");
+    picture.save(sandbox.path(name)).unwrap();
+}
+
+#[test]
+fn a_pictures_score_is_its_own_however_it_is_saved_and_whatever_is_beside_it() {
+    let sandbox = Sandbox::new();
+    (0..12).for_each(|seed| save(&sandbox, &format!("photos/{seed:02}.png"), &picture(seed, 8)));
+    sandbox.json("train --config tiny.toml --data photos --out run");
+    assert_eq!(sandbox.json("eval run --data photos --steps 4")["data"]["split"], "test");
+    let scores = |source: &str| {
+        sandbox.json(&format!("eval run --data {source} --split all --steps 4 --repeats 2 --per-sample scores.csv"));
+        let table = sandbox.text("scores.csv");
+        assert!(table.starts_with("index,name,elbo,elbo_stderr,log_p_ode,log_p_ode_stderr,bits_per_dim_elbo"));
+        table
+            .lines()
+            .skip(1)
+            .map(|line| line.splitn(3, ',').skip(1).map(String::from).collect())
+            .collect::<Vec<Vec<String>>>()
+    };
+    let clean = scores("photos");
+
+    save(&sandbox, "mixed/=1+1.png", &picture(3, 8).to_luma16().into());
+    save(&sandbox, "mixed/a/b.BMP", &picture(5, 8).to_rgb8().into());
+    save(&sandbox, "mixed/c.tiff", &picture(99, 8));
+    sandbox.write("mixed/.DS_Store", "litter");
+    let mixed = scores("mixed");
+    assert_eq!([&mixed[0][0], &mixed[1][0]], ["'=1+1.png", "a/b.BMP"]);
+    assert_eq!([&mixed[0][1], &mixed[1][1]], [&clean[3][1], &clean[5][1]]);
+
+    save(&sandbox, "mixed/large.png", &picture(0, 16));
+    sandbox.fails("eval run --data mixed", 1, "large.png");
+    sandbox.fails("eval run --data mixed", 1, "--resize");
+    assert_eq!(sandbox.json("eval run --data mixed --resize --steps 4 --out saved")["samples"], 4);
+    sandbox.write("mixed/c.tiff", &sandbox.bytes("mixed/c.tiff")[..30]);
+    sandbox.fails("eval run --data mixed --resize", 1, "c.tiff");
+    save(&sandbox, "mixed/c.tiff", &picture(98, 8));
+    sandbox.fails("eval run --data mixed --resize --steps 4 --out saved", 1, "--overwrite");
+}
+
+#[test]
+fn a_table_is_modelled_in_its_own_units() {
+    let sandbox = Sandbox::new();
+    sandbox.write("small.toml", "[network]\nwidth = 16\nblocks = 1\n[training]\nsteps = 5\nbatch_size = 8");
+    let in_units = |name: &str, scale: f64| {
+        let rows =
+            (0..40).map(|row| format!("{},{}\n", scale * (100.0 + f64::from(row).sin()), f64::from(row * row).cos()));
+        sandbox
+            .write(&format!("{name}.csv"), ["height,weight\n".to_owned()].into_iter().chain(rows).collect::<String>());
+        sandbox.json(&format!("train --config small.toml --data {name}.csv --out {name}"));
+        let scored = sandbox.json(&format!("eval {name} --data {name}.csv --steps 32"));
+        let drawn = sandbox.json(&format!("sample {name} --samples 1 --steps 32 --out {name}-drawn"));
+        let bounds = sandbox.json(&format!("eval {name} --bounds --samples 2 --steps 32"));
+        let array = sandbox.bytes(&format!("{name}-drawn/samples.npy"));
+        let height = f32::from_le_bytes(array[array.len() - 8..][..4].try_into().unwrap());
+        assert!((f64::from(height) / scale - 100.0).abs() < 5.0);
+        [&scored["log_p_ode"], &drawn["log_density"], &bounds["r0"]].map(number)
+    };
+    for (metres, millimetres) in in_units("metres", 1.0).into_iter().zip(in_units("millimetres", 1000.0)) {
+        assert!((metres - millimetres - 1000f64.ln()).abs() < 1e-3);
+    }
+}

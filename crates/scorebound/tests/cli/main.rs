@@ -1,0 +1,10 @@
+//! The real binary, as users and their scripts run it.
+
+mod commands;
+mod data;
+mod long_evaluations;
+mod long_training;
+mod manual;
+mod sandbox;
+mod stored;
+mod wrong_calls;

@@ -1,0 +1,75 @@
+//! What users stored in format version 1 opens, resumes and gives the same numbers. The files in
+//! `fixtures/v1` are never made again; a new format gets a folder of its own.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::sandbox::{Sandbox, number};
+
+/// In nats. Processors round differently, which moves these values by about 1e-5.
+const TOLERANCE: f64 = 1e-3;
+
+fn stored() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/v1"), ".");
+    sandbox
+}
+
+/// Every value of `old` is in `new`, numbers to the tolerance.
+fn assert_holds(new: &Value, old: &Value, place: &str) {
+    match old {
+        Value::Object(fields) => {
+            fields.iter().for_each(|(key, old)| assert_holds(&new[key], old, &format!("{place}.{key}")))
+        }
+        Value::Array(values) => {
+            values.iter().enumerate().for_each(|(at, old)| assert_holds(&new[at], old, &format!("{place}[{at}]")))
+        }
+        Value::Number(_) if old.is_f64() => {
+            assert!((number(new) - number(old)).abs() <= TOLERANCE, "{place}: {new} was {old}")
+        }
+        _ if place.ends_with(".version") || place.ends_with(".device") => {}
+        _ => assert_eq!(new, old, "{place}"),
+    }
+}
+
+#[test]
+fn the_run_evaluates_to_its_stored_results() {
+    let sandbox = stored();
+    let calls = [
+        ("bounds", "eval run --bounds --samples 4 --steps 32 --ode-steps 16 --elbo-draws 12 --probes 1"),
+        ("likelihood", "eval run --data digits --limit 4 --steps 32 --ode-steps 16 --elbo-draws 12 --probes 1"),
+        ("samples", "sample run --samples 2 --steps 32 --sampler high-density --threshold 2"),
+        ("schedule", "schedule bound run --data digits --samples 4 --steps 5 --schedule free-grid.toml"),
+    ];
+    for (name, words) in calls {
+        sandbox.run(&format!("{words} --out again/{name}"));
+        assert_holds(
+            &sandbox.stored(&format!("again/{name}/result.json")),
+            &sandbox.stored(&format!("{name}/result.json")),
+            name,
+        );
+    }
+}
+
+#[test]
+fn the_run_resumes() {
+    let sandbox = stored();
+    sandbox.run("train --out run --resume --steps 40");
+    sandbox.run("eval run --data digits --limit 4 --steps 32 --ode-steps 16 --elbo-draws 12 --probes 1 --out again");
+    assert_holds(
+        &sandbox.stored("again/result.json")["per_sample"],
+        &sandbox.stored("resumed/result.json")["per_sample"],
+        "resumed",
+    );
+}
+
+#[test]
+fn the_results_open_whole() {
+    let sandbox = stored();
+    for name in ["bounds", "likelihood", "samples", "schedule", "modes", "landscape", "tuned"] {
+        let read = scorebound_report::ResultFile::read(&sandbox.path(name)).unwrap();
+        assert_holds(&serde_json::json!(read), &sandbox.stored(&format!("{name}/result.json")), name);
+    }
+    sandbox.run("report . --out page.html");
+}
