@@ -98,7 +98,8 @@ impl RunFolder {
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, ModelError> {
     let text = std::fs::read_to_string(path).in_file(path)?;
     // diffusers saves the DPM solvers' `lambda_min_clipped` as Python spells it, which is not JSON.
-    serde_json::from_str(&text.trim_start_matches('\u{feff}').replace("-Infinity", "null")).in_file(path)
+    serde_json::from_str(&text.trim_start_matches('\u{feff}').replace("clipped\": -Infinity", "clipped\": null"))
+        .in_file(path)
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<(), ModelError> {

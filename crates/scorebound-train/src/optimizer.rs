@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use burn::module::{ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn::optim::GradientsParams;
 use burn::tensor::{Device, Shape, Tensor};
-use scorebound_backend::ops::{AdamW, Slot};
+use scorebound_backend::ops::{AdamW, Slot, sum_onto};
 use scorebound_diffusion::rows;
 
 use crate::{Settings, Trainable};
@@ -68,19 +68,21 @@ impl<N: Trainable> Optimizer<N> {
         frame.map(&mut Fill(&self.places, self.slots.iter().map(values).collect(), tracked))
     }
 
-    /// Adds the gradient of one part of the batch to `sum`.
-    pub fn accumulate(&self, sum: &mut Gradient, part: GradientsParams) {
-        struct Add<'a>(&'a Places, &'a Device, &'a mut Gradient, GradientsParams);
+    /// Adds the gradients of one round, in which each device took one part of the batch, to `sum`.
+    pub fn accumulate(&self, sum: &mut Gradient, round: Vec<GradientsParams>) {
+        struct Add<'a>(&'a Places, &'a Device, &'a mut Gradient, Vec<GradientsParams>);
         impl ModuleVisitor for Add<'_> {
             fn visit_float<const D: usize>(&mut self, parameter: &Param<Tensor<D>>) {
-                if let Some(term) = self.3.remove::<D>(parameter.id) {
+                let terms = self.3.iter_mut().filter_map(|part| part.remove::<D>(parameter.id));
+                let terms: Vec<Tensor<1>> = terms.map(|term| term.reshape([-1])).collect();
+                if !terms.is_empty() {
                     let sum = &mut self.2[self.0[&parameter.id].0];
-                    *sum = Some(sum.take().into_iter().fold(term.reshape([-1]).to_device(self.1), Tensor::add));
+                    *sum = Some(sum.take().into_iter().fold(sum_onto(self.1, terms), Tensor::add));
                 }
             }
         }
         sum.resize(self.slots.len(), None);
-        self.frame.visit(&mut Add(&self.places, &self.device, sum, part));
+        self.frame.visit(&mut Add(&self.places, &self.device, sum, round));
     }
 
     /// Takes a step, counted from 1, with a gradient of this global norm.

@@ -165,10 +165,14 @@ impl<N: Trainable> Session<N> {
         let (mut gradient, mut errors) = (Gradient::new(), Vec::new());
         rayon::in_place_scope(|scope| {
             scope.spawn(|_| self.ahead = Some(self.feed.load(next)));
-            self.replicas.differentiate(self.optimizer.learner(), (0..count).map(part).collect(), |part, its_errors| {
-                self.optimizer.accumulate(&mut gradient, part);
-                errors.extend(its_errors);
-            })
+            self.replicas.differentiate(
+                self.optimizer.learner(),
+                (0..count).map(part).collect(),
+                |round, its_errors| {
+                    self.optimizer.accumulate(&mut gradient, round);
+                    errors.extend(its_errors);
+                },
+            )
         })?;
 
         self.state.step = step;

@@ -46,13 +46,16 @@ pub(super) fn dropout_on<const D: usize>(
     let Some(set) = set else {
         let device = x.device();
         let size = [shape[0], shape[1..].iter().product()];
-        let keys = Tensor::<2, Int>::from_data(TensorData::new(keys, [size[0], 1]), (&device, DType::U32));
-        let indices = Tensor::<1, Int>::arange(0..size[1] as i64, (&device, DType::U32));
-        let mut hash = indices.expand(size).bitwise_xor(keys.expand(size));
+        let filled = |values: Vec<u32>, shape: [usize; 2]| {
+            Tensor::<2, Int>::from_data(TensorData::new(values, shape), (&device, DType::U32)).expand(size)
+        };
+        // Constants are tensors too: as scalars, values this large make burn's fused kernels panic.
+        let constant = |value: u32| filled(vec![value], [1, 1]);
+        let mut hash = filled((0..size[1] as u32).collect(), [1, size[1]]).bitwise_xor(filled(keys, [size[0], 1]));
         for (shift, multiplier) in HASH_ROUNDS {
-            hash = hash.clone().bitwise_xor(hash.bitwise_right_shift_scalar(shift)).mul_scalar(multiplier);
+            hash = hash.clone().bitwise_xor(hash.bitwise_right_shift(constant(shift))) * constant(multiplier);
         }
-        return (x * scale).mask_fill(hash.lower_scalar(threshold).reshape(shape), 0.0);
+        return (x * scale).mask_fill(hash.lower(constant(threshold)).reshape(shape), 0.0);
     };
     let mask = move |values: &[f32]| elementwise::dropout(set, values, &keys, threshold, scale);
     operation([x.into()], shape, |[x], _| (mask(&x), move |upstream: Values| [Some(mask(&upstream).into())]))

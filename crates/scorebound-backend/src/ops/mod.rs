@@ -10,6 +10,7 @@ mod conv;
 mod elementwise;
 mod group_norm;
 mod layout;
+mod reduce;
 #[cfg(test)]
 mod tests;
 mod update;
@@ -19,4 +20,5 @@ pub use conv::{Window, conv2d, linear};
 pub use elementwise::{dropout, silu};
 pub use group_norm::{Activation, group_norm};
 pub use layout::{concat_channels, upsample};
+pub use reduce::sum_onto;
 pub use update::{AdamW, Slot};

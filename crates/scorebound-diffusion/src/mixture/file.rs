@@ -127,6 +127,8 @@ impl File {
         let dim = self.dim.or(self.components.iter().find_map(Entry::dim)).unwrap_or(1);
         require(count > 0 && dim > 0, || "a mixture needs at least one component and one dimension".into())?;
         require(dim <= MOST_VALUES / count, || format!("components × dimensions may be at most {MOST_VALUES}"))?;
+        let weighted = self.components.iter().filter(|entry| entry.weight.is_some()).count();
+        require(weighted == 0 || weighted == count, || "give every component a `weight`, or none".into())?;
         let resolve = |(index, entry): (usize, &Entry)| {
             entry.resolve(dim).map_err(|why| format!("component {}: {why}", index + 1))
         };

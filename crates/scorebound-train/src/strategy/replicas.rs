@@ -134,13 +134,13 @@ impl<N: Trainable> Replicas<N> {
         self.count
     }
 
-    /// Gives `take` each part's gradient and losses in the parts' order, whichever finishes first,
+    /// Gives `take` each round's gradients and losses in the parts' order, whichever finishes first,
     /// so that their sum is rounded the same way every time.
     pub fn differentiate(
         &self,
         network: N,
         parts: Vec<Part>,
-        mut take: impl FnMut(GradientsParams, Vec<f64>),
+        mut take: impl FnMut(Vec<GradientsParams>, Vec<f64>),
     ) -> Result<(), TrainError> {
         let (replica, mut parts) = (Replica(network), parts.into_iter());
         while parts.len() > 0 {
@@ -156,7 +156,9 @@ impl<N: Trainable> Replicas<N> {
                 }
             };
             outputs.sort_by_key(|output| output.item.first);
-            outputs.into_iter().for_each(|output| take(output.grads, output.item.values));
+            let (gradients, losses): (_, Vec<_>) =
+                outputs.into_iter().map(|output| (output.grads, output.item.values)).unzip();
+            take(gradients, losses.concat());
         }
         Ok(())
     }

@@ -65,6 +65,7 @@ fn any_other_failure_exits_with_one() {
         ("components = [{ mean = [0, 1], variance = [1, 1, 1] }]", "3 values"),
         ("components = [{ mean = nan, variance = 1 }]", "finite"),
         ("components = [{ mean = 0, covariance = [[1, 2], [2, 1]] }]", "positive definite"),
+        ("components = [{ mean = 0, variance = 1 }, { weight = 0.1, mean = 1, variance = 1 }]", "every component"),
         ("components = []", "at least one"),
         ("dim = 1000000000000\ncomponents = [{ mean = 0, variance = 1 }]", "at most"),
     ];
