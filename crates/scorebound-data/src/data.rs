@@ -16,8 +16,8 @@ use crate::readers::{Generated, Values};
 use crate::source::Source;
 use crate::split::{Selection, Split};
 
-/// Items that go into a fingerprint.
-const WITNESSES: usize = 32;
+/// A fingerprint covers about this many values, in at least 32 items and at most 4,096.
+const WITNESSED: usize = 1 << 18;
 
 /// The shape in which [`Data::open`] delivers items.
 #[derive(Clone, Debug, Default)]
@@ -142,10 +142,10 @@ impl Data {
     /// A hash of the number of items and of some spread among them. It stays the same when the
     /// files are moved or saved in another format.
     pub fn fingerprint(&self) -> Result<String> {
-        let witnesses =
-            (0..WITNESSES.min(self.len)).map(|witness| witness * (self.len - 1) / (WITNESSES.min(self.len) - 1).max(1));
+        let count = (WITNESSED / self.shape().iter().product::<usize>()).clamp(32, 4096).min(self.len);
+        let witnesses = (0..count).map(|witness| witness * (self.len - 1) / (count - 1).max(1));
         let items = self.get_many(witnesses.collect())?;
-        let hash = items.iter().fold(self.len as u64, |hash, item| hash.rotate_left(1) ^ item.key());
+        let hash = items.iter().fold(self.len as u64, |hash, item| hash.wrapping_mul(0x100_0000_01b3) ^ item.key());
         Ok(format!("{hash:016x}"))
     }
 

@@ -10,9 +10,6 @@ use crate::estimate::{correlation, null_as_nan};
 use crate::evaluator::all_finite;
 use crate::{ElboKind, Estimate, EvalError, Evaluator, Exact, OdeSolver, elbo};
 
-/// Below this many steps r₀ means little, and so does the estimate of its step error.
-const FEWEST_STEPS: usize = 32;
-
 /// The three log-densities of one sample from the reverse SDE, in nats.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -87,17 +84,11 @@ impl Bounds {
         }
     }
 
-    /// Reasons not to trust bounds that were computed with this many SDE steps.
-    pub fn warnings(&self, steps: usize) -> Vec<String> {
-        let mut warnings = Vec::new();
-        if steps < FEWEST_STEPS {
-            warnings.push(format!("With fewer than {FEWEST_STEPS} steps these numbers mean little: raise --steps."));
-        }
+    /// A warning, if the step error is significant and large beside R^U.
+    pub fn warning(&self) -> Option<String> {
         let (error, bound) = (self.step_error, self.kl_upper);
-        if error.mean.abs() > (0.25 * bound.mean.abs()).max(2.0 * error.stderr).max(bound.stderr) {
-            warnings.push(format!("The step error ({error} nats) is large beside R^U ({bound} nats): raise --steps."));
-        }
-        warnings
+        let is_large = error.mean.abs() > (0.25 * bound.mean.abs()).max(2.0 * error.stderr).max(bound.stderr);
+        is_large.then(|| format!("The step error ({error} nats) is large beside R^U ({bound} nats): raise --steps."))
     }
 }
 

@@ -22,6 +22,9 @@ pub struct Scoring {
     pub importance_draws: usize,
     /// Independent scores of each item, which give it a standard error.
     pub repeats: usize,
+    /// Further scores that serve only that error, and leave the value as it is.
+    #[serde(default)]
+    pub spare_repeats: usize,
     /// Also run the forward tracker ω, in the ODE's number of steps.
     #[serde(default)]
     pub forward: bool,
@@ -31,7 +34,7 @@ impl Scoring {
     /// One score of one point, which for quantised data is uniform in its bin.
     pub fn new(transform: &Transform) -> Self {
         let dequantize = if transform.bin_width().is_some() { Dequantization::Uniform } else { Dequantization::None };
-        Self { dequantize, importance_draws: 1, repeats: 1, forward: false }
+        Self { dequantize, importance_draws: 1, repeats: 1, spare_repeats: 0, forward: false }
     }
 
     fn check(&self, transform: &Transform, elbo: ElboKind) -> Result<(), EvalError> {
@@ -239,7 +242,8 @@ impl Evaluator<'_> {
         scoring: &Scoring,
         estimator: impl Fn(&Batch, &[Vec<f64>], &dyn Fn(usize) -> String) -> Result<Vec<f64>, EvalError>,
     ) -> Result<Vec<Estimate>, EvalError> {
-        let (draws, per_item) = (scoring.importance_draws, scoring.repeats * scoring.importance_draws);
+        let (draws, repeats) = (scoring.importance_draws, scoring.repeats + scoring.spare_repeats);
+        let per_item = repeats * draws;
         let places: Vec<usize> = (0..items.len() * per_item).collect();
         let log_weights = |pass: u64| {
             self.in_batches(&places, |places| {
@@ -260,7 +264,11 @@ impl Evaluator<'_> {
             scores =
                 both.map(|(first, second)| 0.5 * (log_mean_exp(first, second) + log_mean_exp(second, first))).collect();
         }
-        Ok(scores.chunks(scoring.repeats).map(|repeats| Estimate::of(repeats.iter().copied())).collect())
+        let estimate = |scores: &[f64]| Estimate {
+            mean: Estimate::of(scores[..scoring.repeats].iter().copied()).mean,
+            stderr: Estimate::of(scores.iter().copied()).stderr * (repeats as f64 / scoring.repeats as f64).sqrt(),
+        };
+        Ok(scores.chunks(repeats).map(estimate).collect())
     }
 
     fn point<'a>(

@@ -81,6 +81,7 @@ impl Evaluator<'_> {
     /// From the prior to the λ `until`.
     pub(crate) fn up_to(&self, batch: &Batch, sampler: &Sampler, until: f64) -> Result<Trajectory, EvalError> {
         let refuse = |why: &str| Err(EvalError::Settings(why.into()));
+        let range = self.model.process();
         let phases = match *sampler {
             Sampler::Sde => vec![(Dynamics::Sde(self.estimators.scheme), until)],
             Sampler::Ode => vec![(Dynamics::Ode, until)],
@@ -88,7 +89,9 @@ impl Evaluator<'_> {
                 vec![(Dynamics::Stochastic(stochasticity), until)]
             }
             Sampler::Stochastic { .. } => return refuse("the stochasticity must be 0 to 10"),
-            Sampler::Guided { quantile, window: [from, to] } if quantile > 0.0 && quantile < 1.0 && from < to => {
+            Sampler::Guided { quantile, window: [from, to] }
+                if quantile > 0.0 && quantile < 1.0 && from.max(range.lambda_min()) < to.min(range.lambda_max()) =>
+            {
                 vec![
                     (Dynamics::Ode, from.min(until)),
                     (Dynamics::Guided(normal_quantile(quantile)), to.min(until)),
@@ -96,7 +99,9 @@ impl Evaluator<'_> {
                 ]
             }
             Sampler::Guided { .. } => {
-                return refuse("guidance needs a quantile between 0 and 1, and a window of λ from low to high");
+                return refuse(
+                    "guidance needs a quantile between 0 and 1, and a window of λ from low to high that meets the model's range",
+                );
             }
             _ => return refuse("the first phase of high-density sampling is an SDE or an ODE"),
         };

@@ -24,12 +24,14 @@ pub struct TrainedOn {
     pub source: String,
     /// The part of it that training saw.
     pub split: Split,
+    /// That part's fingerprint.
+    pub fingerprint: String,
 }
 
 impl TrainedOn {
     /// This split of this source.
-    pub fn new(source: String, split: Split) -> Self {
-        Self { source, split }
+    pub fn new(source: String, split: Split, fingerprint: String) -> Self {
+        Self { source, split, fingerprint }
     }
 }
 

@@ -118,7 +118,7 @@ fn an_export_and_a_run_folder_hold_the_same_function() {
         let run = RunFolder::new(out.path());
         run.save(
             &Model::new(model.network().clone(), Transform::Levels { levels: 17 }),
-            &TrainedOn::new("digits".into(), Split::Train),
+            &TrainedOn::new("digits".into(), Split::Train, String::new()),
         )
         .unwrap();
         let (reopened, _) = run.open(&Device::flex()).unwrap();

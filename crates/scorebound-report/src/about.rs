@@ -148,6 +148,17 @@ impl About {
         self
     }
 
+    /// Records that some of the values were computed as `other` says.
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        for (own, its) in [(&mut self.backend, &other.backend), (&mut self.device, &other.device)] {
+            if !own.contains(its) {
+                *own += &format!(", {its}");
+            }
+        }
+        self.cpu_agreement =
+            self.cpu_agreement.into_iter().chain(other.cpu_agreement).max_by(|a, b| a.noise.total_cmp(&b.noise));
+    }
+
     pub(crate) fn setting(&self, key: &str) -> &Value {
         self.settings.get(key).unwrap_or(&Value::Null)
     }
@@ -157,14 +168,21 @@ impl About {
     pub(crate) fn differences(&self, other: &Self) -> Vec<String> {
         let [this, that] = [self, other].map(|about| {
             let mut keys = about.settings.clone();
-            let fixed = [
-                ("estimator version", json!(about.estimator_version)),
-                ("model", json!(about.model.fingerprint)),
-                ("range of λ", json!([about.model.process.lambda_min(), about.model.process.lambda_max()])),
-                ("data", json!(about.data.as_ref().map(|data| (data.split, &data.fingerprint)))),
-                ("seed", json!(about.seed)),
-                ("[shards, samples]", json!(about.shard.map(|shard| (shard.count, shard.total)))),
-            ];
+            let fixed =
+                [
+                    ("estimator version", json!(about.estimator_version)),
+                    ("model", json!(about.model.fingerprint)),
+                    ("range of λ", json!([about.model.process.lambda_min(), about.model.process.lambda_max()])),
+                    ("data", json!(about.data.as_ref().map(|data| (data.split, &data.fingerprint)))),
+                    ("seed", json!(about.seed)),
+                    (
+                        "sharding",
+                        json!(about.shard.map_or("none".into(), |shard| format!(
+                            "{} samples in {} shards",
+                            shard.total, shard.count
+                        ))),
+                    ),
+                ];
             keys.extend(fixed.map(|(name, value)| (name.into(), value)));
             Value::Object(keys)
         });

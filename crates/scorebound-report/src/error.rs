@@ -1,7 +1,8 @@
 //! What can go wrong with a result's files.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use atomicwrites::{AllowOverwrite, AtomicFile};
@@ -26,6 +27,21 @@ pub enum ReportError {
 /// For `map_err` on an operation on `path`.
 pub fn in_file<E: Display>(path: &Path) -> impl Fn(E) -> ReportError {
     move |cause| ReportError::File { path: path.to_owned(), cause: cause.to_string() }
+}
+
+/// Refuses to let an output replace a file that does not begin as such outputs do.
+pub fn check_replaceable(path: &Path, beginning: &str, what: &str) -> Result<(), ReportError> {
+    let mut found = Vec::new();
+    if path.exists() {
+        File::open(path)
+            .and_then(|file| file.take(beginning.len() as u64).read_to_end(&mut found))
+            .map_err(in_file(path))?;
+    }
+    if beginning.as_bytes().starts_with(&found) {
+        Ok(())
+    } else {
+        Err(in_file(path)(format!("it is not {what}, and would be replaced; name another file")))
+    }
 }
 
 /// Writes a file whole or not at all, and the folders above it.

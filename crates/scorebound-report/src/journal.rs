@@ -60,13 +60,15 @@ impl Row for LikelihoodRow {
 pub struct Journal<R> {
     path: PathBuf,
     file: File,
+    /// Whether the folder's result is to go, which waits until there are rows to replace it.
+    replaces: bool,
     rows: PhantomData<R>,
 }
 
 impl<R: Row> Journal<R> {
     /// Opens the journal, and returns the rows that the folder holds of this evaluation, with what
     /// they cost. Those of any other are an error, unless `overwrite` discards them.
-    pub fn open(folder: &Path, about: &About, overwrite: bool) -> Result<(Self, Vec<R>, Calls), ReportError> {
+    pub fn open(folder: &Path, about: &mut About, overwrite: bool) -> Result<(Self, Vec<R>, Calls), ReportError> {
         let (path, finished) = (folder.join(NAME), folder.join(result::NAME));
         if !overwrite {
             ResultFile::check_free(folder, about, &[])?;
@@ -79,10 +81,9 @@ impl<R: Row> Journal<R> {
         if !overwrite {
             file.read_to_end(&mut text).map_err(in_file(&path))?;
         }
-        if finished.exists() && overwrite {
-            fs::remove_file(&finished).map_err(in_file(&finished))?;
-        } else if finished.exists() {
+        if finished.exists() && !overwrite {
             let stored = ResultFile::read(folder)?;
+            about.absorb(&stored.about);
             (rows, calls) = (
                 R::rows(stored.outcome)
                     .ok_or_else(|| in_file(&finished)("it is another kind of result; choose another --out"))?,
@@ -91,9 +92,9 @@ impl<R: Row> Journal<R> {
         }
 
         // Whatever follows the last whole line was cut off by a kill, and is computed again.
-        let mut lines = text.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+        let mut lines = text.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n")).peekable();
         let mut kept = 0;
-        if let Some(line) = lines.next() {
+        if let Some(line) = lines.next().filter(|_| lines.peek().is_some()) {
             let stored: About = serde_json::from_slice(line).map_err(in_file(&path))?;
             let differences =
                 if stored.shard == about.shard { stored.differences(about).join(", ") } else { "its shard".into() };
@@ -102,6 +103,7 @@ impl<R: Row> Journal<R> {
                     "it holds an unfinished evaluation that differs in {differences}; choose another --out, or pass --overwrite"
                 )));
             }
+            about.absorb(&stored);
             kept = line.len();
         }
         let first = about.shard.map_or(0, |shard| shard.range().start);
@@ -114,7 +116,7 @@ impl<R: Row> Journal<R> {
             kept += line.len();
         }
         file.set_len(kept as u64).map_err(in_file(&path))?;
-        let mut journal = Self { path, file, rows: PhantomData };
+        let mut journal = Self { path, file, replaces: overwrite, rows: PhantomData };
         if kept == 0 {
             journal.write_line(about)?;
         }
@@ -123,6 +125,9 @@ impl<R: Row> Journal<R> {
 
     /// Adds the next rows.
     pub fn append(&mut self, rows: &[R], calls: Calls) -> Result<(), ReportError> {
+        if std::mem::take(&mut self.replaces) {
+            ResultFile::remove(self.path.parent().expect("a journal is in a folder"))?;
+        }
         self.write_line(&(rows, calls))
     }
 

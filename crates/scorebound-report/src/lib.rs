@@ -28,6 +28,7 @@ mod plots;
 mod result;
 mod samples;
 mod text;
+mod warnings;
 
 pub use about::{About, DataInfo, ModelInfo, Shard};
 pub use error::{ReportError, write_whole};
@@ -38,3 +39,4 @@ pub use page::write_page;
 pub use result::{Outcome, ResultFile};
 pub use samples::SampleFiles;
 pub use text::side_by_side;
+pub use warnings::poor_prior;

@@ -15,8 +15,13 @@ pub fn merge(paths: &[PathBuf]) -> Result<ResultFile, ReportError> {
     let refuse = |why: String| Err(ReportError::Merge(why));
     let mut shards: Vec<(Shard, &PathBuf, ResultFile)> = Vec::new();
     for path in paths {
-        if path.join(journal::NAME).exists() && !path.join(result::NAME).exists() {
-            return Err(in_file(path)("this shard is not finished; run its command again"));
+        if path.is_dir() && !path.join(result::NAME).exists() {
+            let has_begun = path.join(journal::NAME).exists();
+            return Err(in_file(path)(if has_begun {
+                "this shard is not finished; run its command again"
+            } else {
+                "it holds no result; name each shard's own folder, as in shards/*/"
+            }));
         }
         let result = ResultFile::read(path)?;
         let shard =
@@ -49,13 +54,7 @@ pub fn merge(paths: &[PathBuf]) -> Result<ResultFile, ReportError> {
 
     let mut about = first.about;
     about.shard = None;
-    for (.., ResultFile { about: its, .. }) in &shards {
-        if !about.backend.contains(&its.backend) {
-            about.backend += &format!(", {}", its.backend);
-        }
-        about.cpu_agreement =
-            about.cpu_agreement.into_iter().chain(its.cpu_agreement).max_by(|a, b| a.noise.total_cmp(&b.noise));
-    }
+    shards.iter().for_each(|shard| about.absorb(&shard.2.about));
     let calls = shards.iter().fold(Calls::default(), |sum, shard| sum + shard.2.calls);
     let outcome = match first.outcome {
         Outcome::Bounds { summary, .. } => joined::<BoundsRow>(shards, &about)?.with_exact(summary.exact),

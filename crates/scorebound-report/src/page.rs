@@ -8,13 +8,14 @@ use minijinja::Environment;
 use serde::Serialize;
 use walkdir::WalkDir;
 
-use crate::error::in_file;
+use crate::error::{check_replaceable, in_file};
 use crate::plots::{self, Figure};
 use crate::text::{Table, comparison};
 use crate::{Outcome, ReportError, ResultFile, result, write_whole};
 
 /// How deep the folders are searched.
 const DEPTH: usize = 3;
+const BEGINNING: &str = "<!doctype html><!-- scorebound -->";
 
 #[derive(Default, Serialize)]
 struct Section {
@@ -62,8 +63,10 @@ fn pictures(folder: &Path, prefix: &str) -> Vec<PathBuf> {
 /// Writes the page of all runs and results in and below `folders`. Its plots are also saved as SVG,
 /// in a folder beside it whose name ends in `-plots`.
 pub fn write_page(folders: &[PathBuf], path: &Path) -> Result<(), ReportError> {
+    check_replaceable(path, BEGINNING, "a report")?;
     let (mut runs, mut results) = (Vec::new(), Vec::<(PathBuf, ResultFile)>::new());
     for folder in folders {
+        fs::metadata(folder).map_err(in_file(folder))?;
         let mut is_empty = true;
         for entry in WalkDir::new(folder).max_depth(DEPTH).sort_by_file_name() {
             let found = entry.map_err(in_file(folder))?.into_path();

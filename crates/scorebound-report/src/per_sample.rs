@@ -5,7 +5,7 @@ use std::path::Path;
 use scorebound_eval::Estimate;
 use serde_json::json;
 
-use crate::error::in_file;
+use crate::error::{check_replaceable, in_file};
 use crate::{Outcome, ReportError, ResultFile, write_whole};
 
 /// A cell that no row fills leaves its column out.
@@ -22,6 +22,13 @@ fn text(name: &str, value: &str) -> (String, Option<String>) {
 }
 
 impl ResultFile {
+    /// Makes sure that a table can go to `path`, and would replace nothing but an earlier one.
+    pub fn prepare_per_sample(path: &Path) -> Result<(), ReportError> {
+        let check = |beginning| check_replaceable(path, beginning, "a table of scorebound's");
+        check("index,r0,").or_else(|_| check("index,name,elbo,"))?;
+        std::fs::create_dir_all(path.parent().unwrap_or(path)).map_err(in_file(path))
+    }
+
     /// Writes the per-sample values, in nats unless a column's name says otherwise.
     pub fn write_per_sample(&self, path: &Path) -> Result<(), ReportError> {
         let rows = self.cells();

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::about::FORMAT_VERSION;
 use crate::error::in_file;
-use crate::{About, ReportError, plots, write_whole};
+use crate::{About, ReportError, SampleFiles, plots, warnings, write_whole};
 
 pub const NAME: &str = "result.json";
 
@@ -74,19 +74,7 @@ pub struct ResultFile {
 impl ResultFile {
     /// A result with the warnings that it calls for.
     pub fn new(about: About, calls: Calls, outcome: Outcome) -> Self {
-        let mut warnings = Vec::from_iter(about.cpu_agreement.and_then(|agreement| agreement.warning()));
-        match &outcome {
-            Outcome::Bounds { summary, .. } => {
-                warnings.extend(summary.warnings(about.setting("steps").as_u64().unwrap_or(u64::MAX) as usize))
-            }
-            Outcome::Likelihood { .. } if about.model.bin_width.is_some() && about.setting("dequantize") == "none" => {
-                warnings.push("Without dequantisation a density is taken at the levels themselves, so its bits/dim bound no code length.".into());
-            }
-            Outcome::Modes(Modes { singular_at: Some(log_snr), .. }) => {
-                warnings.push(format!("A is singular at λ = {log_snr:.4}: the mode that eq. 16 followed vanishes or splits there, so it has no end."));
-            }
-            _ => {}
-        }
+        let warnings = warnings::of(&about, &outcome);
         Self { about, calls, warnings, outcome }
     }
 
@@ -120,6 +108,21 @@ impl ResultFile {
             "" => refuse(folder, "it holds another shard".into()),
             differences => refuse(folder, format!("it holds a result that differs in {differences}")),
         }
+    }
+
+    /// Removes a folder's result, if it has one, with the plots and samples that belong to it.
+    pub fn remove(folder: &Path) -> Result<(), ReportError> {
+        let mut names = Vec::new();
+        if let Ok(stored) = Self::read(folder) {
+            names.extend(plots::of(&stored).iter().map(|figure| format!("{}.svg", figure.name)));
+            match stored.outcome {
+                Outcome::Samples { summary, .. } => names.extend(SampleFiles::names(summary.samples)),
+                Outcome::Landscape { .. } | Outcome::ScheduleTune { .. } => names.push("grid.png".into()),
+                _ => {}
+            }
+        }
+        let paths = names.iter().map(String::as_str).chain([NAME]).map(|name| folder.join(name));
+        paths.filter(|path| path.exists()).try_for_each(|path| fs::remove_file(&path).map_err(in_file(&path)))
     }
 
     /// Writes `result.json` and each plot as SVG. Returns the path of the first.

@@ -17,6 +17,10 @@ const ARRAY: &str = "samples.npy";
 const SHOWN: usize = 64;
 const SHOWN_COLUMNS: usize = 12;
 
+fn picture_name(index: usize) -> String {
+    format!("sample-{index:05}.png")
+}
+
 /// The files of `sample`.
 pub struct SampleFiles {
     folder: PathBuf,
@@ -30,20 +34,15 @@ impl SampleFiles {
     /// The files that are written besides the pictures and the result.
     pub const NAMES: &[&str] = &[ARRAY, "samples.csv", "grid.png"];
 
-    /// Starts the files of `count` samples, and removes the pictures of any earlier ones.
+    /// Every file of this many samples.
+    pub(crate) fn names(count: usize) -> impl Iterator<Item = String> {
+        Self::NAMES.iter().map(|&name| name.into()).chain((0..count).map(picture_name))
+    }
+
+    /// Starts the files of `count` samples.
     pub fn create(folder: &Path, transform: &Transform, shape: &[usize], count: u64) -> Result<Self, ReportError> {
-        let is_picture = |name: &str| {
-            name.strip_prefix("sample-")
-                .and_then(|rest| rest.strip_suffix(".png"))
-                .is_some_and(|number| number.parse::<u64>().is_ok())
-        };
         let create = || {
             fs::create_dir_all(folder)?;
-            if folder.join(ARRAY).exists() {
-                let earlier =
-                    fs::read_dir(folder)?.flatten().filter(|entry| is_picture(&entry.file_name().to_string_lossy()));
-                earlier.map(|entry| entry.path()).try_for_each(fs::remove_file)?;
-            }
             let sides: Vec<u64> = [count].into_iter().chain(shape.iter().map(|&side| side as u64)).collect();
             WriteOptions::new()
                 .default_dtype()
@@ -60,10 +59,7 @@ impl SampleFiles {
         let values = if self.transform.levels().is_some() { row.x.clone() } else { self.transform.invert(&row.x) };
         self.array.extend(values.iter().map(|&value| value as f32)).map_err(in_file(&self.folder.join(ARRAY)))?;
         if let Ok(shape) = self.shape[..].try_into() {
-            write_png(
-                &self.transform.picture(&row.x, shape),
-                &self.folder.join(format!("sample-{:05}.png", self.rows.len())),
-            )?;
+            write_png(&self.transform.picture(&row.x, shape), &self.folder.join(picture_name(self.rows.len())))?;
         }
         if row.index >= SHOWN as u64 {
             row.x = Vec::new();

@@ -28,7 +28,7 @@ pub struct State {
     pub losses: VecDeque<f64>,
     /// Steps whose loss or gradient was not finite.
     pub skipped: u64,
-    /// The fingerprint of the data.
+    /// The fingerprint of the data and its transform.
     pub data: String,
 }
 
@@ -39,12 +39,8 @@ impl Checkpoints {
         Self(run.join("checkpoints"))
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.0
-    }
-
     /// The checkpoints and their steps, the newest first.
-    fn list(&self) -> Vec<(u64, PathBuf)> {
+    pub fn list(&self) -> Vec<(u64, PathBuf)> {
         let step =
             |path: &Path| path.file_name()?.to_str()?.strip_prefix("step-")?.strip_suffix(".safetensors")?.parse().ok();
         let paths = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -56,15 +52,8 @@ impl Checkpoints {
     /// Writes a checkpoint, whole or not at all, and only then removes those beyond `keep`.
     pub fn save(&self, state: &State, slots: &[Slot], keep: usize) -> Result<(), TrainError> {
         let path = self.0.join(format!("step-{:09}.safetensors", state.step));
-        if let Err(cause) = write(&path, state, slots) {
-            let left = match self.list().iter().find(|(step, _)| *step < state.step) {
-                Some((step, _)) => {
-                    format!("The checkpoint of step {step} is still usable, and --resume continues from it")
-                }
-                None => "There is no earlier one".into(),
-            };
-            return Err(TrainError::File { path, cause: format!("cannot write this checkpoint: {cause}. {left}") });
-        }
+        write(&path, state, slots)
+            .map_err(|cause| TrainError::file(&path)(format!("cannot write this checkpoint: {cause}")))?;
         self.prune(state.step, keep)
     }
 
@@ -95,9 +84,7 @@ impl Checkpoints {
         }
         match found.len() {
             0 => Ok(None),
-            _ => Err(TrainError::file(&self.0)(
-                "every checkpoint is damaged; remove this folder to start again from step 0",
-            )),
+            _ => Err(TrainError::file(&self.0)("every checkpoint is damaged; --overwrite starts again from step 0")),
         }
     }
 }

@@ -37,6 +37,14 @@ pub enum TrainError {
         /// The λ of its worst sample.
         log_snr: f64,
     },
+    /// Something failed part-way, and a checkpoint remains.
+    #[error("{cause}. The checkpoint of step {step} is still usable, and --resume continues from it")]
+    Interrupted {
+        /// What failed.
+        cause: Box<TrainError>,
+        /// The step of the newest checkpoint.
+        step: u64,
+    },
     /// A device failed.
     #[error("{0}")]
     Device(String),

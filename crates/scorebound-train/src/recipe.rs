@@ -44,6 +44,10 @@ pub struct DataSection {
     pub valid_source: Option<PathBuf>,
     /// Scale and crop images to a square of this side.
     pub image_size: Option<usize>,
+    /// Scale and crop images to the size of the model that is fine-tuned.
+    pub resize: Option<bool>,
+    /// What a run records of its data. It is computed, not set.
+    pub fingerprint: Option<String>,
 }
 
 /// The family of a network.
@@ -191,7 +195,7 @@ impl Recipe {
     }
 
     /// The keys that keep a run of the `stored` recipe from resuming under this one. Files may move,
-    /// because a checkpoint recognises its data.
+    /// because their fingerprint stays.
     pub(crate) fn conflicts(&self, stored: &Self) -> Vec<String> {
         let [now, before] = [self, stored].map(|recipe| {
             let sections = recipe.table().into_iter().filter(|(name, _)| name != "output");
@@ -206,7 +210,10 @@ impl Recipe {
         let keys = now.keys().chain(before.keys().filter(|key| !now.contains_key(*key)));
         let show = |value: Option<&Value>| value.map_or("unset".into(), Value::to_string);
         keys.filter(|key| now.get(*key) != before.get(*key) && !is_free(key))
-            .map(|key| format!("`{key}` was {} and is now {}", show(before.get(key)), show(now.get(key))))
+            .map(|key| match key.as_str() {
+                "data.fingerprint" => "`data.source` holds other data".into(),
+                _ => format!("`{key}` was {} and is now {}", show(before.get(key)), show(now.get(key))),
+            })
             .collect()
     }
 }

@@ -52,16 +52,29 @@ impl RunLock {
         self.folder.join(GRIDS)
     }
 
-    /// What a run writes, as far as it exists.
+    /// Whether the run in `folder` has a checkpoint. Its model is saved only once it has.
+    pub fn has_checkpoint(folder: &Path) -> bool {
+        !Checkpoints::of(folder).list().is_empty()
+    }
+
+    /// The files that a run writes, as far as they exist, with its recipe last. Its folders may hold others.
     fn contents(&self) -> Vec<PathBuf> {
-        let named = [metrics::TABLE, metrics::EVENTS, GRIDS, CONFIG].map(|name| self.folder.join(name));
-        let checkpoints = Checkpoints::of(&self.folder).folder().to_owned();
+        let within = |(folder, prefix): (&str, &'static str)| {
+            let entries = fs::read_dir(self.folder.join(folder)).into_iter().flatten().flatten();
+            entries
+                .filter(move |entry| entry.file_name().to_string_lossy().starts_with(prefix))
+                .map(|entry| entry.path())
+        };
+        let checkpoints = Checkpoints::of(&self.folder).list().into_iter().map(|(_, path)| path);
+        let progress = [(metrics::EVENTS, "events.out.tfevents."), (GRIDS, "step-")].into_iter().flat_map(within);
+        let named = [metrics::TABLE, CONFIG].map(|name| self.folder.join(name));
         RunFolder::new(&self.folder)
             .files()
             .into_iter()
-            .chain([checkpoints])
+            .chain(checkpoints)
+            .chain(progress)
             .chain(named)
-            .filter(|path| path.exists())
+            .filter(|path| path.is_file())
             .collect()
     }
 
@@ -87,10 +100,7 @@ impl RunLock {
             }
             _ => {}
         }
-        for path in contents {
-            if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) }
-                .map_err(TrainError::file(&path))?;
-        }
+        contents.iter().try_for_each(|path| fs::remove_file(path).map_err(TrainError::file(path)))?;
         self.store(recipe)
     }
 
@@ -100,6 +110,10 @@ impl RunLock {
         let Some(stored) = Self::stored_recipe(&self.folder)?.filter(|_| self.has_run()) else {
             return self.begin(recipe, false);
         };
+        if RunFolder::new(&self.folder).has_model() && !Self::has_checkpoint(&self.folder) {
+            let why = "this run has a model but no checkpoint to resume from; fine-tune it with --init, or replace it with --overwrite";
+            return Err(TrainError::file(&self.folder)(why));
+        }
         match recipe.conflicts(&Recipe::default().overridden(&[stored])?).join("; ").as_str() {
             "" => self.store(recipe),
             conflicts => Err(TrainError::Settings(format!(

@@ -45,6 +45,7 @@ pub struct Session<N: Trainable> {
 
 impl<N: Trainable> Session<N> {
     pub fn start(training: Training<N>) -> Result<Self, TrainError> {
+        let fingerprint = training.fingerprint()?;
         let Training {
             network,
             process,
@@ -64,7 +65,7 @@ impl<N: Trainable> Session<N> {
             importance: Importance::new(process),
             losses: Default::default(),
             skipped: 0,
-            data: data.fingerprint()?,
+            data: fingerprint,
         };
         let feed = Feed::new(data, transform, settings.clone());
         let (mut warnings, mut files) = (Vec::new(), None);
@@ -73,7 +74,7 @@ impl<N: Trainable> Session<N> {
             if let Some(stored) = checkpoints.restore(&mut optimizer.slots, |warning| warnings.push(warning))? {
                 if stored.data != state.data {
                     return Err(TrainError::Settings(
-                        "`data.source` holds other data than this run was trained on, so it cannot resume".into(),
+                        "this is other data than the run was trained on, so it cannot resume".into(),
                     ));
                 }
                 state = stored;
@@ -113,10 +114,10 @@ impl<N: Trainable> Session<N> {
     pub fn run(mut self, mut report: impl FnMut(u64, f64)) -> Result<Trained<N>, TrainError> {
         let mut is_stopping = false;
         while self.state.step < self.settings.steps && !is_stopping {
-            let norm = self.step()?;
+            let norm = self.step().map_err(|error| self.rescue(error))?;
             report(self.state.step, self.loss(RECENT)[0]);
             is_stopping = self.stop.load(Ordering::Relaxed);
-            self.record(norm, is_stopping)?;
+            self.record(norm, is_stopping).map_err(|error| self.rescue(error))?;
         }
         if self.state.skipped > 0 {
             self.warnings.push(format!(
@@ -133,6 +134,18 @@ impl<N: Trainable> Session<N> {
             held_out_elbo: self.held_out_elbo,
             warnings: self.warnings,
         })
+    }
+
+    /// Tries to save what a failure would lose, and says which checkpoint remains.
+    fn rescue(&self, cause: TrainError) -> TrainError {
+        let Some((checkpoints, _)) = self.files.as_ref().filter(|_| self.failures == 0 && self.state.step > 0) else {
+            return cause;
+        };
+        let is_saved = checkpoints.save(&self.state, &self.optimizer.slots, self.output.keep_checkpoints).is_ok();
+        match checkpoints.list().into_iter().find(|(step, _)| *step < self.state.step + u64::from(is_saved)) {
+            Some((step, _)) => TrainError::Interrupted { cause: cause.into(), step },
+            None => cause,
+        }
     }
 
     fn samples_of(&self, step: u64) -> Range<u64> {

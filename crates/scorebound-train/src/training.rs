@@ -109,6 +109,12 @@ impl<N: Trainable> Training<N> {
         Ok(())
     }
 
+    /// Identifies the data and its transform, wherever the files are.
+    pub fn fingerprint(&self) -> Result<String, TrainError> {
+        let transform = serde_json::to_vec(&self.transform).expect("a transform is JSON");
+        Ok(format!("{}-{:08x}", self.data.fingerprint()?, crc32c::crc32c(&transform)))
+    }
+
     /// Trains.
     pub fn run(self) -> Result<Trained<N>, TrainError> {
         self.check()?;

@@ -18,7 +18,7 @@ pub struct Steps {
     pub steps: Option<usize>,
     /// The SDE's scheme [default: second-order]
     #[arg(long, value_parser = one_of(&[("second-order", Scheme::SecondOrder), ("euler", Scheme::Euler)]))]
-    scheme: Option<Scheme>,
+    pub scheme: Option<Scheme>,
     /// Hutchinson's probes for each divergence, or 0 for the exact one [default: exact up to D = 8, else 1]
     #[arg(long, value_name = "N")]
     probes: Option<usize>,

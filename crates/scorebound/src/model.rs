@@ -78,6 +78,12 @@ pub struct Opened {
 }
 
 impl ModelFlags {
+    /// On a schedule's own steps, a mixture has no range of λ to set.
+    pub fn check_scheduled(&self, opened: &Opened) -> Result<()> {
+        let is_set = opened.network().is_none() && self.lambda_min.or(self.lambda_max).is_some();
+        only_with("a network here: a mixture follows the whole schedule", &[("--lambda-min or --lambda-max", is_set)])
+    }
+
     /// The model over its range of λ, or over what the flags or the `ends` of a schedule leave of it.
     pub fn open(&self, context: &Context, ends: Option<&Schedule>) -> Result<Opened> {
         let mut devices = context.open_devices()?;
@@ -108,7 +114,7 @@ impl ModelFlags {
             copies = Copies::Network([model].into_iter().chain(others).collect());
         }
         if matches!(transform, Transform::Standardize { .. }) {
-            notes.push("The model's data was standardised. Densities and saved samples are in the data's own units; modes and variances are in the standardised ones.".into());
+            notes.push("The model's data was standardised. Densities and points are in the data's own units, and variances in the standardised ones.".into());
         }
 
         let mut about = About::new(&self.model.to_string_lossy(), copies.all()[0], context.seed.unwrap_or(0));

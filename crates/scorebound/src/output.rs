@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use scorebound_report::{About, ResultFile};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::context::Context;
 
@@ -20,7 +20,18 @@ pub fn print(text: &str) -> Result<()> {
 
 /// Prints the JSON object or the text, as the flags ask.
 pub fn either(context: &Context, mut object: Value, text: &str) -> Result<()> {
-    object["version"] = env!("CARGO_PKG_VERSION").into();
+    let usual = [
+        ("settings", json!({})),
+        ("seed", json!(context.seed.unwrap_or(0))),
+        ("backend", json!("cpu")),
+        ("network_calls", json!(0)),
+        ("version", json!(env!("CARGO_PKG_VERSION"))),
+    ];
+    for (key, value) in usual {
+        if object[key].is_null() {
+            object[key] = value;
+        }
+    }
     if context.json { print(&format!("{object:#}\n")) } else { print(text) }
 }
 
@@ -60,6 +71,11 @@ impl Out {
             ResultFile::check_free(folder, about, files)?;
         }
         Ok(())
+    }
+
+    /// Removes an earlier result, now that there is something to put in its place.
+    pub fn clear(&self) -> Result<()> {
+        Ok(self.out.iter().try_for_each(|folder| ResultFile::remove(folder))?)
     }
 
     pub fn save(&self, result: ResultFile) -> Result<ResultFile> {

@@ -36,9 +36,13 @@ pub fn open(source: &Path, split: Split, options: &OpenOptions, draws: usize) ->
     }))
 }
 
-/// A built-in name as it is, and a path in a form that is the same from any folder.
+/// A built-in name as it is, and a path in a form that is the same from any folder, if text can hold that.
 pub fn absolute(source: &Path) -> PathBuf {
-    if source == "digits" { source.into() } else { source.canonicalize().unwrap_or_else(|_| source.into()) }
+    if source == "digits" {
+        source.into()
+    } else {
+        source.canonicalize().ok().filter(|path| path.to_str().is_some()).unwrap_or_else(|| source.into())
+    }
 }
 
 #[derive(clap::Args)]
@@ -63,11 +67,7 @@ impl DataFlags {
     /// The data of `--data` in the model's shape and levels, which is then recorded in `about`.
     pub fn open(&self, opened: &mut Opened, usual_limit: usize) -> Result<Option<Data>> {
         let Some(source) = &self.data else { return Ok(None) };
-        let seen = opened
-            .trained_on
-            .as_ref()
-            .filter(|seen| absolute(source) == Path::new(&seen.source))
-            .map(|seen| seen.split);
+        let seen = self.trained_split(opened, source);
         let has_test = is_mixture(source) || Data::has_own_splits(source) || seen == Some(Split::Train);
         let split = self.split.unwrap_or(if has_test { Split::Test } else { Split::All });
         let data = self.open_split(opened, source, split)?.take(self.limit.unwrap_or(usual_limit));
@@ -77,6 +77,22 @@ impl DataFlags {
         opened.about.data = Some(DataInfo::new(data.name(), split, data.fingerprint()?));
         opened.about.settings.insert("resize".into(), self.resize.into());
         Ok(Some(data))
+    }
+
+    /// The split of this source that the model was trained on, wherever its files are now.
+    fn trained_split(&self, opened: &mut Opened, source: &Path) -> Option<Split> {
+        let seen = opened.trained_on.as_ref()?;
+        let is_same_place = absolute(source) == Path::new(&seen.source);
+        if is_mixture(source) || Data::has_own_splits(source) {
+            return is_same_place.then_some(seen.split);
+        }
+        let fingerprint = self.open_split(opened, source, seen.split).ok().and_then(|data| data.fingerprint().ok());
+        if fingerprint.as_ref() == Some(&seen.fingerprint) {
+            return Some(seen.split);
+        }
+        let changed = "This source has changed since the model was trained on it, so any of these items may have been trained on.";
+        opened.about.notes.extend(is_same_place.then(|| changed.into()));
+        None
     }
 
     pub fn open_split(&self, opened: &Opened, source: &Path, split: Split) -> Result<Data> {

@@ -56,6 +56,11 @@ impl Schedule {
         name.chars().all(char::is_alphabetic).then(|| format!("kind = '{name}'").parse().ok()).flatten()
     }
 
+    /// The number of steps that it was made for, if it is a grid.
+    pub fn steps(&self) -> Option<usize> {
+        if let Curve::Grid { lambda } = &self.curve { lambda.len().checked_sub(1) } else { None }
+    }
+
     /// `1/σ²`, which is 0 where the variance explodes.
     pub fn precision(&self) -> f64 {
         if self.curve.explodes() { 0.0 } else { self.stationary_variance.recip() }

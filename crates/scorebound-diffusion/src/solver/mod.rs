@@ -109,14 +109,18 @@ impl<'a> Batch<'a> {
 
     /// Points `x` at `λ_max` with noise added down to this λ, and the ODE's log-density there.
     pub fn noised(&self, points: &[Vec<f64>], log_snr: f64, steps: usize) -> Trajectory {
+        let spread = (noise_variance(log_snr) - noise_variance(self.process.lambda_max())).sqrt();
+        let u = self.upload(self.to_u(points)) + self.normal("noised", 0) * spread;
+        Trajectory::start(self, log_snr, u.clone(), self.ode_log_density(u, log_snr, steps))
+    }
+
+    /// The ODE's log-density of `u` at any λ, in the steps that divide the whole range into `steps`.
+    pub fn ode_log_density(&self, u: Tensor<2>, log_snr: f64, steps: usize) -> Vec<f64> {
         let [lambda_min, lambda_max] = [self.process.lambda_min(), self.process.lambda_max()];
-        let u = self.upload(self.to_u(points))
-            + self.normal("noised", 0) * (noise_variance(log_snr) - noise_variance(lambda_max)).sqrt();
         let steps = (steps as f64 * (log_snr - lambda_min) / (lambda_max - lambda_min)).ceil().max(1.0);
         let grid: Vec<f64> =
             (0..=steps as u32).map(|step| log_snr + (lambda_min - log_snr) * f64::from(step) / steps).collect();
-        let log_density = self.traced_back(u.clone(), &grid, |start| adams_bashforth::solve(self, start, &grid, 0.0));
-        Trajectory::start(self, log_snr, u, log_density)
+        self.traced_back(u, &grid, |start| adams_bashforth::solve(self, start, &grid, 0.0))
     }
 
     /// The ODE's log-likelihood (eq. 6) of points `x` at `λ_max`, in even steps of λ.

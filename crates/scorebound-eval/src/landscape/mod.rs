@@ -49,7 +49,9 @@ impl Level {
         let (count, dim) = (rows.len() as f64, rows[0].x.len());
         let centre: Vec<f64> = (0..dim).map(|axis| rows.iter().map(|row| row.x[axis]).sum::<f64>() / count).collect();
         let distances = rows.iter().map(|row| row.x.iter().zip(&centre).map(|(x, centre)| (x - centre).powi(2)).sum());
-        let diversity = Estimate::of(distances).affine(count / ((count - 1.0) * dim as f64), 0.0);
+        let mut diversity = Estimate::of(distances).affine(count / ((count - 1.0) * dim as f64), 0.0);
+        // Two samples are equally far from their centre, which says nothing of the error.
+        diversity.stderr = if rows.len() > 2 { diversity.stderr } else { f64::NAN };
         Ok(Self {
             threshold,
             log_density: Estimate::of(rows.iter().map(|row| row.log_density)),

@@ -1,5 +1,5 @@
 //! A model's log-density in `u` as mode tracking needs it: by formula for a mixture, and for a
-//! network by differencing and integrating the score.
+//! network by differencing the score and by its ODE.
 
 use nalgebra::{DMatrix, DVector};
 use scorebound_diffusion::solver::Batch;
@@ -7,8 +7,7 @@ use scorebound_diffusion::{Noise, ScoreModel, noise_variance, rows};
 
 pub type Point = DVector<f64>;
 
-/// Midpoints in the integral of a network's score along a line.
-const LINE_NODES: usize = 48;
+const BATCH: usize = 1024;
 
 /// The derivatives at one point.
 pub struct Local<'a> {
@@ -76,25 +75,19 @@ impl Field<'_> {
         read(Local { score, laplacian_gradient, hessian_times: &|direction| &hessian * direction })
     }
 
-    /// `log p(to) − log p(from)`.
-    pub fn rise(self, from: &Point, to: &Point, log_snr: f64) -> f64 {
-        let line: Vec<Point> = (0..=LINE_NODES).map(|node| from.lerp(to, node as f64 / LINE_NODES as f64)).collect();
-        self.heights(&line, log_snr)[LINE_NODES]
-    }
-
-    /// `log p` along a path of close points, less its value at the first.
-    pub fn heights(self, path: &[Point], log_snr: f64) -> Vec<f64> {
+    /// `log p` at each point, up to a constant. A network's is its ODE's, in steps of about `spacing`
+    /// in λ. Integrating its score would not do: at little noise, that is mostly error.
+    pub fn log_densities(self, points: &[Point], log_snr: f64, spacing: f64) -> Vec<f64> {
         if let Some(mixture) = self.0.as_mixture() {
-            let height =
-                |u: &Point| mixture.score_scale() * mixture.around(u.as_slice(), log_snr, |exact| exact.log_density());
-            let first = height(&path[0]);
-            return path.iter().map(|u| height(u) - first).collect();
+            let height = |u: &Point| mixture.around(u.as_slice(), log_snr, |exact| exact.log_density());
+            return points.iter().map(|u| mixture.score_scale() * height(u)).collect();
         }
-        let middles: Vec<Point> = path.windows(2).map(|ends| ends[0].lerp(&ends[1], 0.5)).collect();
-        let mut heights = vec![0.0];
-        for (score, ends) in self.scores(&middles, log_snr).iter().zip(path.windows(2)) {
-            heights.push(heights[heights.len() - 1] + score.dot(&(&ends[1] - &ends[0])));
-        }
-        heights
+        let steps = ((self.0.process().lambda_max() - self.0.process().lambda_min()) / spacing).ceil() as usize;
+        let of_batch = |points: &[Point]| {
+            let keys = vec![0; points.len()];
+            let batch = Batch::new(self.0, Noise::new(0), &keys);
+            batch.ode_log_density(batch.upload(points.iter().flatten().copied().collect()), log_snr, steps)
+        };
+        points.chunks(BATCH).flat_map(of_batch).collect()
     }
 }

@@ -4,6 +4,7 @@ mod curve;
 mod field;
 mod search;
 
+use scorebound_data::Transform;
 use scorebound_diffusion::{ScoreModel, noise_variance};
 use serde::{Deserialize, Serialize};
 
@@ -57,6 +58,28 @@ pub struct ModeCurves {
     /// The denoising density over its largest value, on even nodes. In one dimension it has a row
     /// for each λ but the first; in two, one for each node of the second axis, at `λ_max`.
     pub density: Vec<Vec<f32>>,
+}
+
+impl Modes {
+    /// The same points in the units of data that `transform` standardised.
+    pub fn in_units(mut self, transform: &Transform) -> Self {
+        if let Some(curves) = &mut self.curves {
+            let [low, high] =
+                [0, 1].map(|end| transform.invert(&curves.extent.iter().map(|axis| axis[end]).collect::<Vec<_>>()));
+            curves.extent = low.into_iter().zip(high).map(Into::into).collect();
+        }
+        let curves = self
+            .curves
+            .iter_mut()
+            .flat_map(|curves| [&mut curves.mode, &mut curves.high_density, &mut curves.global_mode])
+            .flatten();
+        curves
+            .chain(&mut self.mode)
+            .chain([&mut self.high_density])
+            .chain(&mut self.global_mode)
+            .for_each(|x| *x = transform.invert(x));
+        self
+    }
 }
 
 impl Evaluator<'_> {

@@ -5,7 +5,14 @@ use scorebound_diffusion::noise_variance;
 use super::field::{Field, Point};
 
 /// The nodes on each axis of the grid, by dimension.
-const SIDES: [usize; 2] = [301, 41];
+const SIDES: [usize; 2] = [101, 17];
+/// The steps in λ of a network's ODE, on a grid and when modes are compared.
+const COARSE: f64 = 0.5;
+const FINE: f64 = 0.2;
+/// The shares of a Newton step that are tried, and the most steps.
+const SHARES: [f64; 5] = [0.0, 1.0, 0.5, 0.1, 0.01];
+const NETWORK_ROUNDS: usize = 4;
+const MIXTURE_ROUNDS: usize = 50;
 /// The highest peaks of the grid that are climbed.
 const PEAKS: usize = 4;
 
@@ -19,12 +26,12 @@ pub struct Posterior<'a> {
 }
 
 impl Posterior<'_> {
-    fn log_kernel(&self, u: &Point, log_snr: f64) -> f64 {
-        -0.5 * (u - &self.noisy).norm_squared() / (self.noisy_variance - noise_variance(log_snr))
-    }
-
-    fn rise(&self, from: &Point, to: &Point, log_snr: f64) -> f64 {
-        self.field.rise(from, to, log_snr) + self.log_kernel(to, log_snr) - self.log_kernel(from, log_snr)
+    /// Up to a constant.
+    fn log_densities(&self, points: &[Point], log_snr: f64, spacing: f64) -> Vec<f64> {
+        let gap = self.noisy_variance - noise_variance(log_snr);
+        let with_kernel =
+            |(u, prior): (&Point, f64)| (prior - 0.5 * (u - &self.noisy).norm_squared() / gap).max(f64::MIN);
+        points.iter().zip(self.field.log_densities(points, log_snr, spacing)).map(with_kernel).collect()
     }
 
     /// The mean of the Brownian bridge from a clean point to the noisy one. The density is a
@@ -40,43 +47,36 @@ impl Posterior<'_> {
                 low[axis] + (high[axis] - low[axis]) * index[axis] as f64 / (side - 1) as f64
             })
         };
-        // The rows are joined through their middles, where a network knows its score best.
-        let spine: Vec<Point> = (0..side.pow(low.len() as u32 - 1)).map(|row| node([side / 2, row])).collect();
-        let levels = if spine.len() > 1 { self.field.heights(&spine, log_snr) } else { vec![0.0] };
-        let row = |(row, level): (usize, f64)| {
-            let line: Vec<Point> = (0..side).map(|column| node([column, row])).collect();
-            let heights = self.field.heights(&line, log_snr);
-            let offset = level - heights[side / 2];
-            line.into_iter().zip(heights).map(move |(u, height)| {
-                let value = offset + height + self.log_kernel(&u, log_snr);
-                (u, value)
-            })
-        };
-        levels.into_iter().enumerate().flat_map(row).collect()
+        let nodes: Vec<Point> =
+            (0..side.pow(low.len() as u32)).map(|index| node([index % side, index / side])).collect();
+        let heights = self.log_densities(&nodes, log_snr, COARSE);
+        nodes.into_iter().zip(heights).collect()
     }
 
-    /// The mode that Newton's method, kept uphill, reaches from `u`.
-    fn climb(&self, mut u: Point, log_snr: f64) -> Point {
+    /// The highest of the modes that Newton's method, kept uphill, reaches from these starts.
+    fn highest(&self, starts: impl IntoIterator<Item = Point>, log_snr: f64) -> Point {
         let (variance, gap) = (noise_variance(log_snr), self.noisy_variance - noise_variance(log_snr));
-        for _ in 0..40 {
-            let step = self.field.around(&u, log_snr, |local| {
-                let uphill = &local.score * gap + &self.noisy - &u;
+        let trials = |u: &Point| {
+            let step = self.field.around(u, log_snr, |local| {
+                let uphill = &local.score * gap + &self.noisy - u;
                 local.solve(gap, &uphill).unwrap_or_else(|| uphill * (variance / self.noisy_variance))
             });
-            let mut steps = (0..12)
-                .map(|halvings| &step * 0.5f64.powi(halvings))
-                .take_while(|step| step.amax() > 1e-7 * (1.0 + u.amax()));
-            let Some(step) = steps.find(|step| self.rise(&u, &(&u + step), log_snr) > 0.0) else { break };
-            u += step;
+            SHARES.map(|share| u + &step * share)
+        };
+        let (mut climbing, mut best) = (Vec::from_iter(starts), (self.noisy.clone(), f64::NEG_INFINITY));
+        for _ in 0..self.field.0.as_mixture().map_or(NETWORK_ROUNDS, |_| MIXTURE_ROUNDS) {
+            let points: Vec<Point> = climbing.drain(..).flat_map(|u| trials(&u)).collect();
+            let heights = self.log_densities(&points, log_snr, FINE);
+            for (points, heights) in points.chunks(SHARES.len()).zip(heights.chunks(SHARES.len())) {
+                let top = (0..SHARES.len()).max_by(|&a, &b| heights[a].total_cmp(&heights[b])).unwrap_or(0);
+                // Of two modes that are equally high, the first start's is kept.
+                if heights[top] > best.1 + 1e-12 {
+                    best = (points[top].clone(), heights[top]);
+                }
+                climbing.extend((heights[top] > heights[0] + 1e-6).then(|| points[top].clone()));
+            }
         }
-        u
-    }
-
-    fn highest(&self, starts: impl IntoIterator<Item = Point>, log_snr: f64) -> Point {
-        let modes = starts.into_iter().map(|start| self.climb(start, log_snr));
-        modes
-            .reduce(|best, other| if self.rise(&best, &other, log_snr) > 1e-9 { other } else { best })
-            .expect("there is a start")
+        best.0
     }
 
     /// The highest mode that the grid, a mixture's components or the mode of the λ before lead to.
@@ -117,7 +117,7 @@ impl Posterior<'_> {
 
     /// Halves an interval toward where the mode moves most. If it still moves `least` in the end, it jumps.
     fn jump(&self, mut ends: [(f64, Point); 2], least: f64) -> Option<f64> {
-        for _ in 0..20 {
+        for _ in 0..self.field.0.as_mixture().map_or(16, |_| 45) {
             let middle = 0.5 * (ends[0].0 + ends[1].0);
             let mode = self.highest(ends.each_ref().map(|end| end.1.clone()), middle);
             let nearer = usize::from((&mode - &ends[1].1).norm() < (&mode - &ends[0].1).norm());

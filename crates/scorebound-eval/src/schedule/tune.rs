@@ -104,10 +104,11 @@ impl Evaluator<'_> {
         };
         // In tenths of 1/T: whole numbers first, and then between the best one's neighbours.
         let try_all = |tenths: Vec<i32>| {
-            tenths
+            let values = tenths
                 .into_iter()
-                .map(|tenths| candidate(f64::from(tenths) / (10.0 * base.horizon)))
-                .collect::<Result<Vec<_>, _>>()
+                .filter(|tenths| tenths.abs() <= 10 * REACH)
+                .map(|tenths| f64::from(tenths) / (10.0 * base.horizon));
+            values.filter(|&a| member(a).ends().is_ok()).map(candidate).collect::<Result<Vec<_>, _>>()
         };
         let mut candidates = try_all((-REACH..=REACH).map(|whole| 10 * whole).collect())?;
         let (centre, stride) = (

@@ -127,8 +127,8 @@ fn a_large_step_error_is_warned_of() {
     let mut estimators = Estimators::new(model.dim(), Some(64));
     estimators.scheme = Scheme::Euler;
     let bounds = Evaluator::new(&model, estimators, 0).unwrap().bounds(4).unwrap();
-    assert!(bounds.step_error.mean < -1000.0 && bounds.warnings(64)[0].contains("step error"));
-    assert!(evaluator(&gaussian(0.0, &FOUR, 0.9), 256, 0).bounds(200).unwrap().warnings(256).is_empty());
+    assert!(bounds.step_error.mean < -1000.0 && bounds.warning().unwrap().contains("step error"));
+    assert!(evaluator(&gaussian(0.0, &FOUR, 0.9), 256, 0).bounds(200).unwrap().warning().is_none());
 }
 
 #[test]

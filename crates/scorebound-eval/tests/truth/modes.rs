@@ -1,12 +1,54 @@
 //! Mode tracking against searches that share no code with it.
 
-use scorebound_diffusion::{Mixture, ScoreModel};
+use burn::tensor::{Device, Tensor};
+use scorebound_diffusion::{Mixture, Process, Scaling, ScoreModel};
 use scorebound_eval::Modes;
 
 use crate::models::*;
 
 fn track(model: &dyn ScoreModel, x: &[f64], log_snr: f64) -> Modes {
     evaluator(model, 64, 0).modes(x, log_snr).unwrap()
+}
+
+/// A network's density is its ODE's, which is the mixture's own only from a λ at which the prior is.
+fn as_network(model: Mixture) -> Opaque {
+    Opaque(model.with_process(Process::new(Scaling::VariancePreserving, -20.0, 10.0).unwrap()))
+}
+
+/// A network whose ε̂ is off by 0.02, which at λ = 10 tilts its score by 3.
+struct Tilted(Opaque);
+
+impl ScoreModel for Tilted {
+    fn shape(&self) -> Vec<usize> {
+        self.0.shape()
+    }
+
+    fn process(&self) -> Process {
+        self.0.process()
+    }
+
+    fn fingerprint(&self) -> String {
+        "tilted".into()
+    }
+
+    fn device(&self) -> Device {
+        self.0.device()
+    }
+
+    fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64]) -> Tensor<2> {
+        self.0.predict_noise(u, log_snr) + if log_snr[0] > 5.0 { 0.02 } else { 0.0 }
+    }
+
+    fn predict_noise_with_gradient(&self, u: Tensor<2>, log_snr: &[f64], direction: Tensor<2>) -> [Tensor<2>; 2] {
+        [self.predict_noise(u.clone(), log_snr), self.0.predict_noise_with_gradient(u, log_snr, direction)[1].clone()]
+    }
+}
+
+#[test]
+fn neither_a_networks_error_at_little_noise_nor_a_distant_start_makes_a_jump() {
+    let modes = track(&Tilted(Opaque(two_peaks())), &[0.5], 0.0);
+    assert_same(&modes.global_mode.unwrap(), &grid_search(&two_peaks(), &[0.5], 0.0), 0.02);
+    assert_eq!([modes.jumps.unwrap(), track(&two_peaks(), &[1000.0], -10.0).jumps.unwrap()], [[0.0; 0]; 2]);
 }
 
 /// The largest `p(x₀)·p(x_t | x₀)` on ever finer grids.
@@ -47,7 +89,7 @@ fn the_mode_ode_ends_at_the_mode_in_one_and_two_dimensions() {
         [(two_peaks(), vec![0.4], -1.0), (plane(), vec![-0.3, 0.2], -1.0), (plane(), vec![0.9, 0.3], 0.5)]
     {
         let truth = grid_search(&model, &x, log_snr);
-        for modes in [track(&model, &x, log_snr), track(&Opaque(model), &x, log_snr)] {
+        for modes in [track(&model, &x, log_snr), track(&as_network(model), &x, log_snr)] {
             assert_same(&modes.mode.unwrap(), &truth, 1e-3);
             assert_same(&modes.global_mode.unwrap(), &truth, 1e-3);
             assert_eq!(modes.jumps.unwrap(), [0.0; 0]);
@@ -80,7 +122,7 @@ fn appendix_js_jump_is_found() {
     let model = mixture(
         "components = [{ weight = 0.274, mean = -2.5, variance = 0.1 }, { weight = 0.274, mean = -1.5, variance = 0.1 }, { weight = 0.45, mean = 1, variance = 0.1 }]",
     );
-    for modes in [track(&model, &[-2.5], -8.0), track(&Opaque(model), &[-2.5], -8.0)] {
+    for modes in [track(&model, &[-2.5], -8.0), track(&as_network(model), &[-2.5], -8.0)] {
         let jumps = modes.jumps.unwrap();
         assert!(jumps.len() == 1 && (1.29..1.30).contains(&jumps[0]), "{jumps:?}");
         assert_same(&modes.global_mode.unwrap(), &[0.9954], 1e-3);

@@ -123,5 +123,7 @@ pub fn samples(samples: &Samples, about: &About) -> Table {
             "",
         )
     });
-    density_table(about, whole.into_iter().chain(groups))
+    // A mean over an item's variations would mean nothing.
+    let is_of_item = samples.groups.iter().any(|group| group.variation.is_some());
+    density_table(about, whole.into_iter().filter(|_| !is_of_item).chain(groups))
 }

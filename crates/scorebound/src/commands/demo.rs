@@ -56,11 +56,14 @@ impl Args {
             call::<sample::Args>("sample --samples 36 --steps 128 --overwrite", &run.join("drawn"), Some(&run))?
                 .run(context)?;
             object[weighting] = bounds.summary();
+            object["backend"] = json!(bounds.about.backend);
             pictures += &format!("Samples: {}\n", run.join("drawn/grid.png").display());
             pictures.extend(bounds.warnings.iter().map(|warning| format!("warning: {weighting}: {warning}\n")));
             bounds.about.model.name = weighting.into();
             results.push(bounds);
         }
+        object["settings"] = json!({ "steps": self.steps, "samples": self.samples });
+        object["network_calls"] = json!(results.iter().map(|bounds| bounds.calls.network_calls).sum::<u64>());
         let page = self.out.join("report.html");
         scorebound_report::write_page(std::slice::from_ref(&self.out), &page)?;
         let table = scorebound_report::side_by_side(&results.iter().collect::<Vec<_>>());

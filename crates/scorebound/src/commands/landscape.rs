@@ -68,6 +68,7 @@ impl Args {
             items.unwrap_or_else(|| levels[0].per_sample.iter().map(|row| quantised(row, &opened.transform)).collect());
         let images =
             is_picture.then(|| evaluator.image_landscape(&items, &opened.transform, &self.blur)).transpose()?;
+        self.out.clear()?;
         if let (Some(mut grid), Some(folder)) = (Grid::new(&opened.transform, &shape), &self.out.out) {
             for level in &levels {
                 grid.push(

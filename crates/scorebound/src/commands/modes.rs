@@ -15,7 +15,7 @@ use crate::output::Out;
 pub struct Args {
     #[command(flatten)]
     model: ModelFlags,
-    /// The noisy point, in x
+    /// The noisy point: in x, or in the data's own units if training standardised them
     #[arg(long, required = true, value_name = "X[,X...]", value_delimiter = ',', allow_hyphen_values = true)]
     from: Vec<f64>,
     /// Its λ
@@ -32,7 +32,12 @@ impl Args {
         self.out.prepare(&about, &[])?;
         // Sampling only finds the box that the search covers.
         let evaluator = opened.evaluator(&Estimators::new(about.dim, Some(64)))?;
-        let modes = evaluator.modes(&self.from, self.lambda)?;
+        let modes = if opened.transform.levels().is_none() && self.from.len() == about.dim {
+            evaluator.modes(&opened.transform.apply(&self.from), self.lambda)?.in_units(&opened.transform)
+        } else {
+            evaluator.modes(&self.from, self.lambda)?
+        };
+        self.out.clear()?;
         self.out.save(ResultFile::new(about, evaluator.take_calls(), Outcome::Modes(modes)))
     }
 }

@@ -98,6 +98,8 @@ impl Args {
             Kind::HighDensity
         } else if self.guidance.is_some() {
             Kind::Ode
+        } else if self.stochasticity.is_none() && self.schedule.given()?.is_some() {
+            Kind::Exponential
         } else {
             Kind::Sde
         };
@@ -110,6 +112,10 @@ impl Args {
         let is_sde = !is_ode && matches!(kind, Kind::Sde | Kind::HighDensity);
         only_with("the ODE", &[("--guidance", self.guidance.is_some() && !is_ode)])?;
         only_with("the SDE", &[("--stochasticity", self.stochasticity.is_some() && !is_sde)])?;
+        only_with(
+            "the usual SDE",
+            &[("--scheme", self.steps.scheme.is_some() && (!is_sde || self.stochasticity.is_some()))],
+        )?;
         let window =
             self.guidance_window[..].try_into().map_err(|_| wrong_call("--guidance-window takes two values of λ"))?;
         let plain = match (self.guidance, self.stochasticity) {
@@ -137,7 +143,11 @@ impl Args {
         let (sampler, folder) = (self.sampler()?, self.out.out.as_deref().context("--out is required")?);
         let ends = self.schedule.given()?.filter(|_| !matches!(sampler, Sampler::Scheduled { .. }));
         let opened = self.model.open(context, ends.as_ref())?;
-        let estimators = self.steps.resolve(opened.about.dim);
+        let mut estimators = self.steps.resolve(opened.about.dim);
+        if let Sampler::Scheduled { schedule, .. } = &sampler {
+            self.model.check_scheduled(&opened)?;
+            estimators.steps = self.steps.steps.or(schedule.steps()).unwrap_or(estimators.steps);
+        }
         let evaluator = opened.evaluator(&estimators)?;
         let samples = self.samples.unwrap_or(if self.from.is_some() { 4 } else { 16 });
         let settings = json!({ "sampler": sampler, "steps": evaluator.estimators().steps, "scheme": estimators.scheme, "probes": estimators.probes, "draws": samples });
@@ -184,6 +194,7 @@ impl Args {
             ),
             None => (batches.next().context("there are no samples")??, samples * thresholds.len().max(1) as u64),
         };
+        self.out.clear()?;
         let mut files = SampleFiles::create(folder, &opened.transform, &about.model.shape, count)?;
         for rows in [Ok(first)].into_iter().chain(batches.take(if item.is_some() { 0 } else { usize::MAX })) {
             rows?.into_iter().try_for_each(|row| files.push(row))?;

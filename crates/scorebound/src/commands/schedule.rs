@@ -37,7 +37,7 @@ pub enum Command {
 pub struct Args {
     #[command(flatten)]
     model: ModelFlags,
-    /// The sampler's steps [default: 500 for vectors, 50 for images]
+    /// The sampler's steps [default: a grid's own, else 500 for vectors, 50 for images]
     #[arg(long, value_name = "N", value_parser = count::<usize>(1 << 14))]
     steps: Option<usize>,
     /// Draws from a mixture where there is no closed form, or items of real data [default: 256, or 64 or 32 for large images]
@@ -84,7 +84,7 @@ impl Args {
             opened.about.data = Some(DataInfo::new(&source.to_string_lossy(), Split::All, mixture.fingerprint()));
             return Ok(Reference::Mixture(mixture, samples));
         }
-        opened.about.notes.push("Real data has no true score, so e1, e2, e3, the path bound and the KL cannot be known. The ELBO ranks schedules, because none changes the data's entropy.".into());
+        opened.about.notes.push("This data has no true score in the model's units, so e1, e2, e3, the path bound and the KL cannot be known. The ELBO ranks schedules, because none changes the data's entropy.".into());
         let data = self.data.open(opened, samples as usize)?.expect("there is a source");
         let has_training = is_search && data.split() == Split::Test;
         let both: [Data; 2] = if has_training {
@@ -107,13 +107,20 @@ impl Command {
         only_with("schedule bound", &[("--a", is_search && args.schedule.a.is_some())])?;
         let schedule = args.schedule.or_linear()?;
         let mut opened = args.model.open(context, None)?;
+        args.model.check_scheduled(&opened)?;
         let reference = args.reference(&mut opened, is_search)?;
         let [searched, measured] = reference.targets(&opened.transform);
-        let steps = args.steps.unwrap_or(if opened.about.model.shape.len() == 3 { 50 } else { 500 });
+        let steps =
+            args.steps.or(schedule.steps()).unwrap_or(if opened.about.model.shape.len() == 3 { 50 } else { 500 });
         let evaluator = opened.evaluator(&Estimators::new(opened.about.dim, Some(steps)))?;
         let mut about =
             opened.about.clone().with_settings(json!({ "steps": steps, "schedule": schedule, "search": is_search }));
         about.notes.extend(opened.network().map(|_| cut_note(&schedule, about.model.process)).transpose()?.flatten());
+        if let (Target::Mixture { .. }, Some(end)) =
+            (measured, evaluator.grid(&schedule)?.log_snr().pop().filter(|end| end.is_finite()))
+        {
+            about.notes.push(format!("The sampler stops at λ = {end:.2}, and every term compares it with the data under that much noise. What stopping there costs is not included."));
+        }
         args.out.prepare(&about, if is_search { &FILES } else { &[] })?;
 
         let outcome = if is_search {
@@ -124,6 +131,7 @@ impl Command {
             about.notes.push(
                 "Tuning lowers this sampler's KL from the data, which is not FID: pictures may look no better.".into(),
             );
+            args.out.clear()?;
             match &args.out.out {
                 Some(folder) => {
                     write_schedules(folder, &tuning, timesteps.as_deref(), &evaluator, &opened.transform, &about)?
@@ -138,6 +146,7 @@ impl Command {
             if bound.path_bound.is_some() && bound.theorem_bound.is_none() {
                 about.notes.push("The theorem needs a stationary distribution and a continuous β, so some of its terms are not defined here.".into());
             }
+            args.out.clear()?;
             Outcome::ScheduleBound(bound)
         };
         args.out.save(ResultFile::new(about, evaluator.take_calls(), outcome))

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use scorebound_backend::{Backend, ComputeDevice};
+use scorebound_diffusion::ScoreModel;
 use scorebound_nets::diffusers;
 use scorebound_report::ResultFile;
 use serde_json::json;
@@ -11,6 +12,9 @@ use serde_json::json;
 use crate::context::Context;
 use crate::model::open_network;
 use crate::output::{self, Out};
+
+/// The largest λ at which α² differs from 1 in `f32`, with a little to spare.
+const HIGHEST_IN_F32: f64 = 16.0;
 
 /// Write a U-Net as a folder that diffusers' DDPMPipeline loads
 #[derive(clap::Parser)]
@@ -35,10 +39,13 @@ impl Export {
         {
             bail!("{} holds a pipeline already; choose another --out, or pass --overwrite", self.out.display());
         }
-        diffusers::export(
-            &open_network(&self.model, self.scheduler.as_deref(), ComputeDevice::cpu().burn())?.model,
-            &self.out,
-        )?;
+        let model = open_network(&self.model, self.scheduler.as_deref(), ComputeDevice::cpu().burn())?.model;
+        diffusers::export(&model, &self.out)?;
+        if model.process().lambda_max() > HIGHEST_IN_F32 {
+            eprintln!(
+                "warning: above λ = {HIGHEST_IN_F32}, diffusers' f32 scheduler rounds the noise to nothing, and its samples are NaN."
+            );
+        }
         output::either(
             context,
             json!({ "out": self.out.to_string_lossy() }),
@@ -65,7 +72,16 @@ impl Merge {
     pub fn run(&self) -> Result<ResultFile> {
         let result = scorebound_report::merge(&self.shards)?;
         self.out.prepare(&result.about, &[])?;
-        self.per_sample.iter().try_for_each(|path| result.write_per_sample(path))?;
+        let count = |result: &ResultFile| result.summary()["samples"].as_u64();
+        if let Some(folder) = self.out.out.as_ref().filter(|_| !self.out.overwrite)
+            && ResultFile::read(folder).is_ok_and(|stored| count(&stored) > count(&result))
+        {
+            bail!("{} holds a result of more samples; choose another --out, or pass --overwrite", folder.display());
+        }
+        self.per_sample
+            .iter()
+            .try_for_each(|path| ResultFile::prepare_per_sample(path).and_then(|()| result.write_per_sample(path)))?;
+        self.out.clear()?;
         self.out.save(result)
     }
 }

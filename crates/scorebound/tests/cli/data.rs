@@ -30,6 +30,12 @@ fn a_pictures_score_is_its_own_however_it_is_saved_and_whatever_is_beside_it() {
             .collect::<Vec<Vec<String>>>()
     };
     let clean = scores("photos");
+    let score = |source: &str| sandbox.json(&format!("eval run --data {source} --steps 4"));
+    sandbox.copy(&sandbox.path("photos"), "moved");
+    assert_eq!(number(&score("moved")["log_p_ode"]), number(&score("photos/09.png")["log_p_ode"]));
+    assert!(score("photos/09.png")["log_p_ode"]["stderr"].is_f64());
+    save(&sandbox, "photos/!.png", &picture(50, 8));
+    assert!(score("photos")["samples"] == 13 && score("photos")["notes"].to_string().contains("has changed"));
 
     save(&sandbox, "mixed/=1+1.png", &picture(3, 8).to_luma16().into());
     save(&sandbox, "mixed/a/b.BMP", &picture(5, 8).to_rgb8().into());
@@ -62,6 +68,8 @@ fn a_table_is_modelled_in_its_own_units() {
         let scored = sandbox.json(&format!("eval {name} --data {name}.csv --steps 32"));
         let drawn = sandbox.json(&format!("sample {name} --samples 1 --steps 32 --out {name}-drawn"));
         let bounds = sandbox.json(&format!("eval {name} --bounds --samples 2 --steps 32"));
+        let mode = sandbox.json(&format!("modes {name} --from {},0 --lambda 9.5 --lambda-min 9", scale * 100.5));
+        assert!((number(&mode["mode"][0]) / scale - 100.5).abs() < 0.1);
         let array = sandbox.bytes(&format!("{name}-drawn/samples.npy"));
         let height = f32::from_le_bytes(array[array.len() - 8..][..4].try_into().unwrap());
         assert!((f64::from(height) / scale - 100.0).abs() < 5.0);

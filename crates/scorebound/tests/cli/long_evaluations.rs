@@ -77,7 +77,16 @@ fn a_finished_result_grows_but_is_not_replaced_unasked() {
     sandbox.fails(&format!("{words} --samples 10 --out saved"), 1, "holds 30 samples");
     sandbox.fails(&format!("{words} --scheme euler --out saved"), 1, "scheme");
     sandbox.fails("sample datasets/two-peaks.toml --out saved", 1, "--overwrite");
+    sandbox.fails(&format!("{words} --elbo discrete --out saved --overwrite"), 2, "quantised");
+    sandbox.run(&format!("{words} --samples 4 --shard 1/1 --out part"));
+    sandbox.fails("merge part --out saved", 1, "more samples");
     assert_eq!(sandbox.stored("saved/result.json")["samples"], 30);
+
+    // Rows keep the name of the backend that computed them.
+    sandbox.write("saved/result.json", sandbox.text("saved/result.json").replace("\"cpu\"", "\"cuda\""));
+    assert_eq!(sandbox.json(&format!("{words} --samples 31 --out saved"))["backend"], "cpu, cuda");
+    sandbox.run("sample datasets/two-peaks.toml --out saved --overwrite");
+    assert_eq!(sandbox.list("saved"), ["paths.svg", "result.json", "samples.csv", "samples.npy"]);
 }
 
 #[test]
@@ -87,6 +96,8 @@ fn a_target_adds_samples_until_it_is_met() {
     let met = sandbox.json(&format!("{words} --samples 5000"));
     assert!((0.08..=0.1).contains(&met["kl_upper"]["stderr"].as_f64().unwrap()));
     assert_eq!(sandbox.json(&format!("{words} --samples 5000 --batch-size 7")), met);
+    let early = sandbox.json("eval datasets/two-peaks.toml --data datasets/two-peaks.toml --steps 8 --target-stderr 9");
+    assert!(["first 16 of 1024", "mean little"].iter().all(|words| early["warnings"].to_string().contains(words)));
     let capped = sandbox.json(&format!("{words} --samples 50"));
     assert!(capped["samples"] == 50 && capped["notes"].to_string().contains("not reached"));
 }

@@ -128,15 +128,28 @@ fn a_run_is_neither_changed_nor_replaced_unasked() {
     assert_eq!(sandbox.json(&format!("{again} --overwrite --steps 2"))["steps"], 2);
     assert_eq!(sandbox.list("run/checkpoints").len(), 1);
 
-    sandbox.write("mine/samples/photo.png", "not a run's");
+    std::fs::remove_dir_all(sandbox.path("run/checkpoints")).unwrap();
+    sandbox.fails(&format!("{again} --resume"), 1, "no checkpoint");
+    let bystanders = ["run/samples/photo.png", "run/checkpoints/other/weights.safetensors"];
+    bystanders.into_iter().for_each(|name| sandbox.write(name, "mine"));
+    sandbox.run(&format!("{again} --overwrite"));
+    assert_eq!(bystanders.map(|name| sandbox.text(name)), ["mine"; 2]);
+    sandbox.write("mine/metrics.csv", "not a run's");
     sandbox.fails("train --config tiny.toml --out mine --overwrite", 1, "not of a run");
 
     let train =
         |source: &str| format!("train --data datasets/{source}.toml --steps 2 --batch-size 2 --resume --out mixture");
     sandbox.run(&train("two-peaks"));
-    sandbox.fails(&train("three-peaks"), 2, "`data.source`");
+    sandbox.fails(&(train("three-peaks") + " --steps 9").replace("--steps 2", ""), 2, "`data.source`");
     sandbox.copy(&sandbox.path("datasets/two-peaks.toml"), "datasets/moved.toml");
     sandbox.run(&train("moved"));
+}
+
+#[test]
+fn a_failure_to_write_anything_else_still_saves_a_checkpoint() {
+    let sandbox = Sandbox::new();
+    sandbox.write("run/samples", "a file where the grids would go");
+    sandbox.fails("train --config tiny.toml --out run", 1, "The checkpoint of step 6 is still usable");
 }
 
 #[test]

@@ -23,7 +23,10 @@ fn a_wrong_call_exits_with_two() {
         ("eval run --bounds --devices 7", "no device"),
         ("eval run --bounds --schedule wavy", "wavy"),
         ("eval mix.toml --data mix.toml --dequantize uniform", "continuous"),
-        ("eval mix.toml --data mix.toml --per-sample mix.toml", "the data itself"),
+        ("schedule bound mix.toml --lambda-min -2", "whole schedule"),
+        ("sample run --out x --sampler ode --scheme euler", "usual SDE"),
+        ("sample run --out x --guidance 0.9 --guidance-window 20,30", "window"),
+        ("train --out run --init run --data digits --overwrite", "own folder"),
         ("eval mix.toml --data datasets/four-corners.toml", "2 values"),
         ("sample run", "--out"),
         ("sample run --out x --threshold 11", "threshold"),
@@ -56,6 +59,11 @@ fn any_other_failure_exits_with_one() {
     sandbox.fails("eval datasets --bounds", 1, "not a diffusers model");
     sandbox.fails("eval run --data nowhere", 1, "nowhere");
     sandbox.fails("eval run --data digits --limit 2 --tolerance 1e-9 --max-calls 20", 1, "--max-calls");
+    for file in ["run/metrics.csv", "run/weights.safetensors", "tiny.toml"] {
+        sandbox.fails(&format!("eval run --bounds --per-sample {file}"), 1, "would be replaced");
+    }
+    sandbox.write("mine.html", "<!doctype html><p>mine");
+    sandbox.fails("report run --out mine.html", 1, "would be replaced");
     sandbox.fails("report datasets", 1, "no run");
     if !cfg!(feature = "cuda") {
         sandbox.fails("eval run --bounds --backend cuda", 1, "--features cuda");

@@ -2,9 +2,9 @@
 
 mod work;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Result, bail};
 use scorebound_data::{Data, Dataset, Item};
 use scorebound_eval::{Bounds, Dequantization, Estimators, Likelihood, LikelihoodRow, Scoring};
 use scorebound_report::{ResultFile, Shard};
@@ -15,13 +15,13 @@ use crate::failure::wrong_call;
 use crate::model::{ModelFlags, Opened};
 use crate::output::Out;
 use crate::schedule::ScheduleFlags;
-use crate::source::{self, DataFlags};
+use crate::source::DataFlags;
 use work::Work;
 
 pub const MOST_SAMPLES: u64 = 1 << 26;
 /// The most samples that `--target-stderr` takes unless told.
 const PATIENCE: u64 = 1 << 16;
-/// One item's standard error comes from this many repeats unless told.
+/// One item's standard error comes from at least this many repeats.
 const LONE_REPEATS: usize = 4;
 
 const DEQUANTISATIONS: &[(&str, Dequantization)] = &[
@@ -81,7 +81,7 @@ impl Args {
         if self.target_stderr.is_some_and(|target| target.is_nan() || target <= 0.0) {
             return Err(wrong_call("--target-stderr must be positive"));
         }
-        self.per_sample.as_deref().map(|path| self.prepare_table(path)).transpose()?;
+        self.per_sample.as_deref().map(ResultFile::prepare_per_sample).transpose()?;
         let mut opened = self.model.open(context, self.schedule.given()?.as_ref())?;
         let estimators = self.budget.resolve(opened.about.dim)?;
         let result = match self.data.open(&mut opened, usize::MAX)? {
@@ -90,20 +90,6 @@ impl Args {
         }?;
         self.per_sample.iter().try_for_each(|path| result.write_per_sample(path))?;
         Ok(result)
-    }
-
-    /// Finds out before the work that the table has nowhere to go, or would replace the data.
-    fn prepare_table(&self, path: &Path) -> Result<()> {
-        if path.is_dir()
-            || self.data.data.as_deref().is_some_and(|data| source::absolute(data) == source::absolute(path))
-        {
-            return Err(wrong_call(format!(
-                "--per-sample {} is a folder, or the data itself; name a new file",
-                path.display()
-            )));
-        }
-        std::fs::create_dir_all(path.parent().unwrap_or(path))
-            .with_context(|| format!("cannot create the folder of {}", path.display()))
     }
 
     fn bound(&self, opened: &Opened, estimators: &Estimators) -> Result<ResultFile> {
@@ -128,9 +114,12 @@ impl Args {
         let mut scoring = Scoring::new(&opened.transform);
         scoring.dequantize = self.dequantize.unwrap_or(scoring.dequantize);
         (scoring.importance_draws, scoring.forward) = (self.importance_draws.unwrap_or(1), self.forward);
-        scoring.repeats = self.repeats.unwrap_or(if data.len() == 1 { LONE_REPEATS } else { 1 });
+        scoring.repeats = self.repeats.unwrap_or(1);
+        scoring.spare_repeats = if data.len() == 1 { LONE_REPEATS.saturating_sub(scoring.repeats) } else { 0 };
         let mut work = Work::<LikelihoodRow>::new(self, opened, estimators, data.len() as u64)?;
         work.about = work.about.with_settings(&scoring);
+        // Neither changes a value.
+        work.about.settings.retain(|key, _| key != "scheme" && key != "spare_repeats");
 
         let (done, first) = (work.resume()?, work.range.start);
         let items = data.skip(first as usize).batches(work.evaluators[0].batch_size());
@@ -146,7 +135,9 @@ impl Args {
                 );
             }
         }
-        let passes = (scoring.repeats * scoring.importance_draws * scoring.importance_draws.min(2)) as u64;
+        let passes = ((scoring.repeats + scoring.spare_repeats)
+            * scoring.importance_draws
+            * scoring.importance_draws.min(2)) as u64;
         let calls = budget::calls(estimators, opened.network().map_or(1, |_| opened.about.dim))
             .map(|[ode, elbo]| passes * (ode * (1 + u64::from(self.forward)) + elbo));
         let error = |rows: &[LikelihoodRow]| Likelihood::of(rows, opened.about.dim, None).log_p_ode.stderr;

@@ -26,6 +26,7 @@ pub struct Work<'a, R> {
     journal: Option<Journal<R>>,
     rows: Vec<R>,
     calls: Calls,
+    warning: Option<String>,
 }
 
 impl<'a, R: Row> Work<'a, R> {
@@ -41,7 +42,17 @@ impl<'a, R: Row> Work<'a, R> {
             return Err(wrong_call(format!("there are more shards than the {total} samples")));
         }
         let range = about.shard.map_or(0..total, |shard| shard.range());
-        Ok(Self { about, range, evaluators, args, bar, journal: None, rows: Vec::new(), calls: Calls::default() })
+        Ok(Self {
+            about,
+            range,
+            evaluators,
+            args,
+            bar,
+            journal: None,
+            rows: Vec::new(),
+            calls: Calls::default(),
+            warning: None,
+        })
     }
 
     fn len(&self) -> usize {
@@ -51,7 +62,7 @@ impl<'a, R: Row> Work<'a, R> {
     /// Takes up what `--out` holds of this evaluation, and returns those rows.
     pub fn resume(&mut self) -> Result<Vec<R>> {
         let Some(folder) = &self.args.out.out else { return Ok(Vec::new()) };
-        let (journal, rows, calls) = Journal::open(folder, &self.about, self.args.out.overwrite)?;
+        let (journal, rows, calls) = Journal::open(folder, &mut self.about, self.args.out.overwrite)?;
         if rows.len() > self.len() {
             bail!(
                 "{} holds {} samples, and only {} are asked for; choose another --out, or pass --overwrite",
@@ -91,6 +102,12 @@ impl<'a, R: Row> Work<'a, R> {
             if !is_precise && goal >= self.len() {
                 self.about.notes.push(format!("The target standard error was not reached in {} samples.", self.len()));
             }
+            if is_precise && self.about.data.is_some() && self.rows.len() < self.len() {
+                let counts = format!("the first {} of {} items", self.rows.len(), self.len());
+                self.warning = Some(format!(
+                    "The target was met on {counts}. If the data is sorted, they do not stand for the rest."
+                ));
+            }
             if is_precise || goal >= self.len() {
                 return Ok(R::outcome(std::mem::take(&mut self.rows), &self.about));
             }
@@ -124,7 +141,9 @@ impl<'a, R: Row> Work<'a, R> {
 
     pub fn finish(self, outcome: Outcome) -> Result<ResultFile> {
         self.bar.finish_and_clear();
-        let result = self.args.out.save(ResultFile::new(self.about, self.calls, outcome))?;
+        let mut result = ResultFile::new(self.about, self.calls, outcome);
+        result.warnings.extend(self.warning);
+        let result = self.args.out.save(result)?;
         self.journal.map(Journal::close).transpose()?;
         Ok(result)
     }

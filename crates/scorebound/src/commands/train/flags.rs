@@ -34,6 +34,9 @@ pub struct Args {
     /// Scale and crop images to a square of this side
     #[arg(long, value_name = "PIXELS")]
     image_size: Option<u32>,
+    /// Scale and crop images to the size of the --init model, or held-out ones to that of the rest
+    #[arg(long)]
+    resize: bool,
     /// elbo trains for likelihood, and quality for pictures [default: elbo]
     #[arg(long, value_parser = one_of(&[("elbo", Weighting::Elbo), ("quality", Weighting::Quality)]))]
     weighting: Option<Weighting>,
@@ -125,6 +128,7 @@ impl Args {
             .set("data", "split", self.split)?
             .set("data", "valid_source", self.valid_data.as_ref())?
             .set("data", "image_size", self.image_size)?
+            .set("data", "resize", self.resize.then_some(true))?
             .set("network", "init", self.init.as_ref())?
             .set("process", "lambda_min", self.lambda_min)?
             .set("process", "lambda_max", self.lambda_max)?

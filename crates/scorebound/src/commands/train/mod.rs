@@ -19,7 +19,8 @@ use serde_json::{Value, json};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::context::Context;
-use crate::output;
+use crate::failure::wrong_call;
+use crate::{output, source};
 pub use flags::Args;
 use plan::Plan;
 
@@ -39,7 +40,8 @@ impl Summary {
 /// Saves the averaged network now and then, scores held-out data with it, and draws from it.
 #[derive(Clone)]
 struct Monitor {
-    folder: RunFolder,
+    folder: PathBuf,
+    trained_on: TrainedOn,
     grids: PathBuf,
     recipe: Recipe,
     transform: Transform,
@@ -47,15 +49,15 @@ struct Monitor {
 }
 
 impl Monitor {
-    fn save(&self, network: Network) -> Result<Model> {
-        let (model, data) = (Model::new(network, self.transform.clone()), &self.recipe.data);
-        let source = data.source.clone().unwrap_or_default().to_string_lossy().into_owned();
-        self.folder.save(&model, &TrainedOn::new(source, data.split.unwrap_or(scorebound_data::Split::All)))?;
-        Ok(model)
+    fn save(&self, model: &Model) -> Result<()> {
+        Ok(RunFolder::new(&self.folder).save(model, &self.trained_on)?)
     }
 
     fn observe(&self, step: u64, network: Network) -> Result<Option<[f64; 2]>> {
-        let model = self.save(network)?;
+        let model = Model::new(network, self.transform.clone());
+        if RunLock::has_checkpoint(&self.folder) {
+            self.save(&model)?;
+        }
         let (mut estimators, mut scoring) =
             (Estimators::new(model.dim(), Some(MONITOR_STEPS)), Scoring::new(&self.transform));
         estimators.elbo_draws = MONITOR_DRAWS;
@@ -81,14 +83,21 @@ impl Monitor {
 impl Args {
     pub fn run(&self, context: &Context) -> Result<Summary> {
         let devices = context.open_devices()?;
-        let Plan { recipe, model, data, held_out } =
+        let Plan { mut recipe, model, data, held_out } =
             Plan::new(&self.layers(context)?, self.resume.then_some(&self.out), devices[0].burn())?;
         let (network, transform, dim) = (model.network().clone(), model.transform().clone(), model.dim());
+        if recipe.network.init == Some(source::absolute(&self.out)) {
+            return Err(wrong_call("fine-tuning needs an --out other than the model's own folder"));
+        }
+        scorebound_report::poor_prior(model.process().lambda_min()).inspect(|warning| eprintln!("warning: {warning}"));
+        let source = recipe.data.source.clone().unwrap_or_default().to_string_lossy().into_owned();
+        let trained_on = TrainedOn::new(source, recipe.data.split.unwrap_or(data.split()), data.fingerprint()?);
         let parameters = network.num_params();
         let training = Training::new(network, model.process(), data, transform.clone(), recipe.training.clone())
             .on_devices(devices.iter().map(|device| device.burn().clone()).collect());
         drop(model);
         training.check()?;
+        recipe.data.fingerprint = Some(training.fingerprint()?);
         let lock = RunLock::acquire(&self.out)?;
         if self.resume { lock.resume(&recipe) } else { lock.begin(&recipe, self.overwrite) }?;
 
@@ -99,7 +108,8 @@ impl Args {
             signal_hook::flag::register(signal, flag.clone())?;
         }
         let monitor = Monitor {
-            folder: RunFolder::new(&self.out),
+            folder: self.out.clone(),
+            trained_on,
             grids: lock.grids(),
             recipe: recipe.clone(),
             transform,
@@ -117,7 +127,7 @@ impl Args {
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register_conditional_default(signal, Arc::new(AtomicBool::new(true)))?;
         }
-        monitor.save(trained.network)?;
+        monitor.save(&Model::new(trained.network, monitor.transform.clone()))?;
         if trained.steps < recipe.training.steps {
             bail!(
                 "stopped at step {} of {}, and saved a checkpoint; the same command with --resume continues",

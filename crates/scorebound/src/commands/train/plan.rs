@@ -42,14 +42,17 @@ impl Plan {
                 ));
             }
             // The run's own model has the same blueprint, and is there even if the original has moved.
-            let own = resumed.filter(|run| RunFolder::new(run).has_model() && run.join("checkpoints").is_dir());
+            let own = resumed.filter(|run| RunFolder::new(run).has_model());
             Ok(open_network(own.unwrap_or(init), None, device)?.model)
         });
         let init = init.transpose()?;
 
         let mut options = OpenOptions::default();
         (options.shape, options.side) = (init.as_ref().map(Model::shape), asked.data.image_size);
-        options.resize = options.side.is_some();
+        options.resize = options.side.is_some() || asked.data.resize == Some(true);
+        if init.is_some() && options.side.is_some() {
+            return Err(wrong_call("a model to fine-tune has its own size; --resize fits images to it"));
+        }
         let has_test = source::is_mixture(source) || Data::has_own_splits(source);
         let mut split = asked.data.split.unwrap_or(if has_test || asked.data.valid_source.is_none() {
             Split::Train
@@ -85,8 +88,7 @@ impl Plan {
         });
         (recipe.data.source, recipe.data.split) = (Some(source::absolute(source)), Some(split));
         recipe.data.valid_source = asked.data.valid_source.as_deref().map(source::absolute);
-        recipe.network.init =
-            asked.network.init.as_deref().map(|init| init.canonicalize().unwrap_or_else(|_| init.into()));
+        recipe.network.init = asked.network.init.as_deref().map(source::absolute);
         Ok(Self { recipe, model, data, held_out: held_out.transpose()?.unwrap_or_default() })
     }
 }
