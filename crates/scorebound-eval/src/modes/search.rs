@@ -108,23 +108,24 @@ impl Posterior<'_> {
         for &log_snr in &nodes[1..] {
             curve.push(self.global_mode(&curve[curve.len() - 1], log_snr));
         }
-        let least = 2e-3 * (&self.data[1] - &self.data[0]).norm();
-        let steps = (1..nodes.len() - 1).filter(|&at| (&curve[at + 1] - &curve[at]).norm() > least);
-        let jumps =
-            steps.filter_map(|at| self.jump([at, at + 1].map(|at| (nodes[at], curve[at].clone())), least)).collect();
+        let jumps = (1..nodes.len() - 1)
+            .filter_map(|at| self.jump([at, at + 1].map(|at| (nodes[at], curve[at].clone()))))
+            .collect();
         (curve, jumps)
     }
 
-    /// Halves an interval toward where the mode moves most. If it still moves `least` in the end, it jumps.
-    fn jump(&self, mut ends: [(f64, Point); 2], least: f64) -> Option<f64> {
-        for _ in 0..self.field.0.as_mixture().map_or(16, |_| 45) {
+    /// Halves an interval toward where the mode moves most. If it still moves in the end, it jumps.
+    fn jump(&self, mut ends: [(f64, Point); 2]) -> Option<f64> {
+        // Less than a fifth of the noise, or than a sliver of the data, is the same mode.
+        let least = (0.2 * noise_variance(ends[0].0).sqrt()).max(2e-3 * (&self.data[1] - &self.data[0]).norm());
+        for _ in 0..20 {
+            if (&ends[0].1 - &ends[1].1).norm() < least {
+                return None;
+            }
             let middle = 0.5 * (ends[0].0 + ends[1].0);
             let mode = self.highest(ends.each_ref().map(|end| end.1.clone()), middle);
             let nearer = usize::from((&mode - &ends[1].1).norm() < (&mode - &ends[0].1).norm());
             ends[nearer] = (middle, mode);
-            if (&ends[0].1 - &ends[1].1).norm() < least {
-                return None;
-            }
         }
         Some(ends[0].0)
     }

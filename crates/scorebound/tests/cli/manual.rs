@@ -9,7 +9,10 @@ fn the_readmes_commands_run() {
     let sandbox = Sandbox::new();
     let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
     let lines = readme
-        .lines()
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .flat_map(str::lines)
         .filter_map(|line| line.strip_prefix("scorebound ").or(line.strip_prefix("cargo run --release -- ")));
     let mut count = 0;
     for line in lines.map(|line| line.split('#').next().unwrap()) {
