@@ -1,8 +1,10 @@
 //! The one error type.
 
+use std::cell::Cell;
 use std::fmt::Display;
-use std::io;
 use std::path::Path;
+use std::sync::Once;
+use std::{io, panic};
 
 pub(crate) type Result<T> = std::result::Result<T, DataError>;
 
@@ -57,8 +59,24 @@ impl DataError {
     }
 }
 
-/// Runs another crate's parser, which may panic on damaged bytes.
+thread_local! {
+    static IS_PARSING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs another crate's parser, which may panic on damaged bytes. Such a panic becomes an error and
+/// prints nothing; any other still reaches the program's own hook.
 pub(crate) fn unwinding<T>(place: &str, parse: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(parse))
-        .unwrap_or_else(|_| Err(DataError::corrupt(place, "its contents are inconsistent")))
+    static QUIETEN: Once = Once::new();
+    QUIETEN.call_once(|| {
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !IS_PARSING.get() {
+                usual(info)
+            }
+        }));
+    });
+    let was_parsing = IS_PARSING.replace(true);
+    let result = panic::catch_unwind(panic::AssertUnwindSafe(parse));
+    IS_PARSING.set(was_parsing);
+    result.unwrap_or_else(|_| Err(DataError::corrupt(place, "its contents are inconsistent")))
 }

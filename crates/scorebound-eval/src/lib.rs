@@ -41,6 +41,7 @@ pub mod nonlinear;
 mod sampler;
 mod sampling;
 mod schedule;
+mod scoring;
 mod settings;
 
 pub use agreement::Agreement;
@@ -51,11 +52,12 @@ pub use estimate::Estimate;
 pub use evaluator::{EvalError, Evaluator};
 pub use exact::Exact;
 pub use landscape::{Blur, Contest, ImageLandscape, Level};
-pub use likelihood::{Likelihood, LikelihoodRow, Scoring};
+pub use likelihood::{Likelihood, LikelihoodRow};
 pub use modes::{ModeCurves, Modes};
 pub use sampler::Sampler;
 pub use sampling::{SampleGroup, SampleRow, Samples, Variation};
 pub use schedule::{Candidate, Comparison, ScheduleBound, Target, Tuning};
+pub use scoring::Scoring;
 pub use settings::{ElboKind, Estimators, OdeSolver};
 
 /// Changes whenever the same model, seed and settings would give other per-sample values.

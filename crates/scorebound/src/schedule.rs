@@ -13,9 +13,9 @@ pub struct ScheduleFlags {
     /// estimates take only its ends
     #[arg(long, value_name = "NAME|FILE")]
     schedule: Option<String>,
-    /// The a of the exponential family, which is linear at 0
+    /// The a of the exponential family, which is linear at 0; a search tries it too
     #[arg(long, allow_hyphen_values = true)]
-    pub a: Option<f64>,
+    a: Option<f64>,
     /// The schedule's σ² [default: 1]
     #[arg(long, value_name = "VARIANCE", allow_hyphen_values = true)]
     stationary_variance: Option<f64>,

@@ -54,10 +54,10 @@ pub struct Tuning {
 }
 
 impl Evaluator<'_> {
-    /// Searches the family of `base`, which gives σ², T and the ends of β, on `target`. The winners are
+    /// Searches the family of `base`, which gives σ², T, the ends of β and one more a to try, on `target`. The winners are
     /// then measured with other noise on `held_out`.
     pub fn tune_schedule(&self, base: &Schedule, target: Target, held_out: Target) -> Result<Tuning, EvalError> {
-        let Curve::Exponential { beta_min, beta_max, .. } = base.curve else {
+        let Curve::Exponential { a: given, beta_min, beta_max } = base.curve else {
             return Err(EvalError::Settings(
                 "tuning searches the exponential family, so it takes no other kind of schedule".into(),
             ));
@@ -118,6 +118,9 @@ impl Evaluator<'_> {
         candidates.extend(try_all(
             (-9..=9).step_by(stride).filter(|offset| *offset != 0).map(|offset| centre + offset).collect(),
         )?);
+        if candidates.iter().all(|tried| tried.a != given) {
+            candidates.push(candidate(given)?);
+        }
         candidates.sort_by(|a, b| a.a.total_cmp(&b.a));
         let a = best(&candidates);
 

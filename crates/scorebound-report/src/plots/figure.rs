@@ -113,26 +113,26 @@ impl Figure {
         area.fill(&WHITE)?;
         let named: Vec<_> =
             self.series.iter().zip(COLOURS.iter().cycle()).filter(|(series, _)| !series.name.is_empty()).collect();
-        let (plot, legend) = area.split_vertically(396 - 18 * named.len().div_ceil(3) as u32);
+        let (plot, legend) = area.split_vertically(396 - 20 * named.len().div_ceil(2).min(8) as u32);
         for (place, (series, colour)) in (0..).zip(named) {
-            let (x, y) = (40 + 175 * (place % 3), 4 + 18 * (place / 3));
+            let (x, y) = (70 + 245 * (place % 2), 4 + 20 * (place / 2));
             legend.draw(&Rectangle::new([(x, y), (x + 10, y + 10)], colour.filled()))?;
-            let skipped = series.name.chars().count().saturating_sub(25);
+            let skipped = series.name.chars().count().saturating_sub(28);
             legend.draw(&Text::new(
                 series.name.chars().skip(skipped).collect::<String>(),
                 (x + 15, y),
-                ("sans-serif", 14),
+                ("sans-serif", 18),
             ))?;
         }
 
         let mut builder = ChartBuilder::on(&plot);
         let mut chart = builder
-            .caption(&self.title, ("sans-serif", 19))
+            .caption(&self.title, ("sans-serif", 22))
             .margin(10)
             .x_label_area_size(44)
-            .y_label_area_size(72)
+            .y_label_area_size(84)
             .build_cartesian_2d(self.range(0), self.range(1))?;
-        let number = |value: f64| ((value * 1e9).round() as f32 / 1e9 + 0.0).to_string();
+        let number = |value: f64| (((value * 1e9).round() / 1e9) as f32 + 0.0).to_string();
         let x_label = |x: &f64| match self.categories.len() {
             0 => number(*x),
             _ => self
@@ -146,7 +146,7 @@ impl Figure {
         let mut mesh = chart.configure_mesh();
         mesh.x_desc(&self.axes[0])
             .y_desc(&self.axes[1])
-            .label_style(("sans-serif", 14))
+            .label_style(("sans-serif", 18))
             .max_light_lines(0)
             .bold_line_style(BLACK.mix(0.08));
         mesh.x_labels(8).y_labels(8).x_label_formatter(&x_label).y_label_formatter(&y_label).draw()?;

@@ -59,7 +59,7 @@ impl<N: Trainable> SupervisedLearningStrategy<Replica<N>> for Strategy<N> {
 #[allow(clippy::arc_with_non_send_sync, reason = "burn-train takes an Arc, and keeps it on this thread")]
 pub fn launch<N: Trainable>(session: Session<N>) -> Result<Trained<N>, TrainError> {
     let learner = Learner::new(Replica::new(session.optimizer.frame()), SgdConfig::new().init(), 0.0);
-    let renderer = Box::new(Renderer(session.bar.clone()));
+    let renderer = Box::new(Renderer::new(session.bar.clone()));
     let strategy = Arc::new(Strategy { session: Cell::new(Some(session)), outcome: Cell::new(None) });
     SupervisedTraining::new("", no_loader(), no_loader())
         .with_training_strategy(TrainingStrategy::Custom(strategy.clone()))

@@ -1,13 +1,15 @@
 //! burn-train's metrics as a progress bar on standard error. Its own renderers use standard output,
 //! which is for results.
 
+use std::time::{Duration, Instant};
+
 use burn::train::logger::{EvaluationProgressLogger, MetricLogger, TrainingProgressLogger};
 use burn::train::metric::store::{EpochSummary, MetricsUpdate, Split};
 use burn::train::metric::{MetricDefinition, NumericEntry};
 use burn::train::renderer::{
     EvaluationName, MetricState, MetricsRenderer, MetricsRendererEvaluation, MetricsRendererTraining,
 };
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 
 pub fn progress_bar(is_shown: bool, done: u64, steps: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("training {wide_bar} {pos}/{len}  loss {msg}  {eta} left")
@@ -18,12 +20,24 @@ pub fn progress_bar(is_shown: bool, done: u64, steps: u64) -> ProgressBar {
     bar
 }
 
-pub struct Renderer(pub ProgressBar);
+/// Where standard error is a log and not a terminal, a line is written this often.
+const LOG_INTERVAL: Duration = Duration::from_secs(60);
+
+pub struct Renderer {
+    bar: ProgressBar,
+    logged_at: Instant,
+}
+
+impl Renderer {
+    pub fn new(bar: ProgressBar) -> Self {
+        Self { bar, logged_at: Instant::now() }
+    }
+}
 
 impl MetricsRendererTraining for Renderer {
     fn update_train(&mut self, state: MetricState) {
         if let MetricState::Numeric(_, Some(loss)) = state {
-            self.0.set_message(format!("{:.2}", loss.current()));
+            self.bar.set_message(format!("{:.2}", loss.current()));
         }
     }
 
@@ -32,11 +46,17 @@ impl MetricsRendererTraining for Renderer {
 
 impl TrainingProgressLogger for Renderer {
     fn update_split(&mut self, step: usize) {
-        self.0.set_position(step as u64);
+        self.bar.set_position(step as u64);
+        if let Some(steps) =
+            self.bar.length().filter(|_| self.bar.is_hidden() && self.logged_at.elapsed() > LOG_INTERVAL)
+        {
+            eprintln!("step {step}/{steps}  loss {}  {} left", self.bar.message(), HumanDuration(self.bar.eta()));
+            self.logged_at = Instant::now();
+        }
     }
 
     fn end(&mut self) {
-        self.0.finish_and_clear();
+        self.bar.finish_and_clear();
     }
 
     fn start(&mut self, _: usize, _: usize, _: Option<usize>, _: Option<&str>) {}

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::budget::MOST_STEPS;
 use crate::context::{Context, count};
-use crate::failure::{only_with, wrong_call};
+use crate::failure::wrong_call;
 use crate::model::{ModelFlags, Opened};
 use crate::output::Out;
 use crate::schedule::{ScheduleFlags, cut_note};
@@ -104,7 +104,6 @@ impl Args {
 impl Command {
     pub fn run(&self, context: &Context) -> Result<ResultFile> {
         let (Self::Bound(args) | Self::Tune(args), is_search) = (self, matches!(self, Self::Tune(_)));
-        only_with("schedule bound", &[("--a", is_search && args.schedule.a.is_some())])?;
         let schedule = args.schedule.or_linear()?;
         let mut opened = args.model.open(context, None)?;
         args.model.check_scheduled(&opened)?;

@@ -2,7 +2,7 @@
 
 use image::{DynamicImage, GrayImage};
 
-use crate::sandbox::{Sandbox, number};
+use crate::sandbox::{Sandbox, number, repository};
 
 fn picture(seed: u32, side: u32) -> DynamicImage {
     GrayImage::from_fn(side, side, |x, y| [((x * 37 + y * 11 + seed * 71) % 256) as u8].into()).into()
@@ -53,6 +53,24 @@ fn a_pictures_score_is_its_own_however_it_is_saved_and_whatever_is_beside_it() {
     sandbox.fails("eval run --data mixed --resize", 1, "c.tiff");
     save(&sandbox, "mixed/c.tiff", &picture(98, 8));
     sandbox.fails("eval run --data mixed --resize --steps 4 --out saved", 1, "--overwrite");
+}
+
+#[test]
+fn a_parser_that_trips_on_damaged_bytes_prints_no_panic() {
+    let sandbox = Sandbox::new();
+    sandbox.write("small.toml", "[network]\nwidth = 2\nblocks = 1\n[output]\nvalid_samples = 0\ngrid_samples = 0");
+    let whole =
+        std::fs::read(repository().join("crates/scorebound-data/tests/fixtures/hub/data/test-00000-of-00001.parquet"))
+            .unwrap();
+    for at in 4..60 {
+        sandbox.write("set.parquet", [&whole[..at], &[whole[at] ^ 0x0c], &whole[at + 1..]].concat());
+        let output = sandbox
+            .command("train --config small.toml --data set.parquet --steps 1 --overwrite --out run")
+            .output()
+            .unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(matches!(output.status.code(), Some(0 | 1)) && !said.contains("panicked"), "byte {at}: {said}");
+    }
 }
 
 #[test]

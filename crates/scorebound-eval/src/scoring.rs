@@ -1,0 +1,230 @@
+//! Scoring items: from their values to points, and from the points' estimates to a row.
+
+use rand::RngExt;
+use scorebound_data::{Item, Transform};
+use scorebound_diffusion::ScoreModel;
+use scorebound_diffusion::solver::Batch;
+use serde::{Deserialize, Serialize};
+
+use crate::evaluator::all_finite;
+use crate::settings::check_count;
+use crate::{Dequantization, ElboKind, Estimate, EvalError, Evaluator, LikelihoodRow, OdeSolver, elbo};
+
+/// How each item is scored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Scoring {
+    /// How levels become points; [`Dequantization::None`] for continuous data.
+    pub dequantize: Dequantization,
+    /// Points in each bin, combined into the importance-weighted bound.
+    pub importance_draws: usize,
+    /// Independent scores of each item, which give it a standard error.
+    pub repeats: usize,
+    /// Further scores that serve only that error, and leave the value as it is.
+    #[serde(default)]
+    pub spare_repeats: usize,
+    /// Also run the forward tracker ω, in the ODE's number of steps.
+    #[serde(default)]
+    pub forward: bool,
+}
+
+impl Scoring {
+    /// One score of one point, which for quantised data is uniform in its bin.
+    pub fn new(transform: &Transform) -> Self {
+        let dequantize = if transform.bin_width().is_some() { Dequantization::Uniform } else { Dequantization::None };
+        Self { dequantize, importance_draws: 1, repeats: 1, spare_repeats: 0, forward: false }
+    }
+
+    fn check(&self, transform: &Transform, elbo: ElboKind) -> Result<(), EvalError> {
+        check_count("repeats", self.repeats)?;
+        check_count("importance draws", self.importance_draws)?;
+        check_count("repeats × importance draws", self.repeats * self.importance_draws)?;
+        let is_dequantised = self.dequantize != Dequantization::None;
+        if transform.bin_width().is_none() && (is_dequantised || elbo == ElboKind::Discrete) {
+            Err(EvalError::Settings(
+                "dequantisation and the discrete ELBO are for quantised data, and this is continuous".into(),
+            ))
+        } else if self.importance_draws > 1 && !is_dequantised {
+            Err(EvalError::Settings("importance draws are points in a level's bin, so they need dequantisation".into()))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// A point to evaluate: one draw of one repeat of one item.
+struct Point<'a> {
+    item: &'a Item,
+    /// Shared by the draws of a repeat, so that their estimates differ as little as they can by chance.
+    key: u64,
+    x: Vec<f64>,
+    /// Added to `log p(x)`.
+    correction: f64,
+}
+
+impl Evaluator<'_> {
+    /// The rows of these items, each given with its index. An item's noise is keyed by its
+    /// values, so its row does not depend on what else is scored.
+    pub fn likelihood_rows(
+        &self,
+        items: &[(u64, Item)],
+        transform: &Transform,
+        scoring: &Scoring,
+    ) -> Result<Vec<LikelihoodRow>, EvalError> {
+        let (indices, items): (Vec<u64>, Vec<&Item>) = items.iter().map(|(index, item)| (*index, item)).unzip();
+        let elbo = self.elbos(&items, transform, scoring)?;
+        let log_p_ode = self.ode_scores(&items, transform, scoring)?;
+        let steps = match self.estimators.ode {
+            OdeSolver::AdamsBashforth { steps } => steps,
+            OdeSolver::DormandPrince { .. } => self.estimators.steps,
+        };
+        let track = || {
+            self.score(&items, transform, scoring, |batch, points, _| Ok(batch.forward_log_likelihood(points, steps)))
+        };
+        let forward = scoring.forward.then(track).transpose()?;
+        let row = |(row, item): (usize, &&Item)| LikelihoodRow {
+            index: indices[row],
+            name: item.name.clone(),
+            key: item.key(),
+            log_p_forward: forward.as_ref().map(|forward| forward[row]),
+            elbo: elbo[row],
+            log_p_ode: log_p_ode[row],
+            log_p_true: self.true_log_density(&item.values).filter(|_| *transform == Transform::Identity),
+        };
+        let rows = items.iter().enumerate().map(row).collect();
+        all_finite(rows, |row: &LikelihoodRow| {
+            (!(row.elbo.mean + row.log_p_ode.mean + row.log_p_forward.map_or(0.0, |forward| forward.mean)).is_finite())
+                .then(|| format!("item {} ({})", row.index, row.name))
+        })
+    }
+
+    /// The mean ELBO of these items alone, which needs no gradient: a cheap measure during training.
+    pub fn mean_elbo(&self, items: &[Item], transform: &Transform, scoring: &Scoring) -> Result<Estimate, EvalError> {
+        Ok(Estimate::of(
+            self.elbos(&items.iter().collect::<Vec<_>>(), transform, scoring)?.iter().map(|elbo| elbo.mean),
+        ))
+    }
+
+    pub(crate) fn ode_scores(
+        &self,
+        items: &[&Item],
+        transform: &Transform,
+        scoring: &Scoring,
+    ) -> Result<Vec<Estimate>, EvalError> {
+        self.score(items, transform, scoring, |batch, points, name| {
+            self.estimators.ode.log_likelihood(batch, points, name)
+        })
+    }
+
+    /// The first point in `x` that stands for an item.
+    pub(crate) fn dequantised(&self, item: &Item, transform: &Transform, scoring: &Scoring) -> Vec<f64> {
+        self.point(item, 0, 0, transform, scoring).x
+    }
+
+    pub(crate) fn check_items(&self, items: &[&Item]) -> Result<(), EvalError> {
+        match items.iter().find(|item| item.values.len() != self.model.dim()) {
+            Some(item) => Err(EvalError::Settings(format!(
+                "item {} has {} values and the model takes {}",
+                item.name,
+                item.values.len(),
+                self.model.dim()
+            ))),
+            None if items.is_empty() => Err(EvalError::Settings("there are no items".into())),
+            None => Ok(()),
+        }
+    }
+
+    fn elbos(&self, items: &[&Item], transform: &Transform, scoring: &Scoring) -> Result<Vec<Estimate>, EvalError> {
+        let (kind, draws) = (self.estimators.elbo, self.estimators.elbo_draws);
+        scoring.check(transform, kind)?;
+        self.check_items(items)?;
+        match (kind, transform.levels().zip(transform.bin_width())) {
+            (ElboKind::Discrete, Some((levels, width))) => {
+                let levels = transform.apply(&(0..levels).map(f64::from).collect::<Vec<_>>());
+                let on_levels = Scoring { dequantize: Dequantization::None, importance_draws: 1, ..*scoring };
+                let log_bin = self.model.dim() as f64 * width.ln();
+                self.score(items, transform, &on_levels, |batch, points, _| {
+                    Ok(elbo::discrete(batch, points, &levels, draws).iter().map(|bound| bound - log_bin).collect())
+                })
+            }
+            (ElboKind::Smoothed, _) => {
+                self.score(items, transform, scoring, |batch, points, _| Ok(elbo::smoothed(batch, points, draws)))
+            }
+            _ => self.score(items, transform, scoring, |batch, points, _| Ok(elbo::pointwise(batch, points, draws))),
+        }
+    }
+
+    /// Each item's score under one estimator of `log p(x)`.
+    fn score(
+        &self,
+        items: &[&Item],
+        transform: &Transform,
+        scoring: &Scoring,
+        estimator: impl Fn(&Batch, &[Vec<f64>], &dyn Fn(usize) -> String) -> Result<Vec<f64>, EvalError>,
+    ) -> Result<Vec<Estimate>, EvalError> {
+        let (draws, repeats) = (scoring.importance_draws, scoring.repeats + scoring.spare_repeats);
+        let per_item = repeats * draws;
+        let places: Vec<usize> = (0..items.len() * per_item).collect();
+        let log_weights = |pass: u64| {
+            self.in_batches(&places, |places| {
+                let point = |&place: &usize| {
+                    self.point(items[place / per_item], place % per_item / draws, place % draws, transform, scoring)
+                };
+                let points: Vec<Point> = places.iter().map(point).collect();
+                let keys: Vec<u64> = points.iter().map(|point| point.key ^ pass).collect();
+                let xs: Vec<Vec<f64>> = points.iter().map(|point| point.x.clone()).collect();
+                let values = estimator(&self.batch(&keys), &xs, &|row| format!("item {}", points[row].item.name))?;
+                Ok(values.iter().zip(&points).map(|(value, point)| value + point.correction).collect())
+            })
+        };
+        let mut scores: Vec<f64> = log_weights(0)?;
+        if draws > 1 {
+            let again = log_weights(1)?;
+            let both = scores.chunks(draws).zip(again.chunks(draws));
+            scores =
+                both.map(|(first, second)| 0.5 * (log_mean_exp(first, second) + log_mean_exp(second, first))).collect();
+        }
+        let estimate = |scores: &[f64]| Estimate {
+            mean: Estimate::of(scores[..scoring.repeats].iter().copied()).mean,
+            stderr: Estimate::of(scores.iter().copied()).stderr * (repeats as f64 / scoring.repeats as f64).sqrt(),
+        };
+        Ok(scores.chunks(repeats).map(estimate).collect())
+    }
+
+    fn point<'a>(
+        &self,
+        item: &'a Item,
+        repeat: usize,
+        draw: usize,
+        transform: &Transform,
+        scoring: &Scoring,
+    ) -> Point<'a> {
+        let key = self.noise.stream("item", item.key(), repeat as u64).random();
+        let mut x = transform.apply(&item.values);
+        let correction = match transform.bin_width() {
+            Some(width) => scoring.dequantize.apply(
+                &mut x,
+                width,
+                self.model.process(),
+                &mut self.noise.stream("bin", key, draw as u64),
+            ),
+            None => transform.log_jacobian(x.len()),
+        };
+        Point { item, key, x, correction }
+    }
+}
+
+/// A lower bound on `log mean exp(w)` from two independent, unbiased estimates of the `w`.
+///
+/// The plain formula would favour whichever draw's estimate was too high by chance, and so stop
+/// being a bound. But `log mean exp(w) ≥ Σ πⱼ(wⱼ − log Kπⱼ)` for any weights π, with equality at
+/// `softmax(w)`: one estimate chooses π and the other is averaged under it.
+fn log_mean_exp(choosing: &[f64], averaged: &[f64]) -> f64 {
+    let largest = choosing.iter().copied().fold(f64::MIN, f64::max);
+    let total: f64 = choosing.iter().map(|value| (value - largest).exp()).sum();
+    let term = |(choosing, averaged): (&f64, &f64)| {
+        let log_share = choosing - largest - total.ln();
+        log_share.exp() * (averaged - log_share)
+    };
+    choosing.iter().zip(averaged).map(term).sum::<f64>() - (choosing.len() as f64).ln()
+}
