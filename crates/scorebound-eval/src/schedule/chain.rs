@@ -152,7 +152,17 @@ impl Evaluator<'_> {
             .map(|(ends, table)| Profile { ends, lambda_min, table })
             .collect();
         let mean = |value: &dyn Fn(&Profile) -> f64| each.iter().map(value).sum::<f64>() / each.len() as f64;
-        let table = (0..count).map(|node| [0, 1, 2].map(|which| mean(&|profile| profile.table[node][which]))).collect();
+        // By chance ‖z‖² is not quite D. A search would exploit that wherever `e` is mostly `−z`, so the
+        // part of each product that follows it is taken out.
+        let dim = self.model.dim();
+        let squares = points.iter().flat_map(|point| self.noise.normal("chain", &[point.0], 0, dim)).map(|z| z * z);
+        let energy = squares.sum::<f64>() / points.len() as f64;
+        let at = |node: usize| {
+            let [error, with_noise, with_clean] = [0, 1, 2].map(|which| mean(&|profile| profile.table[node][which]));
+            let (slope, excess) = (with_noise / energy, energy - dim as f64);
+            [error - slope * slope * excess, with_noise - slope * excess, with_clean]
+        };
+        let table = (0..count).map(at).collect();
         let ends = Ends { energy: mean(&|profile| profile.ends.energy), ..each[0].ends };
         (each, Profile { ends, lambda_min, table })
     }

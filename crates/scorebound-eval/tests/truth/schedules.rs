@@ -207,6 +207,15 @@ fn tuning_on_data_alone_lowers_the_true_kl() {
 }
 
 #[test]
+fn from_few_samples_a_free_grid_of_many_steps_still_lowers_the_path_bound() {
+    let data = target(false);
+    let (network, samples) = (Opaque(data.clone()), Target::Mixture { data: &data, samples: 32 });
+    let tuning = evaluator(&network, 200, 0).tune_schedule(&schedule("kind = 'linear'"), samples, samples).unwrap();
+    let [tuned, free] = [2, 3].map(|which| bound(&data, &data, &tuning.schedules[which], 200).path_bound.unwrap());
+    assert!(free < tuned, "{free} and {tuned}");
+}
+
+#[test]
 fn each_curves_integral_is_that_of_its_beta() {
     for schedule in KINDS.map(schedule) {
         let grid = schedule.grid(60_000, None).unwrap();
