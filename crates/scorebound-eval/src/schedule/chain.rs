@@ -17,7 +17,7 @@ use scorebound_diffusion::{ScoreModel, noise_variance};
 use super::free_grid::Objective;
 use crate::{EvalError, Evaluator, Scoring};
 
-/// The table's spacing in λ.
+/// The table's widest spacing in λ.
 const SPACING: f64 = 0.25;
 
 /// With `u = u₀ + √(v − v₀)·z` and the error `e = ε̂ − ρz`, for `ρ = √(1 − v₀/v)`: `‖e‖²`, `⟨e, z⟩`
@@ -36,6 +36,11 @@ struct Ends {
 }
 
 impl Ends {
+    /// ρ.
+    fn spread(self, v: f64) -> f64 {
+        (1.0 - self.least / v).max(0.0).sqrt()
+    }
+
     fn start(self, v: f64) -> f64 {
         let prior = v + if self.precision == 0.0 { 0.0 } else { self.precision.recip() };
         let excess = (v - self.least) / prior - 1.0;
@@ -60,7 +65,10 @@ impl Ends {
 pub struct Profile {
     ends: Ends,
     lambda_min: f64,
-    table: Vec<Products>,
+    spacing: f64,
+    /// `⟨e, ε̂⟩`, `⟨e, z⟩/ρ` and `⟨e, u₀⟩`. Unlike the products they are smooth where ρ falls to 0, so
+    /// a search finds no error of interpolation to exploit.
+    table: Vec<[f64; 3]>,
 }
 
 impl Objective for Profile {
@@ -69,12 +77,26 @@ impl Objective for Profile {
     }
 
     fn step(&self, step: &Step) -> f64 {
-        let position = ((-step.from.ln() - self.lambda_min) / SPACING).max(0.0);
+        let position = ((-step.from.ln() - self.lambda_min) / self.spacing).max(0.0);
         let below = (position as usize).min(self.table.len() - 2);
         let (low, high, share) = (self.table[below], self.table[below + 1], (position - below as f64).min(1.0));
-        // ‖e‖² changes by orders of magnitude, and smoothly in its logarithm.
-        let error = low[0].powf(1.0 - share) * high[0].powf(share);
-        self.ends.step(step, [error, low[1] + share * (high[1] - low[1]), low[2] + share * (high[2] - low[2])])
+        let [along, response, with_clean] = [0, 1, 2].map(|which| low[which] + share * (high[which] - low[which]));
+        let spread = self.ends.spread(step.from);
+        self.ends.step(step, [along - spread * spread * response, spread * response, with_clean])
+    }
+}
+
+impl Profile {
+    fn new(ends: Ends, nodes: &[f64], products: Vec<Products>) -> Self {
+        let smooth = |(&v, [error, with_noise, with_clean]): (&f64, Products)| {
+            [error + ends.spread(v) * with_noise, with_noise / ends.spread(v), with_clean]
+        };
+        let mut table: Vec<[f64; 3]> = nodes.iter().zip(products).map(smooth).collect();
+        // At the clean end ρ is 0, and the response to z cannot be measured.
+        if let ([.., before, last], true) = (&mut table[..], ends.spread(nodes[nodes.len() - 1]) < 0.01) {
+            last[1] = before[1];
+        }
+        Self { ends, lambda_min: -nodes[0].ln(), spacing: (nodes[0] / nodes[1]).ln(), table }
     }
 }
 
@@ -142,28 +164,27 @@ impl Evaluator<'_> {
         least: f64,
         precision: f64,
     ) -> (Vec<Profile>, Profile) {
-        let count = ((lambda_max - lambda_min) / SPACING).ceil() as usize + 1;
-        let nodes: Vec<f64> =
-            (0..count).map(|node| noise_variance((lambda_min + SPACING * node as f64).min(lambda_max))).collect();
-        // One noise at every λ makes each point's table smooth.
-        let each: Vec<Profile> = self
-            .products(points, least, precision, &nodes, |_| 0)
-            .into_iter()
-            .map(|(ends, table)| Profile { ends, lambda_min, table })
+        let steps = ((lambda_max - lambda_min) / SPACING).ceil();
+        let nodes: Vec<f64> = (0..=steps as u32)
+            .map(|node| noise_variance(lambda_min + (lambda_max - lambda_min) * f64::from(node) / steps))
             .collect();
-        let mean = |value: &dyn Fn(&Profile) -> f64| each.iter().map(value).sum::<f64>() / each.len() as f64;
+        // One noise at every λ makes each point's table smooth.
+        let each = self.products(points, least, precision, &nodes, |_| 0);
+        let mean = |value: &dyn Fn(&Ends, &[Products]) -> f64| {
+            each.iter().map(|(ends, products)| value(ends, products)).sum::<f64>() / each.len() as f64
+        };
         // By chance ‖z‖² is not quite D. A search would exploit that wherever `e` is mostly `−z`, so the
         // part of each product that follows it is taken out.
         let dim = self.model.dim();
         let squares = points.iter().flat_map(|point| self.noise.normal("chain", &[point.0], 0, dim)).map(|z| z * z);
         let energy = squares.sum::<f64>() / points.len() as f64;
         let at = |node: usize| {
-            let [error, with_noise, with_clean] = [0, 1, 2].map(|which| mean(&|profile| profile.table[node][which]));
+            let [error, with_noise, with_clean] = [0, 1, 2].map(|which| mean(&|_, products| products[node][which]));
             let (slope, excess) = (with_noise / energy, energy - dim as f64);
             [error - slope * slope * excess, with_noise - slope * excess, with_clean]
         };
-        let table = (0..count).map(at).collect();
-        let ends = Ends { energy: mean(&|profile| profile.ends.energy), ..each[0].ends };
-        (each, Profile { ends, lambda_min, table })
+        let ends = Ends { energy: mean(&|ends, _| ends.energy), ..each[0].0 };
+        let of_mean = Profile::new(ends, &nodes, (0..nodes.len()).map(at).collect());
+        (each.into_iter().map(|(ends, products)| Profile::new(ends, &nodes, products)).collect(), of_mean)
     }
 }
