@@ -22,8 +22,9 @@ const LARGEST_GAIN: f64 = 10.0;
 
 /// With a `guidance` other than 0, see [`Dynamics::Guided`](super::Dynamics::Guided).
 pub fn solve(batch: &Batch, start: Trajectory, grid: &[f64], guidance: f64) -> Trajectory {
-    let evaluate = |u: &Tensor<2>, node: usize| {
-        let [noise, divergence] = divergence::at_node(batch, u, grid, node);
+    let mut at_next_node = divergence::along(batch, grid);
+    let mut evaluate = |u: &Tensor<2>| {
+        let [noise, divergence] = at_next_node(u);
         if guidance == 0.0 {
             return (noise, divergence * 0.5);
         }
@@ -33,7 +34,7 @@ pub fn solve(batch: &Batch, start: Trajectory, grid: &[f64], guidance: f64) -> T
         (noise * (excess.clone() + 1.0), (divergence + excess * energy) * 0.5)
     };
     let mut u = start.u.clone();
-    let (noise, mut rate) = evaluate(&u, 0);
+    let (noise, mut rate) = evaluate(&u);
     let mut history = VecDeque::from([noise]);
     let mut changes = Vec::new();
     for next in 1..grid.len() {
@@ -41,7 +42,7 @@ pub fn solve(batch: &Batch, start: Trajectory, grid: &[f64], guidance: f64) -> T
         let terms = history.iter().enumerate().map(|(index, noise)| noise.clone() * weight(nodes, index, grid[next]));
         u = u + terms.reduce(Tensor::add).expect("the history is not empty");
 
-        let (noise, next_rate) = evaluate(&u, next);
+        let (noise, next_rate) = evaluate(&u);
         changes.push((rate + next_rate.clone()) * (0.5 * (grid[next] - grid[next - 1])));
         rate = next_rate;
         history.push_back(noise);

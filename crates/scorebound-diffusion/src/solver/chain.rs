@@ -14,8 +14,8 @@ pub fn solve(batch: &Batch, grid: &Grid, integrator: Integrator) -> Trajectory {
     let start = batch.gaussian(log_snr[0], grid.prior_variance());
     let mut u = start.u.clone();
     let mut changes = Vec::new();
-    for (index, step) in grid.steps(integrator).enumerate() {
-        let (noise, z) = (batch.predict_noise(&u, log_snr[index]), batch.increment(index));
+    for ((step, &from), z) in grid.steps(integrator).zip(&log_snr).zip(batch.increments(&log_snr)) {
+        let noise = batch.predict_noise(&u, from);
         let shift = u.clone() * step.growth - noise * (step.pull / step.from.sqrt()) + z.clone() * step.variance.sqrt();
         let added = step.from - step.to;
         changes.push((dot(&shift, &shift) / added - dot(&z, &z) + dim * (added / step.variance).ln()) * 0.5);

@@ -121,7 +121,8 @@ fn add_slopes(batch: &Batch, samples: &mut [Sample], weights: &[f64]) {
     let log_snr: Vec<f64> = samples.iter().map(|sample| sample.log_snr + share * sample.step).collect();
     let u = samples.iter().flat_map(|sample| sample.combine(sample.state[..dim].to_vec(), weights));
     let batch = Batch { keys: &keys, ..*batch };
-    let [noise, divergence] = divergence::with_noise(&batch, batch.upload(u.collect()), &log_snr, 0).map(rows::read);
+    let [noise, divergence] =
+        divergence::with_fixed_probes(&batch, batch.upload(u.collect()), &log_snr).map(rows::read);
     for (index, (sample, noise)) in samples.iter_mut().zip(noise.chunks(dim)).enumerate() {
         let factor = 0.5 * noise_variance(log_snr[index]).sqrt();
         let slope = noise.iter().map(|noise| -factor * noise).chain([factor * divergence[index]]);

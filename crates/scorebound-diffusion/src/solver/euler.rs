@@ -13,13 +13,13 @@ pub fn solve(batch: &Batch, start: Trajectory, grid: &[f64]) -> Trajectory {
     let (process, dim) = (batch.process, batch.model.dim() as f64);
     let mut u = start.u.clone();
     let mut changes = Vec::new();
-    for (step, ends) in grid.windows(2).enumerate() {
+    for (ends, z) in grid.windows(2).zip(batch.increments(grid)) {
         let (delta, sigma) = (ends[1] - ends[0], process.sigma(ends[0]));
         let growth = match process.scaling() {
             Scaling::VariancePreserving => 0.5 * sigma * sigma * delta,
             Scaling::VarianceExploding => 0.0,
         };
-        let (noise, z) = (batch.predict_noise(&u, ends[0]), batch.increment(step));
+        let noise = batch.predict_noise(&u, ends[0]);
         // A trajectory holds `u` and its density, so both are converted at each end of the step.
         let rescaling = process.log_alpha(ends[1]) - process.log_alpha(ends[0]);
         changes.push(dot(&noise, &noise) * (0.5 * delta) - dot(&noise, &z) * delta.sqrt() + dim * (rescaling - growth));

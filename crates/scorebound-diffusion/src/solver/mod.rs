@@ -8,6 +8,7 @@ mod adams_bashforth;
 mod chain;
 mod divergence;
 mod dormand_prince;
+mod draws;
 mod dynamics;
 mod euler;
 mod forward;
@@ -73,16 +74,6 @@ impl<'a> Batch<'a> {
     /// The model.
     pub fn model(&self) -> &'a dyn ScoreModel {
         self.model
-    }
-
-    /// One number from [0, 1) for each sample.
-    pub fn uniform(&self, purpose: &str) -> Vec<f64> {
-        self.keys.iter().map(|&key| self.noise.uniform(purpose, key, 0)).collect()
-    }
-
-    /// Standard normal noise for each sample, on the model's device.
-    pub fn normal(&self, purpose: &str, step: usize) -> Tensor<2> {
-        self.upload(self.noise.normal(purpose, self.keys, step as u64, self.model.dim()))
     }
 
     /// Values, one sample after the other, as a tensor for the model.
@@ -188,12 +179,6 @@ impl<'a> Batch<'a> {
         u.iter_mut().for_each(|u| *u *= variance.sqrt());
         let log_density = u.chunks(self.model.dim()).map(|u| log_normal(u, variance)).collect();
         Trajectory::start(self, log_snr, self.upload(u), log_density)
-    }
-
-    /// The Brownian increment of a step, scaled to unit variance.
-    fn increment(&self, step: usize) -> Tensor<2> {
-        let parts = (0..self.stride).map(|part| self.normal("brownian", step * self.stride + part));
-        parts.reduce(Tensor::add).expect("the stride is positive") / (self.stride as f64).sqrt()
     }
 
     fn predict_noise(&self, u: &Tensor<2>, log_snr: f64) -> Tensor<2> {

@@ -19,12 +19,13 @@ use crate::rows::dot;
 
 /// `drift` is g and `stochasticity` is β, which is `g − ½` or 0.
 pub fn solve(batch: &Batch, start: Trajectory, grid: &[f64], drift: f64, stochasticity: f64) -> Trajectory {
-    let evaluate = |u: &Tensor<2>, node: usize| {
+    let (mut at_next_node, mut increments) = (divergence::along(batch, grid), batch.increments(grid));
+    let mut evaluate = |u: &Tensor<2>, node: usize| {
         if stochasticity == 0.5 {
             let noise = batch.predict_noise(u, grid[node]);
             return [dot(&noise, &noise) * (drift - 0.5), noise];
         }
-        let [noise, divergence] = divergence::at_node(batch, u, grid, node);
+        let [noise, divergence] = at_next_node(u);
         [dot(&noise, &noise) * (drift - 0.5) + divergence * (0.5 - stochasticity), noise]
     };
     let mut u = start.u.clone();
@@ -36,7 +37,7 @@ pub fn solve(batch: &Batch, start: Trajectory, grid: &[f64], drift: f64, stochas
         let delta = ends[1] - ends[0];
         let pull = -(-drift * delta).exp_m1();
         let spread = (-(-2.0 * stochasticity * delta).exp_m1()).sqrt();
-        let z = (stochasticity > 0.0).then(|| batch.increment(step));
+        let z = if stochasticity > 0.0 { increments.next() } else { None };
 
         let toward_denoised = noise.clone() * -noise_variance(ends[0]).sqrt();
         let denoised = u.clone() + toward_denoised.clone();
