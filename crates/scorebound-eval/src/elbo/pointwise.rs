@@ -5,50 +5,127 @@
 //! −(D/2)·log 2πv_T − (‖u₀‖² + D(v_T − v₀))/(2v_T) − ∫ E[¼(‖ε̂₊‖² + ‖ε̂₋‖²) − ⟨ε̂₊ − ε̂₋, z⟩/(2ρ)] dλ
 //! ```
 //!
-//! The pair keeps the variance finite as ρ → 0. The integrand also gains `½c(‖z‖² − D)`, whose
-//! mean is zero for any `c` chosen before `z`; `c` is the one that would have cancelled the part
-//! quadratic in `z` at the node before.
+//! The pair keeps the variance finite as ρ → 0. Most of what remains is the form `−zᵀQz`, where
+//! `Q = J − ½ρ²JᵀJ` and `J` is the Jacobian of ε̂ in `u/√v`. Two things lower it, and neither adds bias:
+//!
+//! - The integrand gains `c₀(‖z‖² − D)`, and for images `cₖ·Σᵢzᵢzᵢ₊ₖ` for the lags `k` to the next
+//!   column, row and channel. Their means are zero for any `c` chosen before `z`. Each `c` is Q's
+//!   mean along that diagonal, as measured at the node before.
+//! - A few nodes are spent on finding where in λ the rest of Q is large, and the others follow it.
 
 use std::f64::consts::TAU;
 
+use burn::tensor::Tensor;
 use scorebound_diffusion::noise_variance;
 use scorebound_diffusion::rows::{self, dot};
 use scorebound_diffusion::solver::Batch;
 
-use super::{Strata, squared_norm};
+use super::squared_norm;
+use super::strata::Strata;
 
 /// Below this ρ the pair's difference would be lost to rounding in `f32`. The integrand is even in
 /// ρ, and this floor applies to 0.0004 of a unit of λ, so it moves the bound by under 1e-7·D nats.
 const SMALLEST_SPREAD: f64 = 0.02;
+/// From this dimension on, one `z` measures the Jacobian well enough for lags and for placing nodes.
+const LARGE: usize = 256;
 
 pub fn pointwise(batch: &Batch, points: &[Vec<f64>], draws: usize) -> Vec<f64> {
-    let (model, strata) = (batch.model(), Strata::new(batch, draws));
-    let (process, dim) = (model.process(), model.dim() as f64);
+    let (process, dim) = (batch.model().process(), batch.model().dim() as f64);
     let alpha = process.alpha(process.lambda_max());
     let u = batch.upload(points.concat()) / alpha;
 
-    let mut control = batch.upload(vec![1.0; points.len() * model.dim()]).narrow(1, 0, 1);
-    let integrand = (0..draws).map(|stratum| {
-        let log_snr = strata.nodes(stratum);
-        let spread = |log_snr: f64| (-(log_snr - process.lambda_max()).exp_m1()).max(SMALLEST_SPREAD.powi(2)).sqrt();
-        let z = batch.normal("elbo", stratum);
-        let offset =
-            rows::scale(z.clone(), log_snr.iter().map(|&log_snr| noise_variance(log_snr).sqrt() * spread(log_snr)));
-        let plus = model.predict_noise(u.clone() + offset.clone(), &log_snr);
-        let minus = model.predict_noise(u.clone() - offset, &log_snr);
-
-        let (even, odd) = ((plus.clone() + minus.clone()) * 0.5, (plus - minus) * 0.5);
-        let response = rows::scale(dot(&odd, &z), log_snr.iter().map(|&log_snr| spread(log_snr).recip()));
-        let (quadratic, z_energy) = (response - dot(&odd, &odd) * 0.5, dot(&z, &z));
-        let next = (quadratic.clone() * 2.0 / z_energy.clone().clamp_min(1e-20)).clamp(0.0, 1.0);
-        (dot(&even, &even) + std::mem::replace(&mut control, next) * (z_energy - dim)) * 0.5 - quadratic
+    let pilots = if batch.model().dim() >= LARGE && draws >= 32 { draws / 16 * 2 } else { 0 };
+    let strata = match pilots {
+        0 => Strata::even(batch, draws),
+        _ => Strata::following(batch, draws - pilots, &deviations(batch, &u, pilots)),
+    };
+    let (lags, mut before) = (lags(&batch.model().shape()), None);
+    let integrand = batch.normals("elbo", draws - pilots).enumerate().map(|(stratum, z)| {
+        let pair = Pair::at(batch, &u, &strata.nodes(stratum), z);
+        let (diagonal, others) =
+            before.replace(pair.diagonals(&lags)).unwrap_or_else(|| (pair.quadratic.ones_like() * 0.5, Vec::new()));
+        let controls = others.into_iter().zip(&lags).map(|(mean, &lag)| mean * dot(&pair.z, &lagged(&pair.z, lag)));
+        let control = controls.fold(diagonal * (dot(&pair.z, &pair.z) - dim), Tensor::add);
+        dot(&pair.even, &pair.even) * 0.5 - pair.quadratic + control
     });
-    let integrands = rows::read_columns(integrand.collect());
+    let integrals = strata.integrals(rows::read_columns(integrand.collect()));
 
     let [prior, least] = [process.lambda_min(), process.lambda_max()].map(noise_variance);
-    let bound = |(x, integrand): (&Vec<f64>, Vec<f64>)| {
+    let bound = |(x, integral): (&Vec<f64>, f64)| {
         let at_prior = dim * (TAU * prior).ln() + (squared_norm(x) / (alpha * alpha) + dim * (prior - least)) / prior;
-        -0.5 * at_prior - strata.width * integrand.iter().sum::<f64>() - dim * alpha.ln()
+        -0.5 * at_prior - integral - dim * alpha.ln()
     };
-    points.iter().zip(integrands).map(bound).collect()
+    points.iter().zip(integrals).map(bound).collect()
+}
+
+/// What the two calls at one node show.
+struct Pair {
+    z: Tensor<2>,
+    /// `ρ²`, as `[batch, 1]`.
+    spread_squared: Tensor<2>,
+    /// `½(ε̂₊ + ε̂₋)`.
+    even: Tensor<2>,
+    /// `zᵀQz`, as `[batch, 1]`.
+    quadratic: Tensor<2>,
+    /// κ, the mean of J's diagonal, as `[batch, 1]`.
+    gain: Tensor<2>,
+    /// `(J − κ)·z`.
+    rest: Tensor<2>,
+}
+
+impl Pair {
+    fn at(batch: &Batch, u: &Tensor<2>, log_snr: &[f64], z: Tensor<2>) -> Self {
+        let lambda_max = batch.model().process().lambda_max();
+        let spread = |log_snr: f64| (-(log_snr - lambda_max).exp_m1()).max(SMALLEST_SPREAD.powi(2)).sqrt();
+        let offset =
+            rows::scale(z.clone(), log_snr.iter().map(|&log_snr| noise_variance(log_snr).sqrt() * spread(log_snr)));
+        let plus = batch.model().predict_noise(u.clone() + offset.clone(), log_snr);
+        let minus = batch.model().predict_noise(u.clone() - offset, log_snr);
+
+        let spread = rows::like(u, log_snr.iter().map(|&log_snr| spread(log_snr)).collect());
+        let odd = (plus.clone() - minus.clone()) * 0.5;
+        let response = dot(&odd, &z) / spread.clone();
+        let gain = response.clone() / dot(&z, &z).clamp_min(1e-20);
+        Self {
+            even: (plus + minus) * 0.5,
+            quadratic: response - dot(&odd, &odd) * 0.5,
+            rest: odd / spread.clone() - z.clone() * gain.clone(),
+            spread_squared: spread.square(),
+            gain,
+            z,
+        }
+    }
+
+    /// Q's mean along its diagonal, and the sum of its means along the two diagonals at each lag.
+    fn diagonals(&self, lags: &[usize]) -> (Tensor<2>, Vec<Tensor<2>>) {
+        let energy = dot(&self.z, &self.z).clamp_min(1e-20);
+        // With `E = J − κ`, Q is a multiple of the identity plus `(1 − ρ²κ)·E − ½ρ²·EᵀE`.
+        let linear = self.gain.clone() * self.spread_squared.clone() * -2.0 + 2.0;
+        let partner = self.z.clone() * linear - self.rest.clone() * self.spread_squared.clone();
+        let others = lags.iter().map(|&lag| dot(&self.rest, &lagged(&partner, lag)) / energy.clone()).collect();
+        ((self.quadratic.clone() / energy).clamp(0.0, 0.5), others)
+    }
+}
+
+/// Each sample's standard deviation of the integrand, up to a factor, in the middle of equal cells of λ.
+fn deviations(batch: &Batch, u: &Tensor<2>, cells: usize) -> Vec<Vec<f64>> {
+    let grid = batch.model().process().grid(cells);
+    let each = grid.windows(2).zip(batch.normals("pilot", cells)).map(|(ends, z)| {
+        let pair = Pair::at(batch, u, &vec![0.5 * (ends[0] + ends[1]); u.dims()[0]], z);
+        dot(&pair.rest, &pair.rest).sqrt() * (pair.spread_squared * -0.5 + 1.0)
+    });
+    rows::read_columns(each.collect())
+}
+
+/// The distances from a value of a large image to its neighbour along each axis.
+fn lags(shape: &[usize]) -> Vec<usize> {
+    let is_large_image = shape.len() > 1 && shape.iter().product::<usize>() >= LARGE;
+    let axes = (0..shape.len()).filter(|&axis| is_large_image && shape[axis] > 1);
+    axes.map(|axis| shape[axis + 1..].iter().product()).collect()
+}
+
+/// Each row rotated by `lag` values.
+fn lagged(rows: &Tensor<2>, lag: usize) -> Tensor<2> {
+    let parts = [lag..rows.dims()[1], 0..lag].map(|part| rows.clone().narrow(1, part.start, part.len()));
+    Tensor::cat(parts.into(), 1)
 }

@@ -13,7 +13,8 @@ use scorebound_diffusion::noise_variance;
 use scorebound_diffusion::rows::{self, dot};
 use scorebound_diffusion::solver::Batch;
 
-use super::{Strata, squared_norm};
+use super::squared_norm;
+use super::strata::Strata;
 
 pub fn smoothed(batch: &Batch, points: &[Vec<f64>], draws: usize) -> Vec<f64> {
     let (process, dim) = (batch.model().process(), batch.model().dim() as f64);
@@ -23,16 +24,15 @@ pub fn smoothed(batch: &Batch, points: &[Vec<f64>], draws: usize) -> Vec<f64> {
 
 /// The KL at the prior plus the diffusion loss, which the discrete ELBO shares.
 pub(super) fn latent_cost(batch: &Batch, points: &[Vec<f64>], draws: usize) -> Vec<f64> {
-    let (clean, strata) = (batch.upload(points.concat()), Strata::new(batch, draws));
-    let errors = (0..draws).map(|stratum| {
-        let (log_snr, noise) = (strata.nodes(stratum), batch.normal("elbo", stratum));
+    let (clean, strata) = (batch.upload(points.concat()), Strata::even(batch, draws));
+    let errors = batch.normals("elbo", draws).enumerate().map(|(stratum, noise)| {
+        let log_snr = strata.nodes(stratum);
         let u =
             clean.clone() + rows::scale(noise.clone(), log_snr.iter().map(|&log_snr| noise_variance(log_snr).sqrt()));
         let error = batch.model().predict_noise(u, &log_snr) - noise;
         dot(&error, &error)
     });
-    let cost = |(x, errors): (&Vec<f64>, Vec<f64>)| {
-        0.5 * (strata.lambda_min.exp() * squared_norm(x) + strata.width * errors.iter().sum::<f64>())
-    };
-    points.iter().zip(rows::read_columns(errors.collect())).map(cost).collect()
+    let lambda_min = batch.model().process().lambda_min();
+    let cost = |(x, integral): (&Vec<f64>, f64)| 0.5 * (lambda_min.exp() * squared_norm(x) + integral);
+    points.iter().zip(strata.integrals(rows::read_columns(errors.collect()))).map(cost).collect()
 }

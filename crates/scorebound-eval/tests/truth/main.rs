@@ -2,6 +2,7 @@
 
 mod bounds;
 mod convergence;
+mod elbo;
 mod likelihood;
 mod models;
 mod modes;

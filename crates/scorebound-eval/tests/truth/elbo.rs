@@ -1,0 +1,84 @@
+//! What lowers the pointwise ELBO's noise on large samples leaves its mean alone.
+
+use burn::tensor::{DType, Device, Tensor};
+use scorebound_data::{Item, Transform};
+use scorebound_diffusion::{Mixture, Noise, Process, ScoreModel};
+use scorebound_eval::{Estimate, Estimators, Evaluator, OdeSolver, Scoring};
+
+use crate::models::*;
+
+/// A mixture whose samples have any shape.
+struct Shaped(Mixture, Vec<usize>);
+
+impl ScoreModel for Shaped {
+    fn shape(&self) -> Vec<usize> {
+        self.1.clone()
+    }
+
+    fn process(&self) -> Process {
+        self.0.process()
+    }
+
+    fn fingerprint(&self) -> String {
+        self.0.fingerprint()
+    }
+
+    fn device(&self) -> Device {
+        self.0.device()
+    }
+
+    fn dtype(&self) -> DType {
+        self.0.dtype()
+    }
+
+    fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64]) -> Tensor<2> {
+        self.0.predict_noise(u, log_snr)
+    }
+
+    fn predict_noise_with_gradient(&self, u: Tensor<2>, log_snr: &[f64], direction: Tensor<2>) -> [Tensor<2>; 2] {
+        self.0.predict_noise_with_gradient(u, log_snr, direction)
+    }
+}
+
+/// Images of 3 × 10 × 10 whose neighbours are correlated along each axis.
+fn smooth_images() -> Mixture {
+    let covariance = |a: i32, b: i32| {
+        let apart = |step: i32, side: i32| (a / step % side - b / step % side).abs();
+        0.25 * 0.9f64.powi(apart(100, 3)) * 0.7f64.powi(apart(10, 10) + apart(1, 10))
+    };
+    let rows: Vec<Vec<f64>> = (0..300).map(|a| (0..300).map(|b| covariance(a, b)).collect()).collect();
+    mixture(&format!("components = [{{ mean = 0, covariance = {rows:?} }}]"))
+}
+
+fn elbo(model: &dyn ScoreModel, x: &[f64], draws: usize, repeats: usize, batch_size: usize) -> Estimate {
+    let (mut estimators, mut scoring) = (Estimators::new(x.len(), None), Scoring::new(&Transform::Identity));
+    (estimators.ode, estimators.elbo_draws, scoring.repeats) = (OdeSolver::AdamsBashforth { steps: 2 }, draws, repeats);
+    let evaluator = Evaluator::new(model, estimators, 0).unwrap().with_batch_size(batch_size);
+    evaluator.likelihood_rows(&[(0, Item::new("item".into(), x.into()))], &Transform::Identity, &scoring).unwrap()[0]
+        .elbo
+}
+
+#[test]
+fn an_images_lags_lower_the_noise_and_keep_the_mean() {
+    let model = smooth_images();
+    let x = model.draw(Noise::new(1), 0);
+    let [flat, image] = [vec![300], vec![3, 10, 10]].map(|shape| Shaped(model.clone(), shape));
+    let [without, with] = [&flat, &image].map(|model| elbo(model, &x, 48, 400, 64));
+    assert_covers(without, model.log_density(&x, 10.0), "as a vector");
+    assert_covers(with, model.log_density(&x, 10.0), "as an image");
+    assert!(with.stderr < 0.85 * without.stderr, "{with} against {without}");
+    assert_near(elbo(&image, &x, 48, 5, 2).mean, elbo(&image, &x, 48, 5, 5).mean, 1e-9, "another batch size");
+}
+
+#[test]
+fn nodes_follow_the_noise_and_keep_the_mean() {
+    // The noise lies where v is between the two variances: at one end of the range, then at the other.
+    for variances in [[1e-4, 3e-3], [2.0, 60.0]] {
+        let model = gaussian(0.0, &variances.repeat(256), 1.0);
+        let x = vec![0.0; 512];
+        // 30 draws are too few to spare any, so they are even.
+        let [even, placed] = [30, 32].map(|draws| elbo(&model, &x, draws, 600, 64));
+        assert_covers(placed, model.log_density(&x, 10.0), "placed nodes");
+        assert!(32.0 * placed.stderr.powi(2) < 0.8 * 30.0 * even.stderr.powi(2), "{placed} against {even}");
+    }
+}
