@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use burn::module::{Module, ParamId};
-use burn::tensor::{Device, Tensor};
+use burn::module::{Module, ModuleMapper, Param, ParamId};
+use burn::tensor::{DType, Device, Tensor};
 use scorebound_diffusion::{Process, rows};
 use serde::{Deserialize, Serialize};
 
@@ -142,6 +142,18 @@ impl Network {
             Prediction::Sample => times(x - times(output, |alpha, _| alpha), |_, sigma| sigma.recip()),
             Prediction::Score => times(output, |_, sigma| -sigma),
         }
+    }
+
+    /// A copy whose convolutions and linear layers multiply in bf16, and whose gradients flow back to
+    /// this one. Normalisations, attention's weights and all sums stay in f32.
+    pub fn with_bf16_products(&self) -> Self {
+        struct Narrow;
+        impl ModuleMapper for Narrow {
+            fn map_float<const D: usize>(&mut self, parameter: Param<Tensor<D>>) -> Param<Tensor<D>> {
+                if D > 1 { Param::initialized(parameter.id, parameter.val().cast(DType::BF16)) } else { parameter }
+            }
+        }
+        self.clone().map(&mut Narrow)
     }
 
     pub(crate) fn tensors(&self) -> Named {

@@ -40,7 +40,7 @@ mod tensorboard;
 mod training;
 
 pub use error::TrainError;
-pub use objective::{Trainable, Weighting};
+pub use objective::{Precision, Trainable, Weighting};
 pub use recipe::{DataSection, NetworkKind, NetworkSection, ProcessSection, Recipe};
 pub use run_lock::RunLock;
 pub use settings::{Output, Settings};

@@ -12,12 +12,33 @@ pub trait Trainable: Module + 'static {
     /// ε̂ at `u = x/α`, as `[batch, D]` with one λ for each row. Masks taken from `dropout` repeat
     /// when a run resumes, which those of burn's own dropout do not.
     fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64], dropout: &mut Dropout) -> Tensor<2>;
+
+    /// A copy for [`Precision::Bf16`], if there can be one: it takes and returns f32, and its
+    /// gradients flow back to this network's parameters.
+    fn with_bf16_products(&self) -> Option<Self> {
+        None
+    }
 }
 
 impl Trainable for Network {
     fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64], dropout: &mut Dropout) -> Tensor<2> {
         Network::predict_noise(self, u, log_snr, dropout)
     }
+
+    fn with_bf16_products(&self) -> Option<Self> {
+        Some(Network::with_bf16_products(self))
+    }
+}
+
+/// The type in which a training step multiplies. Weights, their updates and evaluation are always f32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Precision {
+    /// Single precision.
+    F32,
+    /// bfloat16, for a GPU's tensor cores. It has the range of f32, so the loss needs no scaling.
+    Bf16,
 }
 
 /// The weight `w(λ)` of the loss.
@@ -51,6 +72,7 @@ pub struct Part {
     pub weights: Vec<f64>,
     pub noise: Noise,
     pub dropout: f64,
+    pub precision: Precision,
 }
 
 impl Part {
@@ -67,8 +89,9 @@ impl Part {
         let [u, noise] =
             [u, noise].map(|values| Tensor::from_data(TensorData::new(values, shape).convert::<f32>(), &device));
 
-        let error =
-            network.predict_noise(u, &self.log_snr, &mut Dropout::new(self.dropout, self.noise, &self.keys)) - noise;
+        let narrowed = (self.precision == Precision::Bf16).then(|| network.with_bf16_products()).flatten();
+        let dropout = &mut Dropout::new(self.dropout, self.noise, &self.keys);
+        let error = narrowed.as_ref().unwrap_or(network).predict_noise(u, &self.log_snr, dropout) - noise;
         let errors = error.square().sum_dim(1) * 0.5;
         let gradients = rows::scale(errors.clone(), self.weights).sum().backward();
         (GradientsParams::from_grads(gradients, network), rows::read(errors))

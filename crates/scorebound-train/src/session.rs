@@ -173,6 +173,7 @@ impl<N: Trainable> Session<N> {
                 weights: weights[rows].iter().map(|weight| weight / dim as f64).collect(),
                 noise,
                 dropout: self.settings.dropout,
+                precision: self.settings.precision,
             }
         };
         let (mut gradient, mut errors) = (Gradient::new(), Vec::new());

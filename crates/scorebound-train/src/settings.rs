@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{TrainError, Weighting};
+use crate::{Precision, TrainError, Weighting};
 
 /// The most samples in a batch.
 const LARGEST_BATCH: usize = 1 << 20;
@@ -42,6 +42,8 @@ pub struct Settings {
     pub dequantize: bool,
     /// The decay of the weights' moving average. Early on it is `(1 + step)/(10 + step)`.
     pub ema_decay: f64,
+    /// The type in which the network multiplies.
+    pub precision: Precision,
     /// The seed of the data's order, the noise and the dropout.
     pub seed: u64,
 }
@@ -63,6 +65,7 @@ impl Default for Settings {
             flip: false,
             dequantize: true,
             ema_decay: 0.999,
+            precision: Precision::F32,
             seed: 0,
         }
     }

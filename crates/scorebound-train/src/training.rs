@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use burn::tensor::Device;
+use burn::tensor::{DType, Device};
 use scorebound_data::{Data, Dataset, Transform};
 use scorebound_diffusion::Process;
 
 use crate::session::Session;
-use crate::{Output, Settings, TrainError, Trainable, strategy};
+use crate::{Output, Precision, Settings, TrainError, Trainable, strategy};
 
 /// Whatever a monitor fails with.
 pub type MonitorError = Box<dyn std::error::Error + Send + Sync>;
@@ -105,6 +105,14 @@ impl<N: Trainable> Training<N> {
         }
         if self.settings.flip && self.data.shape().len() != 3 {
             return refuse("`flip` is for images, and the data is of vectors");
+        }
+        if self.settings.precision == Precision::Bf16 {
+            if !self.devices.iter().all(|device| device.supports_dtype(DType::BF16)) {
+                return refuse("this device has no bf16: set `precision` to f32, or use another --backend");
+            }
+            if self.network.with_bf16_products().is_none() {
+                return refuse("a `precision` of bf16 needs a network that implements `with_bf16_products`");
+            }
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use burn::tensor::{Device, Tensor};
 use scorebound_data::{Data, OpenOptions, Split, Transform};
 use scorebound_diffusion::{Noise, Process, noise_variance, rows};
 use scorebound_nets::{Architecture, Blueprint, Dropout, MlpConfig, Network, Prediction, UNetConfig};
-use scorebound_train::{Output, Settings, TrainError, Trainable, Training, Weighting};
+use scorebound_train::{Output, Precision, Settings, TrainError, Trainable, Training, Weighting};
 
 fn settings(steps: u64, batch_size: usize) -> Settings {
     let mut settings = Settings::default();
@@ -86,9 +86,10 @@ fn on_digits(mut settings: Settings) -> Training<Network> {
 }
 
 /// The gradient of the last step, which is Adam's first moment when that has no memory.
-fn last_gradient(devices: usize, accumulate: usize) -> Vec<f32> {
+fn last_gradient(devices: usize, accumulate: usize, precision: Precision) -> Vec<f32> {
     let (folder, mut settings) = (tempfile::tempdir().unwrap(), settings(3, 13));
-    (settings.accumulate, settings.betas[0], settings.clip_norm) = (accumulate, 0.0, 0.5);
+    (settings.accumulate, settings.betas[0], settings.clip_norm, settings.precision) =
+        (accumulate, 0.0, 0.5, precision);
     on_digits(settings)
         .on_devices(vec![Device::flex(); devices])
         .in_folder(folder.path(), Output::default())
@@ -107,16 +108,24 @@ fn last_gradient(devices: usize, accumulate: usize) -> Vec<f32> {
 #[test]
 fn replicas_and_accumulation_give_the_gradient_of_the_whole_batch() {
     let norm = |values: &mut dyn Iterator<Item = f32>| values.map(|value| value * value).sum::<f32>().sqrt();
-    let whole = last_gradient(1, 1);
+    let whole = last_gradient(1, 1, Precision::F32);
     assert!((norm(&mut whole.iter().copied()) - 0.5).abs() < 1e-4, "the global norm is clipped");
     for (devices, accumulate) in [(2, 1), (1, 4), (2, 3)] {
-        let split = last_gradient(devices, accumulate);
+        let split = last_gradient(devices, accumulate, Precision::F32);
         assert!(
             norm(&mut split.iter().zip(&whole).map(|(a, b)| a - b)) < 1e-4 * 0.5,
             "{devices} devices, {accumulate} parts"
         );
-        assert_eq!(split, last_gradient(devices, accumulate));
+        assert_eq!(split, last_gradient(devices, accumulate, Precision::F32));
     }
+}
+
+#[test]
+fn bf16_gives_the_gradient_of_f32_to_its_own_rounding() {
+    let [exact, rounded] = [Precision::F32, Precision::Bf16].map(|precision| last_gradient(2, 1, precision));
+    let distance = exact.iter().zip(&rounded).map(|(a, b)| (a - b).powi(2)).sum::<f32>().sqrt() / 0.5;
+    // bf16 keeps eight bits, and the two steps before have been rounded too.
+    assert!((1e-4..8.0 / 256.0).contains(&distance), "{distance}");
 }
 
 #[test]
@@ -157,6 +166,14 @@ impl Trainable for Fragile {
             |&log_snr: &f64| if is_poisoned && log_snr == highest { f64::NAN } else { (0.5 * log_snr).exp().min(1.0) };
         rows::scale(u, log_snr.iter().map(factor)) * self.gain.val()
     }
+}
+
+#[test]
+fn bf16_is_refused_for_a_network_that_does_not_offer_it() {
+    let (fragile, mut settings) = (Fragile { gain: Param::from_data([[0.1]], &Device::flex()) }, settings(1, 1));
+    settings.precision = Precision::Bf16;
+    let training = Training::new(fragile, Process::default(), narrow_gaussian(), Transform::Identity, settings);
+    assert!(training.run().unwrap_err().to_string().contains("with_bf16_products"));
 }
 
 #[test]

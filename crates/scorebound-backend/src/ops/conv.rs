@@ -21,7 +21,7 @@ impl Window {
     }
 }
 
-/// `x ⋆ weights + bias + residual`.
+/// `x ⋆ weights + bias + residual`. The product is taken in the weights' type, and the sum in that of `x`.
 ///
 /// # Shapes
 ///
@@ -36,7 +36,7 @@ pub fn conv2d(
     residual: Option<Tensor<4>>,
     window: Window,
 ) -> Tensor<4> {
-    conv2d_on(tuned(&x), x, weights, bias, residual, window)
+    conv2d_on(tuned(&x).and(tuned(&weights)), x, weights, bias, residual, window)
 }
 
 /// `x·weights + bias + residual`.
@@ -72,6 +72,7 @@ pub(super) fn conv2d_on(
     assert!(residual.as_ref().is_none_or(|residual| residual.dims() == shape), "the residual does not fit the result");
 
     let Some(set) = set else {
+        let (dtype, x) = (x.dtype(), x.cast(weights.dtype()));
         let y = if (kernel, stride) == (1, 1) {
             let rows = x.reshape([batch * height * width, inputs]);
             rows.matmul(weights.reshape([inputs, outputs])).reshape(shape)
@@ -79,7 +80,7 @@ pub(super) fn conv2d_on(
             let options = ConvOptions::new_with_padding([stride; 2], [padding.into(); 2], [1, 1], 1);
             module::conv2d(x.permute([0, 3, 1, 2]), weights.permute([3, 2, 0, 1]), None, options).permute([0, 2, 3, 1])
         };
-        return residual.into_iter().fold(y + bias.reshape([bias_rows, 1, 1, outputs]), Tensor::add);
+        return residual.into_iter().fold(y.cast(dtype) + bias.reshape([bias_rows, 1, 1, outputs]), Tensor::add);
     };
     let has_residual = residual.is_some();
     let operands = [x.into(), weights.into(), bias.into(), residual.map_or_else(Operand::absent, Operand::from)];

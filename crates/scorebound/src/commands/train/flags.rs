@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use scorebound_data::Split;
-use scorebound_train::{Recipe, RunLock, Weighting};
+use scorebound_train::{Precision, Recipe, RunLock, Weighting};
 use serde::Serialize;
 use toml::{Table, Value};
 
@@ -61,6 +61,9 @@ pub struct Args {
     /// Take each device's share of a batch in N parts, to need less memory
     #[arg(long, value_name = "N")]
     accumulate: Option<u32>,
+    /// bf16 multiplies on a GPU's tensor cores, and keeps the weights in f32 [default: f32]
+    #[arg(long, value_parser = one_of(&[("f32", Precision::F32), ("bf16", Precision::Bf16)]))]
+    precision: Option<Precision>,
     /// The rate of dropout
     #[arg(long, value_name = "RATE", allow_hyphen_values = true)]
     dropout: Option<f64>,
@@ -137,6 +140,7 @@ impl Args {
             .set("training", "batch_size", context.batch_size)?
             .set("training", "accumulate", self.accumulate)?
             .set("training", "learning_rate", self.learning_rate)?
+            .set("training", "precision", self.precision)?
             .set("training", "dropout", self.dropout)?
             .set("training", "flip", self.flip.then_some(true))?
             .set("training", "dequantize", self.dequantize)?
