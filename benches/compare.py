@@ -11,9 +11,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import answers
+import peer as peer_side
 import torch
 from diffusers import DDPMPipeline, DDPMScheduler, UNet2DModel
 from huggingface_hub import snapshot_download
+from torch.utils.flop_counter import FlopCounterMode
 
 Task = dict[str, Any]
 
@@ -83,41 +86,60 @@ def model_task(name: str, scratch: str) -> Task:
     return {"model": scratch, "unet": "unet", "scheduler": "scheduler", "repeats": 12} | inputs(16, 3072, signal)
 
 
-def compare(task: Task, arguments: argparse.Namespace) -> str:
-    ours, peers = Side([arguments.binary], ""), [Side(PEER, variant) for variant in arguments.variants]
+def operations(task: Task) -> int:
+    """The floating-point operations of the products, as they are defined: Winograd's method needs fewer."""
+    work = peer_side.prepare(task | {"variant": "contiguous", "backend": "cpu"})
+    with FlopCounterMode(display=False) as counter:
+        work()
+    return int(counter.get_total_flops())
+
+
+def compare(name: str, task: Task, arguments: argparse.Namespace) -> float:
+    """Prints a row, and returns PyTorch's seconds for one sample."""
+    ours, peers = Side([arguments.binaries / "time-calls"], ""), [Side(PEER, way) for way in arguments.variants]
     for _ in range(arguments.rounds):
         for side in [ours, *peers]:
             side.run(task)
-    peer, agreement = min(peers, key=Side.milliseconds), ""
+    peer, agreement, batch = min(peers, key=Side.milliseconds), "", len(task["timesteps"])
     if task["work"] != "train":
-        mine, theirs = (torch.tensor(side.values).view(len(task["timesteps"]), -1) for side in (ours, peer))
+        mine, theirs = (torch.tensor(side.values).view(batch, -1) for side in (ours, peer))
         difference = float(((mine - theirs).abs().amax(1) / theirs.abs().amax(1)).max())
         if not difference <= TOLERANCE:
             sys.exit(f"{task['work']}: the outputs differ by {difference:.1e}")
         agreement = f"{difference:.0e}"
-    return (
-        f"{task['work']} | {ours.milliseconds():.1f} | {peer.milliseconds():.1f} ({peer.variant}) | "
-        f"{peer.milliseconds() / ours.milliseconds():.2f} | {ours.megabytes:.0f} | {peer.megabytes:.0f} | {agreement} |"
+    print(
+        f"| {name} | {task['work']} | {ours.milliseconds():.1f} | {peer.milliseconds():.1f} ({peer.variant}) | "
+        f"{peer.milliseconds() / ours.milliseconds():.2f} | {operations(task) / ours.milliseconds() / 1e6:.0f} | "
+        f"{ours.megabytes:.0f} | {peer.megabytes:.0f} | {agreement} |",
+        flush=True,
     )
+    return peer.milliseconds() / 1000 / batch
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", required=True)
+    parser.add_argument("--binaries", required=True, type=Path)
     parser.add_argument("--backend", default="cpu", choices=["cpu", "wgpu", "cuda"])
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=2)
-    models, variants = ["small", "cifar", "mlp"], ["contiguous", "channels_last", "compiled"]
+    models, variants = ["small", "mlp", "cifar"], ["contiguous", "channels_last", "compiled"]
     parser.add_argument("--models", nargs="+", default=models, choices=models)
     parser.add_argument("--variants", nargs="+", default=variants, choices=variants)
+    parser.add_argument("--calls-only", action="store_true", help="leave out the whole evaluations of cifar")
     arguments = parser.parse_args()
-    print("| model | work | ours, ms | PyTorch, ms | speed-up | ours, MB | PyTorch, MB | difference |")
-    print("|---" * 8 + "|")
-    for name in arguments.models:
+    shared = {"backend": arguments.backend, "threads": arguments.threads}
+    peak = Side([arguments.binaries / "time-calls"], "")
+    peak.run(shared | {"work": "peak", "repeats": 12})
+    print(f"The CPU's peak: {peak.values[0] / peak.milliseconds() / 1e6:.0f} GFLOP/s\n")
+    print("| model | work | ours, ms | PyTorch, ms | speed-up | GFLOP/s | ours, MB | PyTorch, MB | difference |")
+    print("|---" * 9 + "|")
+    for name in sorted(arguments.models, key=models.index):
         with tempfile.TemporaryDirectory() as scratch:
-            task = model_task(name, scratch) | {"backend": arguments.backend, "threads": arguments.threads}
-            for work in ["train"] if name == "mlp" else ["forward", "gradient", "train"]:
-                print(f"| {name} | {compare(task | {'work': work}, arguments)}", flush=True)
+            task = model_task(name, scratch) | shared
+            works = ["train"] if name == "mlp" else ["forward", "gradient", "train"]
+            seconds = [compare(name, task | {"work": work}, arguments) for work in works]
+        if name == "cifar" and not arguments.calls_only:
+            answers.report(arguments.binaries, arguments.backend, arguments.threads, task["model"], *seconds[:2])
 
 
 if __name__ == "__main__":

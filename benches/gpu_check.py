@@ -42,6 +42,10 @@ def check(arguments: argparse.Namespace, backend: str, name: str, folder: str) -
     Path(folder, "recipe.toml").write_text(RECIPES[name] + OUTPUT)
     cpu, gpu, training = both(f"train --config recipe.toml --steps {arguments.steps} --batch-size 4 --out {{}}")
     loss = abs(gpu["loss"] / cpu["loss"] - 1)
+    if backend == "cuda":
+        words = f"train --config recipe.toml --steps {arguments.steps} --batch-size 4 --out bf16 --precision bf16"
+        rounded, seconds = call(arguments.binary, f"{words} --backend cuda", folder)
+        training += f"; in bf16 {seconds:.1f} s, with a loss {rounded['loss'] / cpu['loss']:.4f} times the CPU's"
     # Both backends evaluate the run that the GPU trained.
     cpu, gpu, evaluation = both(f"eval {backend} --bounds --samples 4 --steps {arguments.solver_steps}")
     nats = max(abs(gpu[key]["mean"] - cpu[key]["mean"]) for key in ESTIMATES)

@@ -2,6 +2,7 @@
 //! input, and prints the seconds of each repeat with the values that it computed.
 
 use std::cell::RefCell;
+use std::hint::black_box;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Instant;
@@ -23,6 +24,10 @@ fn main() -> Result<()> {
     let number =
         |key: &str| task[key].as_u64().map(|value| value as usize).with_context(|| format!("`{key}` is missing"));
     rayon::ThreadPoolBuilder::new().num_threads(number("threads")?).use_current_thread().build_global()?;
+    if task["work"] == "peak" {
+        println!("{}", peak(number("repeats")?));
+        return Ok(());
+    }
     let backend =
         Backend::ALL.iter().find(|backend| task["backend"] == backend.to_string()).context("no such backend")?;
     let (device, repeats) = (backend.open()?, number("repeats")?);
@@ -79,4 +84,32 @@ fn train(model: Model, values: Vec<f64>, batch_size: usize, repeats: usize) -> R
         .run();
     anyhow::ensure!(times.borrow().len() > repeats, "training failed: {:?}", end.err());
     Ok(times.take().windows(2).map(|ends| (ends[1] - ends[0]).as_secs_f64()).collect())
+}
+
+/// The seconds that all threads take for multiply-adds in registers, and the operations in them.
+fn peak(repeats: usize) -> Value {
+    struct Chains;
+    impl pulp::WithSimd for Chains {
+        type Output = usize;
+
+        #[inline(always)]
+        fn with_simd<S: pulp::Simd>(self, simd: S) -> usize {
+            const ROUNDS: usize = 20_000_000;
+            let half = simd.splat_f32s(black_box(0.5));
+            let mut chains = black_box([half; 12]);
+            for _ in 0..ROUNDS {
+                for chain in &mut chains {
+                    *chain = simd.mul_add_f32s(*chain, half, half);
+                }
+            }
+            2 * S::F32_LANES * ROUNDS * black_box(chains).len()
+        }
+    }
+    let time = |_| {
+        let start = Instant::now();
+        let operations: usize = rayon::broadcast(|_| pulp::Arch::new().dispatch(Chains)).iter().sum();
+        (start.elapsed().as_secs_f64(), operations)
+    };
+    let (seconds, operations): (Vec<f64>, Vec<usize>) = (0..repeats).map(time).unzip();
+    json!({ "seconds": seconds, "values": operations })
 }
