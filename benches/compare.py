@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ PEER = [sys.executable, str(Path(__file__).with_name("peer.py"))]
 class Side:
     """What one program has measured."""
 
-    command: list[str]
+    command: Sequence[str | Path]
     variant: str
     seconds: list[float] = field(default_factory=list)
     megabytes: float = 0.0

@@ -16,9 +16,8 @@ struct Mine {
 
 impl Trainable for Mine {
     fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64], _: &mut Dropout) -> Tensor<2> {
-        let times = |values, factor: fn(&Process, f64) -> f64| {
-            rows::scale(values, log_snr.iter().map(|&at| factor(&self.process(), at)))
-        };
+        let process = self.process();
+        let times = |x, by: fn(&Process, f64) -> f64| rows::scale(x, log_snr.iter().map(|&at| by(&process, at)));
         let x = times(u, Process::alpha);
         let input = Tensor::cat(vec![x.clone(), rows::like(&x, log_snr.to_vec()) / 5.0], 1);
         let [first, second, last] = &self.layers;
@@ -49,9 +48,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let draw = |row: usize| Noise::new(1).normal("data", &[row as u64], 0, 2).iter().map(|z| 0.5 * z).collect();
     let data = Data::generated("a Gaussian", Split::Train, 2, 100_000, draw);
     Device::flex().seed(0);
-    let network = Mine {
-        layers: [(3, 32), (32, 32), (32, 2)].map(|(from, to)| LinearConfig::new(from, to).init(&Device::flex())),
-    };
+    let layers = [(3, 32), (32, 32), (32, 2)].map(|(from, to)| LinearConfig::new(from, to).init(&Device::flex()));
+    let network = Mine { layers };
     let trained = Training::new(network, Process::default(), data, Transform::Identity, Settings::default()).run()?;
     let bounds = Evaluator::new(&trained.network, Estimators::new(2, None), 0)?.bounds(512)?;
     println!("{} ≤ KL(SDE ‖ ODE) ≤ {} nats", bounds.kl_lower, bounds.kl_upper);
