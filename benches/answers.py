@@ -47,7 +47,8 @@ def report(binaries: Path, backend: str, threads: int, folder: str, forward: flo
     spreads = [result["kl_upper"]["stderr"] * math.sqrt(result["samples"]) for result in (ours, paper)]
     print(f"  kl_upper by Euler's scheme: {show(paper['kl_upper'])} nats, step error {show(paper['step_error'])}")
     print(f"  spread of one sample's R^U: {spreads[0]:.1f} nats, and {spreads[1]:.1f} by Euler's scheme")
-    print(f"  speed-up: {peer / seconds:.1f}; for the same error: {peer / seconds * (spreads[1] / spreads[0]) ** 2:.1f}")
+    ratio = peer / seconds
+    print(f"  speed-up: {ratio:.1f}; for the same error: {ratio * (spreads[1] / spreads[0]) ** 2:.1f}", flush=True)
 
     noise = timed([binaries / "elbo-noise", backend, folder])[0]
     print(
