@@ -1,70 +1,87 @@
 //! Random nodes for an integral over λ, one in each of an even number of strata.
 //!
-//! Strata come in pairs of equal width. A sample has one random offset, which is mirrored in the
-//! second of each pair. Each node is uniform in its stratum, so the integral is unbiased, and the
-//! integrand's slope cancels within a pair. On images that slope is hundreds of nats, and with
-//! independent offsets it would be the largest noise in the bounds.
+//! The strata are equal in a variable `s` from 0 to 1. A sample has one random offset, which is
+//! mirrored in every other stratum. Each node is uniform in its stratum, so the integral is
+//! unbiased, and it is exact for `cos πks` with `k` below the number of strata. On images the
+//! integrand's slope is hundreds of nats, and with independent offsets it would be the largest noise
+//! in the bounds.
+//!
+//! Nodes crowd where `dλ/ds` is small. That slope is a short cosine series: were it a step function,
+//! the integrand's curvature would no longer cancel from one stratum to the next.
+
+use std::f64::consts::PI;
 
 use scorebound_diffusion::solver::Batch;
 
-/// The share of the nodes that is spread evenly, so that no stratum is wide enough for the
-/// integrand's curvature to matter.
+/// The share of the nodes that is spread evenly, so that no stratum is wider than the integrand's
+/// features.
 const EVEN_SHARE: f64 = 1.0 / 3.0;
+/// The most cosines in `dλ/ds`.
+const MOST_HARMONICS: usize = 32;
 
 pub struct Strata {
-    /// For each sample, the λ between its pairs, with both ends.
-    edges: Vec<Vec<f64>>,
+    count: usize,
+    lambda_min: f64,
+    /// For each sample, the `aₖ` of `dλ/ds = Σ aₖ·cos πks`.
+    slopes: Vec<Vec<f64>>,
     offsets: Vec<f64>,
 }
 
 impl Strata {
     pub fn even(batch: &Batch, count: usize) -> Self {
-        let offsets = batch.uniform("strata");
-        Self { edges: vec![batch.model().process().grid(count / 2); offsets.len()], offsets }
+        let (process, offsets) = (batch.model().process(), batch.uniform("strata"));
+        let slopes = vec![vec![process.lambda_max() - process.lambda_min()]; offsets.len()];
+        Self { count, lambda_min: process.lambda_min(), slopes, offsets }
     }
 
     /// Neyman's allocation: nodes as dense as the integrand's standard deviation. `deviations` has
     /// each sample's, up to a factor, in equal cells of λ.
     pub fn following(batch: &Batch, count: usize, deviations: &[Vec<f64>]) -> Self {
-        let process = batch.model().process();
-        let edges = |deviations: &Vec<f64>| {
-            let (cells, total) = (process.grid(deviations.len()), deviations.iter().sum::<f64>());
-            let even = (deviations.len() as f64).recip();
-            let share = |cell: usize| match total.is_normal() {
-                true => EVEN_SHARE * even + (1.0 - EVEN_SHARE) * deviations[cell] / total,
-                false => even,
-            };
-            let (mut cell, mut below) = (0, 0.0);
-            let quantile = |pair: usize| {
-                let wanted = 2.0 * pair as f64 / count as f64;
-                while below + share(cell) < wanted {
-                    (cell, below) = (cell + 1, below + share(cell));
-                }
-                cells[cell] + (cells[cell + 1] - cells[cell]) * (wanted - below) / share(cell)
-            };
-            (0..count / 2).map(quantile).chain([process.lambda_max()]).collect()
-        };
-        Self { edges: deviations.iter().map(edges).collect(), offsets: batch.uniform("strata") }
+        let (mut strata, harmonics) = (Self::even(batch, count), (count / 4).min(MOST_HARMONICS));
+        for (slope, deviations) in strata.slopes.iter_mut().zip(deviations) {
+            let (even, total) = ((deviations.len() as f64).recip(), deviations.iter().sum::<f64>());
+            if !total.is_normal() {
+                continue;
+            }
+            let width = slope[0] * even;
+            slope.extend((1..=harmonics).map(|k| {
+                // A cell with this share of the nodes wants `dλ/ds = width/share` over that much of `s`.
+                let (frequency, mut end) = (PI * k as f64, 0.0);
+                let cells = deviations.iter().map(|deviation| {
+                    let (start, share) = (end, EVEN_SHARE * even + (1.0 - EVEN_SHARE) * deviation / total);
+                    end += share;
+                    2.0 * width / share * ((frequency * end).sin() - (frequency * start).sin()) / frequency
+                });
+                // Fejér's factors keep the series positive.
+                cells.sum::<f64>() * (1.0 - k as f64 / (harmonics + 1) as f64)
+            }));
+        }
+        strata
     }
 
     /// Each sample's λ in one stratum, counted from the noisy end.
     pub fn nodes(&self, stratum: usize) -> Vec<f64> {
-        let node = |(edges, offset): (&Vec<f64>, &f64)| {
-            let [low, high] = [edges[stratum / 2], edges[stratum / 2 + 1]];
-            let inset = 0.5 * (high - low) * offset;
-            if stratum.is_multiple_of(2) { low + inset } else { high - inset }
+        let node = |(slope, &offset): (&Vec<f64>, &f64)| {
+            let place = self.place(stratum, offset);
+            let waves = (1..slope.len()).map(|k| slope[k] * (PI * k as f64 * place).sin() / (PI * k as f64));
+            self.lambda_min + slope[0] * place + waves.sum::<f64>()
         };
-        self.edges.iter().zip(&self.offsets).map(node).collect()
+        self.slopes.iter().zip(&self.offsets).map(node).collect()
     }
 
     /// Each sample's integral, from its integrand at each node.
     pub fn integrals(&self, integrands: Vec<Vec<f64>>) -> impl Iterator<Item = f64> {
-        self.edges.iter().zip(integrands).map(|(edges, values)| {
-            edges
-                .windows(2)
-                .zip(values.chunks(2))
-                .map(|(ends, pair)| 0.5 * (ends[1] - ends[0]) * (pair[0] + pair[1]))
-                .sum()
+        self.slopes.iter().zip(&self.offsets).zip(integrands).map(|((slope, &offset), values)| {
+            let weighted = values.iter().enumerate().map(|(stratum, value)| {
+                let place = self.place(stratum, offset);
+                value * slope.iter().enumerate().map(|(k, size)| size * (PI * k as f64 * place).cos()).sum::<f64>()
+            });
+            weighted.sum::<f64>() / self.count as f64
         })
+    }
+
+    /// A node's `s`.
+    fn place(&self, stratum: usize, offset: f64) -> f64 {
+        (stratum as f64 + if stratum.is_multiple_of(2) { offset } else { 1.0 - offset }) / self.count as f64
     }
 }
