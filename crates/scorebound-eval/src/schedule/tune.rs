@@ -13,6 +13,8 @@ use crate::{Estimate, EvalError, Evaluator};
 const REACH: i32 = 10;
 /// Where a free grid may lie when the model is a mixture, which has no range of its own.
 const WIDEST: [f64; 2] = [-20.0, 20.0];
+/// A mixture's profile takes this many points for each sample. With fewer, the free grid fits the profile's noise.
+const PROFILE_POINTS: u64 = 16;
 
 /// One value of a that was tried.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -125,7 +127,8 @@ impl Evaluator<'_> {
         let a = best(&candidates);
 
         if let (None, Target::Mixture { data, samples }) = (&closed_form, target) {
-            let points: Vec<Keyed> = (0..samples).map(|key| (key, data.draw(self.noise, key))).collect();
+            let points: Vec<Keyed> =
+                (0..PROFILE_POINTS * samples).map(|key| (key, data.draw(self.noise, key))).collect();
             profiles = Some(self.profiles(&points, range, least, precision));
         }
         let objective: &dyn Objective = match (&closed_form, &profiles) {

@@ -130,6 +130,10 @@ impl Command {
             about.notes.push(
                 "Tuning lowers this sampler's KL from the data, which is not FID: pictures may look no better.".into(),
             );
+            let gains = tuning.comparison.iter().map(|schedule| schedule.gain.mean);
+            if gains.fold(0.0, f64::max) > tuning.comparison[3].gain.mean {
+                about.notes.push("The free grid is not the best on fresh samples. More --samples leave its search less noise to fit.".into());
+            }
             args.out.clear()?;
             match &args.out.out {
                 Some(folder) => {
