@@ -21,7 +21,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 Task = dict[str, Any]
 
-WARM_UP = 2
+# A virtual machine can take several steps to back a large model's memory with pages.
+WARM_UP = 4
 TOLERANCE = 1e-4
 PEER = [sys.executable, str(Path(__file__).with_name("peer.py"))]
 
@@ -73,7 +74,7 @@ def model_task(name: str, scratch: str) -> Task:
         return {"model": "mlp", "dim": 50, "width": 256, "blocks": 3, "repeats": 100} | inputs(512, 50, signal)
     if name == "cifar":
         folder = snapshot_download("google/ddpm-cifar10-32", allow_patterns=["*.json", "*.safetensors"])
-        return {"model": folder, "unet": "", "scheduler": "", "repeats": 4} | inputs(8, 3072, signal)
+        return {"model": folder, "unet": "", "scheduler": "", "repeats": 12} | inputs(8, 3072, signal)
     unet = UNet2DModel(
         sample_size=32,
         block_out_channels=(32, 64, 64),
@@ -84,7 +85,7 @@ def model_task(name: str, scratch: str) -> Task:
         norm_num_groups=8,
     )
     DDPMPipeline(unet, scheduler).save_pretrained(scratch)
-    return {"model": scratch, "unet": "unet", "scheduler": "scheduler", "repeats": 12} | inputs(16, 3072, signal)
+    return {"model": scratch, "unet": "unet", "scheduler": "scheduler", "repeats": 24} | inputs(16, 3072, signal)
 
 
 def operations(task: Task) -> int:

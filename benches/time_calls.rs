@@ -62,6 +62,7 @@ fn main() -> Result<()> {
 }
 
 /// The time between the steps of a real run, which includes its data, noise, clipping and average.
+/// The last step's checkpoint counts toward the peak memory, but not toward the time.
 fn train(model: Model, values: Vec<f64>, batch_size: usize, repeats: usize) -> Result<Vec<f64>> {
     let (dim, process, network) = (model.dim(), model.process(), model.network().clone());
     drop(model);
@@ -70,19 +71,17 @@ fn train(model: Model, values: Vec<f64>, batch_size: usize, repeats: usize) -> R
     });
     let (mut settings, mut output) = (Settings::default(), Output::default());
     (settings.steps, settings.batch_size, settings.learning_rate, output.validate_every) =
-        (u64::MAX >> 24, batch_size, 1e-5, 1);
+        (repeats as u64 + 1, batch_size, 1e-5, 1);
     let (folder, times) = (tempfile::tempdir()?, Rc::new(RefCell::new(Vec::new())));
     let ends = times.clone();
-    // Failing ends the run before it writes a checkpoint, which would count toward its peak memory.
-    let monitor = move |step, _| {
+    let monitor = move |_, _| {
         ends.borrow_mut().push(Instant::now());
-        if step > repeats as u64 { Err("enough steps".into()) } else { Ok(None) }
+        Ok(None)
     };
-    let end = Training::new(network, process, data, Transform::Identity, settings)
+    Training::new(network, process, data, Transform::Identity, settings)
         .in_folder(folder.path(), output)
         .with_monitor(monitor)
-        .run();
-    anyhow::ensure!(times.borrow().len() > repeats, "training failed: {:?}", end.err());
+        .run()?;
     Ok(times.take().windows(2).map(|ends| (ends[1] - ends[0]).as_secs_f64()).collect())
 }
 
