@@ -2,7 +2,7 @@
 
 use image::{DynamicImage, RgbImage};
 
-use crate::sandbox::{Sandbox, repository};
+use crate::sandbox::{Sandbox, number, repository};
 
 #[test]
 fn the_readmes_commands_run() {
@@ -61,5 +61,23 @@ fn every_recipe_takes_a_step() {
             ))["steps"],
             1
         );
+    }
+}
+
+#[test]
+fn the_committed_models_open_and_are_their_recipes() {
+    let sandbox = Sandbox::new();
+    for name in ["fashion-elbo", "fashion-quality"] {
+        sandbox.copy(&repository().join("checkpoints").join(name), name);
+        let [recipe, used]: [toml::Table; 2] = [format!("configs/{name}.toml"), format!("{name}/config.toml")]
+            .map(|file| sandbox.text(&file).parse().unwrap());
+        for (section, keys) in &recipe {
+            for (key, value) in keys.as_table().unwrap() {
+                assert_eq!(&used[section][key], value, "{name}: {section}.{key}");
+            }
+        }
+        // R and R^U are positive in truth, and many standard errors from zero for these models.
+        let bounds = sandbox.json(&format!("eval {name} --bounds --samples 8"));
+        assert!(number(&bounds["bias_bound"]) > 0.0 && number(&bounds["kl_upper"]) > 0.0, "{name}");
     }
 }
