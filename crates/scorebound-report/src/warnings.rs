@@ -6,6 +6,7 @@ use crate::{About, Outcome};
 
 /// Below this many steps of the SDE, or half as many of the ODE, a density means little.
 const FEWEST_STEPS: u64 = 32;
+const RAISE_STEPS: &str = "these numbers mean little: raise --steps";
 /// Above this λ, 0.7% of the signal's variance remains, and the prior no longer fits.
 const HIGHEST_START: f64 = -5.0;
 
@@ -17,8 +18,8 @@ pub fn poor_prior(lambda_min: f64) -> Option<String> {
 pub fn of(about: &About, outcome: &Outcome) -> Vec<String> {
     let mut warnings = Vec::from_iter(about.cpu_agreement.and_then(|agreement| agreement.warning()));
     let steps = about.setting("steps").as_u64().unwrap_or(u64::MAX);
-    let too_few = |steps: u64, fewest: u64, flag: &str| {
-        (steps < fewest).then(|| format!("With fewer than {fewest} steps these numbers mean little: raise {flag}."))
+    let too_few = |steps: u64, fewest: u64, advice: &str| {
+        (steps < fewest).then(|| format!("With fewer than {fewest} steps {advice}."))
     };
     let is_scheduled = about.setting("sampler")["name"] == "scheduled" || !about.setting("schedule").is_null();
     if !is_scheduled {
@@ -26,17 +27,17 @@ pub fn of(about: &About, outcome: &Outcome) -> Vec<String> {
     }
     match outcome {
         Outcome::Bounds { summary, .. } => {
-            warnings.extend(too_few(steps, FEWEST_STEPS, "--steps"));
+            warnings.extend(too_few(steps, FEWEST_STEPS, RAISE_STEPS));
             warnings.extend(summary.warning());
         }
         Outcome::Samples { .. } | Outcome::Landscape { .. } if !is_scheduled => {
-            warnings.extend(too_few(steps, FEWEST_STEPS, "--steps"))
+            warnings.extend(too_few(steps, FEWEST_STEPS, RAISE_STEPS))
         }
         Outcome::Likelihood { .. } => {
             warnings.extend(too_few(
                 about.setting("ode")["steps"].as_u64().unwrap_or(u64::MAX),
                 FEWEST_STEPS / 2,
-                "--steps or --ode-steps",
+                "of the ODE, which takes half of --steps, these numbers mean little: raise --steps or --ode-steps",
             ));
             if about.model.bin_width.is_some() && about.setting("dequantize") == "none" {
                 warnings.push("Without dequantisation a density is taken at the levels themselves, so its bits/dim bound no code length.".into());

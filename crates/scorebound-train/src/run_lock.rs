@@ -84,6 +84,11 @@ impl RunLock {
         text.parse::<Table>().is_ok_and(|table| table.contains_key("format_version"))
     }
 
+    /// Whether a model is here whose checkpoints were removed.
+    fn is_model_alone(&self) -> bool {
+        RunFolder::new(&self.folder).has_model() && !Self::has_checkpoint(&self.folder)
+    }
+
     /// Begins a new run of this recipe. One that is there is removed if `overwrite` says so.
     pub fn begin(&self, recipe: &Recipe, overwrite: bool) -> Result<(), TrainError> {
         let contents = self.contents();
@@ -94,9 +99,10 @@ impl RunLock {
                 ));
             }
             (Some(_), true) if !overwrite => {
-                return Err(TrainError::file(&self.folder)(
-                    "a run is here already: continue it with --resume, replace it with --overwrite, or choose another --out",
-                ));
+                let resume = if self.is_model_alone() { "" } else { "continue it with --resume, " };
+                return Err(TrainError::file(&self.folder)(format!(
+                    "a run is here already: {resume}replace it with --overwrite, or choose another --out"
+                )));
             }
             _ => {}
         }
@@ -110,7 +116,7 @@ impl RunLock {
         let Some(stored) = Self::stored_recipe(&self.folder)?.filter(|_| self.has_run()) else {
             return self.begin(recipe, false);
         };
-        if RunFolder::new(&self.folder).has_model() && !Self::has_checkpoint(&self.folder) {
+        if self.is_model_alone() {
             let why = "this run has a model but no checkpoint to resume from; fine-tune it with --init, or replace it with --overwrite";
             return Err(TrainError::file(&self.folder)(why));
         }

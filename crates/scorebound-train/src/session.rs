@@ -112,6 +112,10 @@ impl<N: Trainable> Session<N> {
 
     /// Takes the remaining steps, and gives `report` each one's number and the running loss.
     pub fn run(mut self, mut report: impl FnMut(u64, f64)) -> Result<Trained<N>, TrainError> {
+        // A run that had finished already gives the same summary again.
+        if let Some(monitor) = self.monitor.as_mut().filter(|_| self.state.step == self.settings.steps) {
+            self.held_out_elbo = monitor(self.state.step, self.optimizer.averaged()).map_err(TrainError::Monitor)?;
+        }
         let mut is_stopping = false;
         while self.state.step < self.settings.steps && !is_stopping {
             let norm = self.step().map_err(|error| self.rescue(error))?;

@@ -53,7 +53,7 @@ pub fn open_network(path: &Path, scheduler: Option<&Path>, device: &Device) -> R
         }
         None if path.is_dir() => diffusers::open_folder(path, scheduler, device)?,
         None if path.exists() => {
-            bail!("{name} is a file, and a network is a run folder, a diffusers folder or hf:OWNER/NAME")
+            bail!("{name} is a file; for a network give its run folder or diffusers folder, and for a mixture a .toml")
         }
         None => bail!(
             "{name} does not exist; a model is a run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file"
@@ -89,7 +89,7 @@ impl ModelFlags {
         let mut devices = context.open_devices()?;
         let [clean, noisy] = ends.map(Schedule::ends).transpose()?.map_or([None; 2], |ends| ends.map(Some));
         let (copies, transform, trained_on, mut notes);
-        if self.model.is_file() {
+        if self.model.is_file() && source::is_mixture(&self.model) {
             let mixture = source::open_mixture(&self.model)?;
             only_with("a diffusers model", &[("--scheduler", self.scheduler.is_some())])?;
             let own = mixture.process();
@@ -114,7 +114,7 @@ impl ModelFlags {
             copies = Copies::Network([model].into_iter().chain(others).collect());
         }
         if matches!(transform, Transform::Standardize { .. }) {
-            notes.push("The model's data was standardised. Densities and points are in the data's own units, and variances in the standardised ones.".into());
+            notes.push("The model's data was standardised. Densities and points are in the data's own units, and variances in the standardised ones. It has no levels, so bits/dim is no code length, and cannot be compared with that of 8-bit images.".into());
         }
 
         let mut about = About::new(&self.model.to_string_lossy(), copies.all()[0], context.seed.unwrap_or(0));

@@ -73,8 +73,10 @@ impl Files {
             })
         };
         let folders = ["unet/", ""];
-        let (which, config) =
-            first(&folders.map(|folder| format!("{folder}config.json")), "it is not a diffusers model")?;
+        let (which, config) = first(
+            &folders.map(|folder| format!("{folder}config.json")),
+            "it is not a diffusers model, nor a run's own folder",
+        )?;
         let scheduler = match scheduler {
             Some(path) => path.to_owned(),
             None => {

@@ -97,3 +97,13 @@ fn a_table_is_modelled_in_its_own_units() {
         assert!((metres - millimetres - 1000f64.ln()).abs() < 1e-3);
     }
 }
+
+#[test]
+fn sides_that_keep_a_unet_shallow_get_a_note() {
+    let sandbox = Sandbox::new();
+    sandbox.write("quick.toml", "[training]\nsteps = 1\nbatch_size = 1\n[output]\nvalid_samples = 1\ngrid_samples = 0");
+    for (side, is_shallow) in [(25, true), (30, true), (24, false), (28, false), (9, false)] {
+        let printed = sandbox.run(&format!("train --config quick.toml --data digits --image-size {side} --out {side}"));
+        assert_eq!(printed[1].contains("shallow"), is_shallow, "{side}");
+    }
+}

@@ -166,3 +166,11 @@ fn a_run_that_diverges_stops_with_its_step_and_lambda() {
         assert!(bytes[8 + header..].as_chunks().0.iter().all(|value| f32::from_le_bytes(*value).is_finite()));
     }
 }
+
+#[test]
+fn a_finished_run_resumes_to_the_same_summary() {
+    let (sandbox, words) = (Sandbox::new(), "train --config tiny.toml --resume --out run");
+    let first = sandbox.json(words);
+    assert!(first["held_out_elbo"]["mean"].is_f64());
+    assert_eq!(sandbox.json(words), first);
+}

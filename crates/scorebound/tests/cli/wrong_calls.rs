@@ -11,6 +11,7 @@ fn a_wrong_call_exits_with_two() {
     let calls = [
         ("eval run", "--bounds"),
         ("eval run --bounds --data digits", "cannot be used with"),
+        ("eval run --data digits --samples 2", "--limit"),
         ("eval run --bounds --samples 0", "--samples"),
         ("eval run --bounds --steps 99999999999", "--steps"),
         ("eval run --bounds --shard 0/2", "from 1 to N"),
@@ -57,6 +58,7 @@ fn any_other_failure_exits_with_one() {
     let sandbox = Sandbox::trained();
     sandbox.fails("eval nowhere --bounds", 1, "nowhere does not exist");
     sandbox.fails("eval datasets --bounds", 1, "not a diffusers model");
+    sandbox.fails("eval run/weights.safetensors --bounds", 1, "give its run folder");
     sandbox.fails("eval run --data nowhere", 1, "nowhere");
     sandbox.fails("eval run --data digits --limit 2 --tolerance 1e-9 --max-calls 20", 1, "--max-calls");
     for file in ["run/metrics.csv", "run/weights.safetensors", "tiny.toml"] {

@@ -11,7 +11,7 @@ use scorebound_report::{ResultFile, Shard};
 
 use crate::budget::{self, Budget, MOST_STEPS};
 use crate::context::{Context, count, one_of};
-use crate::failure::wrong_call;
+use crate::failure::{only_with, wrong_call};
 use crate::model::{ModelFlags, Opened};
 use crate::output::Out;
 use crate::schedule::ScheduleFlags;
@@ -42,8 +42,8 @@ pub struct Args {
     /// Estimate r₀, the ELBO and the ODE likelihood on the model's own samples, and the bounds from them
     #[arg(long, conflicts_with_all = ["split", "limit", "resize", "dequantize", "importance_draws", "repeats", "forward"])]
     bounds: bool,
-    /// How many [default: 1024, 256, 64 or 32, by dimension]
-    #[arg(long, conflicts_with = "data", value_name = "N", value_parser = count::<u64>(MOST_SAMPLES))]
+    /// How many samples --bounds draws [default: 1024, 256, 64 or 32, by dimension]
+    #[arg(long, value_name = "N", value_parser = count::<u64>(MOST_SAMPLES))]
     samples: Option<u64>,
     /// Stop once the standard error of R^U, or of the data's ODE likelihood, is this many nats
     #[arg(long, conflicts_with = "shard", value_name = "NATS", allow_hyphen_values = true)]
@@ -81,6 +81,10 @@ impl Args {
         if self.target_stderr.is_some_and(|target| target.is_nan() || target <= 0.0) {
             return Err(wrong_call("--target-stderr must be positive"));
         }
+        only_with(
+            "--bounds; --limit takes the first items of data",
+            &[("--samples", self.samples.is_some() && !self.bounds)],
+        )?;
         self.per_sample.as_deref().map(ResultFile::prepare_per_sample).transpose()?;
         let mut opened = self.model.open(context, self.schedule.given()?.as_ref())?;
         let estimators = self.budget.resolve(opened.about.dim)?;

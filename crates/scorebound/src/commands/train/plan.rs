@@ -16,6 +16,8 @@ use crate::source::{self, TRAINING_DRAWS};
 
 /// Fine-tuning starts near a minimum, so it takes smaller steps unless told.
 const FINE_TUNING_RATE: f64 = 1e-4;
+/// A U-Net whose coarsest level is wider than this sees little of an image at once.
+const LARGEST_COARSE_SIDE: usize = 12;
 
 pub struct Plan {
     pub recipe: Recipe,
@@ -38,7 +40,8 @@ impl Plan {
             alone.init = Some(init.into());
             if asked.network != alone || asked.process != ProcessSection::default() {
                 return Err(wrong_call(
-                    "a model to fine-tune brings its own network and range of λ, so neither can be set",
+                    "a model to fine-tune brings its own network and range of λ, so neither can be set: \
+                     remove [network] and [process] from the config, and their flags",
                 ));
             }
             // The run's own model has the same blueprint, and is there even if the original has moved.
@@ -100,7 +103,16 @@ fn fresh_model(recipe: &mut Recipe, data: &Data, device: &Device) -> Result<Mode
         *range.lambda_min.get_or_insert(usual.lambda_min()),
         *range.lambda_max.get_or_insert(usual.lambda_max()),
     )?;
+    let is_chosen_for_user = recipe.network.channels.is_none();
     let (architecture, prediction) = recipe.architecture(data.shape())?;
+    if is_chosen_for_user && let Some(channels) = &recipe.network.channels {
+        let coarse = || data.shape()[1..].iter().map(|side| side >> (channels.len() - 1));
+        if coarse().all(|side| side > LARGEST_COARSE_SIDE) && coarse().any(|side| side % 2 == 1) {
+            eprintln!(
+                "note: these images' sides halve too few times, so the U-Net is shallow (channels = {channels:?}). An --image-size that divides by 8 gives a deeper one."
+            );
+        }
+    }
     let network = Blueprint::new(data.shape().to_vec(), architecture, prediction, process)
         .init(recipe.training.seed, device)
         .map_err(wrong_call)?;
