@@ -16,7 +16,7 @@ import answers
 import peer as peer_side
 import torch
 from diffusers import DDPMPipeline, DDPMScheduler, UNet2DModel
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from torch.utils.flop_counter import FlopCounterMode
 
 Task = dict[str, Any]
@@ -73,7 +73,9 @@ def model_task(name: str, scratch: str) -> Task:
     if name == "mlp":
         return {"model": "mlp", "dim": 50, "width": 256, "blocks": 3, "repeats": 100} | inputs(512, 50, signal)
     if name == "cifar":
-        folder = snapshot_download("google/ddpm-cifar10-32", allow_patterns=["*.json", "*.safetensors"])
+        files = ["config.json", "scheduler_config.json", "diffusion_pytorch_model.safetensors"]
+        paths = [hf_hub_download("google/ddpm-cifar10-32", file) for file in files]
+        folder = str(Path(paths[0]).parent)
         return {"model": folder, "unet": "", "scheduler": "", "repeats": 12} | inputs(8, 3072, signal)
     unet = UNet2DModel(
         sample_size=32,
