@@ -72,9 +72,10 @@ def prepare(task: Task) -> Callable[[], Tensor]:
     call = torch.compile(network) if task["variant"] == "compiled" else network
 
     def predict(u: Tensor) -> Tensor:
-        output = call(alpha * u, timesteps)
+        with torch.autocast(device, torch.bfloat16, enabled=task.get("precision") == "bf16"):
+            output = call(alpha * u, timesteps)
         result: Tensor = output if task["model"] == "mlp" else output.sample
-        return result
+        return result.float()
 
     def gradient() -> Tensor:
         tracked = u.detach().requires_grad_()
@@ -86,17 +87,17 @@ def prepare(task: Task) -> Callable[[], Tensor]:
     return gradient if task["work"] == "gradient" else torch.no_grad()(lambda: predict(u))
 
 
-def main() -> None:
-    task = json.load(sys.stdin)
+def measure(task: Task) -> dict[str, list[float]]:
     torch.set_num_threads(task["threads"])
-    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = task.get("precision") == "tf32"
+    torch.backends.cudnn.benchmark = True
     work, seconds = prepare(task), []
     for _ in range(task["repeats"]):
         start = time.perf_counter()
         values = work().cpu()
         seconds.append(time.perf_counter() - start)
-    json.dump({"seconds": seconds, "values": values.flatten().tolist()}, sys.stdout)
+    return {"seconds": seconds, "values": values.flatten().tolist()}
 
 
 if __name__ == "__main__":
-    main()
+    json.dump(measure(json.load(sys.stdin)), sys.stdout)

@@ -8,12 +8,12 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use scorebound_backend::Backend;
+use scorebound_backend::{Backend, ops::Products};
 use scorebound_data::{Data, Split, Transform};
 use scorebound_diffusion::solver::Batch;
 use scorebound_diffusion::{Noise, ScoreModel, rows};
 use scorebound_nets::{Architecture, Blueprint, MlpConfig, Model, Prediction, diffusers};
-use scorebound_train::{Output, Settings, Training};
+use scorebound_train::{Output, Precision, Settings, Training};
 use serde_json::{Value, from_value, json};
 
 #[global_allocator]
@@ -39,10 +39,14 @@ fn main() -> Result<()> {
         }
         folder => diffusers::open_folder(Path::new(folder), None, device.burn())?.model,
     };
+    let precisions = [Products::Tf32, Products::Bf16];
+    let products =
+        precisions.into_iter().find(|products| task["precision"] == products.to_string()).unwrap_or_default();
     let (u, log_snr): (Vec<f64>, Vec<f64>) = (from_value(task["u"].clone())?, from_value(task["log_snr"].clone())?);
     let result = match task["work"].as_str() {
-        Some("train") => json!({ "seconds": train(model, u, log_snr.len(), repeats)? }),
+        Some("train") => json!({ "seconds": train(model, u, log_snr.len(), repeats, products)? }),
         work => {
+            let model = model.with_products(products);
             let batch = Batch::new(&model, Noise::new(0), &[]);
             let (u, direction) = (batch.upload(u), batch.upload(from_value(task["direction"].clone())?));
             let (mut seconds, mut values) = (Vec::new(), Vec::new());
@@ -63,7 +67,7 @@ fn main() -> Result<()> {
 
 /// The time between the steps of a real run, which includes its data, noise, clipping and average.
 /// The last step's checkpoint counts toward the peak memory, but not toward the time.
-fn train(model: Model, values: Vec<f64>, batch_size: usize, repeats: usize) -> Result<Vec<f64>> {
+fn train(model: Model, values: Vec<f64>, batch_size: usize, repeats: usize, products: Products) -> Result<Vec<f64>> {
     let (dim, process, network) = (model.dim(), model.process(), model.network().clone());
     drop(model);
     let data = Data::generated("inputs", Split::Train, dim, batch_size, move |row| {
@@ -72,6 +76,9 @@ fn train(model: Model, values: Vec<f64>, batch_size: usize, repeats: usize) -> R
     let (mut settings, mut output) = (Settings::default(), Output::default());
     (settings.steps, settings.batch_size, settings.learning_rate, output.validate_every) =
         (repeats as u64 + 1, batch_size, 1e-5, 1);
+    if products == Products::Bf16 {
+        settings.precision = Precision::Bf16;
+    }
     let (folder, times) = (tempfile::tempdir()?, Rc::new(RefCell::new(Vec::new())));
     let ends = times.clone();
     let monitor = move |_, _| {

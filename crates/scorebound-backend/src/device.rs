@@ -29,8 +29,8 @@ pub struct ComputeDevice {
     device: Device,
 }
 
-/// Why a backend cannot be used.
-#[derive(Debug, thiserror::Error)]
+/// Why a backend cannot be used, or not in full.
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum DeviceError {
     /// The backend's cargo feature was off.
@@ -41,9 +41,38 @@ pub enum DeviceError {
     NoDevice(Backend),
     /// CUDA has a device, but no compiler for its kernels.
     #[error(
-        "the cuda backend cannot load libnvrtc: install the CUDA toolkit and put its lib folder on the library path, or use another `--backend`"
+        "an NVIDIA card is there, but not libnvrtc, which compiles its kernels: `pip install nvidia-cuda-nvrtc-cu12==12.8.*` \
+         (or the version that nvidia-smi shows), `conda install -c conda-forge cuda-nvrtc`, or set CUDA_PATH to a CUDA toolkit"
     )]
     NoCudaCompiler,
+    /// The driver cannot run what the compiler makes.
+    #[error(
+        "libnvrtc is from CUDA {}.{}, and NVIDIA's driver runs only code for {major}.{minor} or older: update the driver, or \
+         `pip install nvidia-cuda-nvrtc{}=={major}.{minor}.*`",
+        compiler[0], compiler[1], if driver[0] == 12 { "-cu12" } else { "" }, major = driver[0], minor = driver[1]
+    )]
+    #[non_exhaustive]
+    CudaCompilerTooNew {
+        /// NVRTC's major and minor version.
+        compiler: [u32; 2],
+        /// The driver's.
+        driver: [u32; 2],
+    },
+    /// NVIDIA's driver is installed, and does not work.
+    #[error("NVIDIA's driver cannot be used ({0}): see whether nvidia-smi runs, and shows CUDA 12 or later")]
+    CudaDriver(String),
+    /// Only `f32` runs natively.
+    #[error(
+        "CUDA's headers are missing, which tf32 and bf16 need: for CUDA 12 `pip install nvidia-cuda-{{runtime,nvcc,cccl}}-cu12`, \
+         for 13 `pip install nvidia-cuda-{{runtime,crt,cccl}}`, in libnvrtc's version; or set CUDA_PATH to a CUDA toolkit"
+    )]
+    NoCudaHeaders,
+    /// Several cards can exchange tensors only through the host.
+    #[error(
+        "NCCL is missing, so training on several cards copies through the host, slowly: `pip install nvidia-nccl-cu12` \
+         (or -cu13), or `conda install -c conda-forge nccl`"
+    )]
+    NoNccl,
 }
 
 impl Backend {
@@ -52,7 +81,20 @@ impl Backend {
 
     /// The best device of this backend.
     pub fn open(self) -> Result<ComputeDevice, DeviceError> {
-        Ok(self.devices()?.swap_remove(0))
+        if self != Self::Auto {
+            return Ok(self.devices()?.swap_remove(0));
+        }
+        let mut best = Self::ALL.iter().filter_map(|backend| backend.open().ok());
+        Ok(best.find(|device| !device.software).unwrap_or_else(ComputeDevice::cpu))
+    }
+
+    /// What this machine lacks to use its NVIDIA cards in full, if it has any. Where [`Backend::Cuda`]
+    /// does not open, this is why [`Backend::Auto`] passes over them.
+    pub fn shortcomings() -> Vec<DeviceError> {
+        #[cfg(feature = "cuda")]
+        return crate::cuda::shortcomings();
+        #[cfg(not(feature = "cuda"))]
+        Vec::from_iter(std::path::Path::new("/dev/nvidiactl").exists().then_some(DeviceError::NotBuiltIn(Self::Cuda)))
     }
 
     /// All devices of this backend, real hardware first. The list is never empty.
@@ -62,14 +104,16 @@ impl Backend {
             Self::Auto => (Self::ALL.iter()).flat_map(|backend| backend.devices().unwrap_or_default()).collect(),
             Self::Cpu => vec![ComputeDevice::cpu()],
             #[cfg(feature = "wgpu")]
-            Self::Wgpu => self.gpus(burn::tensor::DeviceType::Wgpu),
+            Self::Wgpu => Self::adapters(),
             #[cfg(feature = "cuda")]
             Self::Cuda => {
-                let devices = self.gpus(burn::tensor::DeviceType::Cuda);
-                if !devices.is_empty() && !has_nvrtc() {
-                    return Err(DeviceError::NoCudaCompiler);
-                }
-                devices
+                let card = |(index, name): (usize, &String)| ComputeDevice {
+                    backend: self,
+                    name: name.clone(),
+                    software: false,
+                    device: Device::cuda(index),
+                };
+                crate::cuda::names()?.iter().enumerate().map(card).collect()
             }
             #[allow(unreachable_patterns)]
             _ => return Err(DeviceError::NotBuiltIn(self)),
@@ -81,34 +125,32 @@ impl Backend {
         Ok(devices)
     }
 
-    #[cfg(any(feature = "wgpu", feature = "cuda"))]
-    fn gpus(self, kind: burn::tensor::DeviceType) -> Vec<ComputeDevice> {
+    #[cfg(feature = "wgpu")]
+    fn adapters() -> Vec<ComputeDevice> {
         let describe = |device: Device| {
             let identity = device.identity()?;
             Some(ComputeDevice {
-                backend: self,
+                backend: Self::Wgpu,
                 name: identity.name,
-                software: self == Self::Wgpu && identity.physical.is_none(),
+                software: identity.physical.is_none(),
                 device,
             })
         };
-        let devices = Device::enumerate(kind).into_vec();
+        let devices = Device::enumerate(burn::tensor::DeviceType::Wgpu).into_vec();
         devices.into_iter().filter_map(describe).collect()
     }
 
     fn driver(self) -> &'static str {
         match self {
-            Self::Cuda => "NVIDIA's driver for CUDA 12.8 or later",
+            Self::Cuda => "NVIDIA's driver for CUDA 12 or later",
             _ => "a Vulkan, Metal or DirectX 12 driver",
         }
     }
 }
 
-#[cfg(feature = "cuda")]
-#[allow(unsafe_code)]
-fn has_nvrtc() -> bool {
-    // SAFETY: this loads NVIDIA's compiler library, as the first kernel launch would.
-    unsafe { cudarc::nvrtc::sys::is_culib_present() }
+/// Whether `device` is anything but the CPU, and so gains from large batches.
+pub fn is_gpu(device: &Device) -> bool {
+    !matches!(device.clone().without_autodiff().as_dispatch(), burn::backend::DispatchDevice::Flex(_))
 }
 
 impl fmt::Display for Backend {

@@ -1,9 +1,10 @@
 //! Where scorebound computes: the choice of a device, and the operations of its networks.
 //!
 //! [`Backend::open`] turns a name into a burn device, or says why there is none. The functions in
-//! [`ops`] take ordinary burn tensors, with images channels-last. For `f32` on the CPU they run
-//! threaded SIMD kernels with their own backward passes; anywhere else they are composed of burn's
-//! stock operations, which are also the reference that the kernels are tested against.
+//! [`ops`] take ordinary burn tensors, with images channels-last. For `f32` they run this
+//! crate's kernels, with their own backward passes: threaded SIMD on the CPU, and CubeCL on a GPU.
+//! For other types they are composed of burn's stock operations, which are also the reference that
+//! the kernels are tested against.
 //!
 //! ```
 //! use burn::Tensor;
@@ -15,8 +16,14 @@
 //! # Ok::<(), scorebound_backend::DeviceError>(())
 //! ```
 
+#[cfg(any(feature = "cuda", test))]
+mod cuda;
 mod device;
+mod failure;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod kernels;
 pub mod ops;
 
-pub use device::{Backend, ComputeDevice, DeviceError};
+pub use device::{Backend, ComputeDevice, DeviceError, is_gpu};
+pub use failure::{DeviceFailure, read};

@@ -1,15 +1,21 @@
 //! Arithmetic on tensors that hold one sample in each row.
 
-use burn::tensor::{Tensor, TensorData};
+use burn::tensor::{DType, Device, Tensor, TensorData};
+use scorebound_backend::ops;
 
 /// The inner product of each pair of rows, as `[batch, 1]`.
 pub fn dot(a: &Tensor<2>, b: &Tensor<2>) -> Tensor<2> {
-    (a.clone() * b.clone()).sum_dim(1)
+    ops::dot(a.clone(), b.clone())
 }
 
 /// Each row times its own factor.
 pub fn scale(rows: Tensor<2>, factors: impl IntoIterator<Item = f64>) -> Tensor<2> {
-    let factors = like(&rows, factors.into_iter().collect());
+    let factors: Vec<f64> = factors.into_iter().collect();
+    // On a solver's grid they are all the same, and one number needs no upload.
+    if factors.len() == rows.dims()[0] && factors.iter().all(|factor| *factor == factors[0]) {
+        return rows * factors[0];
+    }
+    let factors = like(&rows, factors);
     rows * factors
 }
 
@@ -17,12 +23,20 @@ pub fn scale(rows: Tensor<2>, factors: impl IntoIterator<Item = f64>) -> Tensor<
 pub fn like(other: &Tensor<2>, values: Vec<f64>) -> Tensor<2> {
     let rows = other.dims()[0];
     let shape = [rows, values.len() / rows];
-    Tensor::from_data(TensorData::new(values, shape), (&other.device(), other.dtype()))
+    upload(values, shape, &other.device(), other.dtype())
 }
 
-/// The values of a tensor on the host, one row after the other. This waits for the device.
+pub(crate) fn upload(values: Vec<f64>, shape: [usize; 2], device: &Device, dtype: DType) -> Tensor<2> {
+    match dtype {
+        DType::F32 => ops::upload(values.into_iter().map(|value| value as f32).collect(), shape, device),
+        _ => Tensor::from_data(TensorData::new(values, shape), (device, dtype)),
+    }
+}
+
+/// The values of a tensor on the host, one row after the other. This waits for the device, and
+/// raises any [`DeviceFailure`](scorebound_backend::DeviceFailure).
 pub fn read(rows: Tensor<2>) -> Vec<f64> {
-    rows.try_into_vec_as().expect("the device can be read")
+    scorebound_backend::read(rows).convert::<f64>().try_into_vec().expect("the values are f64 now")
 }
 
 /// For each sample, its value in each of these `[batch, 1]` tensors, with one wait for the device.

@@ -41,9 +41,19 @@ impl<'a> Counted<'a> {
         Self { model, calls: Default::default(), progress: None }
     }
 
+    pub fn uncounted(&self) -> &'a dyn ScoreModel {
+        self.model
+    }
+
     pub fn take(&self) -> Calls {
         let [network_calls, gradient_calls] = self.calls.each_ref().map(|count| count.swap(0, Relaxed));
         Calls { network_calls, gradient_calls }
+    }
+
+    /// Runs `work`, and leaves its calls out of the counts if it fails.
+    pub fn counting_success<T, E>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        let before = self.calls.each_ref().map(|count| count.load(Relaxed));
+        work().inspect_err(|_| self.calls.iter().zip(before).for_each(|(count, before)| count.store(before, Relaxed)))
     }
 
     fn count(&self, rows: usize, with_gradient: bool) {

@@ -1,5 +1,9 @@
 //! What all evaluations share: the model, the noise and the estimators.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use scorebound_backend::{DeviceFailure, is_gpu};
 use scorebound_data::Transform;
 use scorebound_diffusion::solver::{Batch, TooManyCalls};
 use scorebound_diffusion::{Noise, ScoreModel};
@@ -24,6 +28,12 @@ pub enum EvalError {
     /// The adaptive solver gave up on this sample.
     #[error("{0}: {1}")]
     Solver(String, TooManyCalls),
+    /// The device is lost, or has no room for even one sample.
+    #[error("{}", match .0 {
+        DeviceFailure::OutOfMemory => format!("{} on a single sample: free some, or use a larger device or --backend cpu", .0),
+        _ => format!("{}: run again, on another device if it recurs. If the card also drives a display, whose watchdog ends long kernels, lower --batch-size", .0),
+    })]
+    Device(DeviceFailure),
 }
 
 /// Evaluates one model with one seed.
@@ -34,7 +44,8 @@ pub struct Evaluator<'a> {
     pub(crate) estimators: Estimators,
     /// The steps before they were rounded up: a schedule's budget may be odd.
     pub(crate) given_steps: usize,
-    pub(crate) batch_size: usize,
+    /// It is halved whenever the device runs out of memory.
+    pub(crate) batch_size: Arc<AtomicUsize>,
     /// Added to the log-density of each sample of the model.
     pub(crate) log_jacobian: f64,
 }
@@ -43,8 +54,10 @@ impl<'a> Evaluator<'a> {
     /// Checks the settings, and that the model gives the same ε̂ with and without autodiff.
     pub fn new(model: &'a dyn ScoreModel, estimators: Estimators, seed: u64) -> Result<Self, EvalError> {
         let (given_steps, estimators) = (estimators.steps, estimators.resolved()?);
-        check_deterministic(model)?;
-        let batch_size = (49_152 / model.dim()).clamp(2, 512);
+        DeviceFailure::catch(|| check_deterministic(model)).map_err(EvalError::Device)??;
+        // A CPU is fastest while a batch fits its cache, and a GPU needs a large one to be kept busy.
+        let (values, most) = if is_gpu(&model.device()) { (1 << 19, 8192) } else { (49_152, 512) };
+        let batch_size = Arc::new((values / model.dim()).clamp(2, most).into());
         Ok(Self {
             model: Counted::new(model),
             noise: Noise::new(seed),
@@ -55,9 +68,10 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    /// Sets how many samples go through the model at once. It changes no result beyond rounding.
+    /// Sets how many samples go through the model at once. It changes no result beyond rounding,
+    /// so a device that runs out of memory goes on with half as many.
     pub fn with_batch_size(self, batch_size: usize) -> Self {
-        Self { batch_size: batch_size.max(1), ..self }
+        Self { batch_size: Arc::new(batch_size.max(1).into()), ..self }
     }
 
     /// Gives the densities of the model's own samples in the units of data that `transform` standardised.
@@ -67,7 +81,7 @@ impl<'a> Evaluator<'a> {
 
     /// Calls `progress` with the number of samples in each call of the model.
     pub fn with_progress(mut self, progress: impl Fn(u64) + Send + Sync + 'a) -> Self {
-        self.model.progress = Some(std::sync::Arc::new(progress));
+        self.model.progress = Some(Arc::new(progress));
         self
     }
 
@@ -78,7 +92,7 @@ impl<'a> Evaluator<'a> {
 
     /// How many samples go through the model at once.
     pub fn batch_size(&self) -> usize {
-        self.batch_size
+        self.batch_size.load(Relaxed)
     }
 
     /// The model's calls since this was last asked.
@@ -97,10 +111,27 @@ impl<'a> Evaluator<'a> {
         compute: impl Fn(&[T]) -> Result<Vec<Row>, EvalError>,
     ) -> Result<Vec<Row>, EvalError> {
         let mut rows = Vec::with_capacity(items.len());
-        for items in items.chunks(self.batch_size) {
-            rows.extend(compute(items)?);
+        let mut rest = items;
+        while !rest.is_empty() {
+            let (size, more) = self.fitting(rest.len(), |size| compute(&rest[..size]))?;
+            rows.extend(more?);
+            rest = &rest[size..];
         }
         Ok(rows)
+    }
+
+    /// What `work` gives for the largest batch of up to `most` samples that fits the device, and that size.
+    pub(crate) fn fitting<T>(&self, most: usize, work: impl Fn(usize) -> T) -> Result<(usize, T), EvalError> {
+        loop {
+            let size = self.batch_size().min(most);
+            match self.model.counting_success(|| DeviceFailure::catch(|| work(size))) {
+                Err(DeviceFailure::OutOfMemory) if size > 1 => {
+                    self.batch_size.store(size / 2, Relaxed);
+                    self.model.device().memory_cleanup();
+                }
+                outcome => return Ok((size, outcome.map_err(EvalError::Device)?)),
+            }
+        }
     }
 
     /// The true density of `x` at `λ_max`, where the model is a mixture.

@@ -3,7 +3,7 @@
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 use rand::RngExt;
-use scorebound_backend::ops::{self, Activation, Window};
+use scorebound_backend::ops::{self, Activation, Products, Window};
 use scorebound_diffusion::Noise;
 
 use crate::ModelError;
@@ -36,8 +36,16 @@ impl Linear {
         })
     }
 
-    pub fn forward(&self, x: Tensor<2>, residual: Option<Tensor<2>>) -> Tensor<2> {
-        ops::linear(x, self.weight.val(), self.bias.val(), residual)
+    pub fn forward(&self, x: Tensor<2>, residual: Option<Tensor<2>>, products: Products) -> Tensor<2> {
+        products.linear(x, self.weight.val(), self.bias.val(), residual)
+    }
+
+    /// Adds `shift` to the result. It has one row for all, or one for each.
+    pub fn forward_shifted(&self, x: Tensor<2>, shift: Tensor<2>, products: Products) -> Tensor<2> {
+        match shift.dims() {
+            [1, len] => products.linear(x, self.weight.val(), shift.reshape([len]) + self.bias.val(), None),
+            _ => self.forward(x, Some(shift), products),
+        }
     }
 }
 
@@ -70,13 +78,13 @@ impl Conv {
         Self { window, ..self }
     }
 
-    pub fn forward(&self, x: Tensor<4>, residual: Option<Tensor<4>>) -> Tensor<4> {
-        ops::conv2d(x, self.weight.val(), self.bias.val().unsqueeze(), residual, self.window)
+    pub fn forward(&self, x: Tensor<4>, residual: Option<Tensor<4>>, products: Products) -> Tensor<4> {
+        products.conv2d(x, self.weight.val(), self.bias.val().unsqueeze(), residual, self.window)
     }
 
-    /// Adds `shift`, `[batch, outputs]`, to each pixel of the result.
-    pub fn forward_shifted(&self, x: Tensor<4>, shift: Tensor<2>) -> Tensor<4> {
-        ops::conv2d(x, self.weight.val(), shift + self.bias.val().unsqueeze(), None, self.window)
+    /// Adds `shift` to each pixel of the result. It has one row for all images, or one for each.
+    pub fn forward_shifted(&self, x: Tensor<4>, shift: Tensor<2>, products: Products) -> Tensor<4> {
+        products.conv2d(x, self.weight.val(), shift + self.bias.val().unsqueeze(), None, self.window)
     }
 }
 

@@ -2,8 +2,7 @@
 
 use burn::module::Module;
 use burn::tensor::Tensor;
-use scorebound_backend::ops::silu;
-use scorebound_diffusion::rows;
+use scorebound_backend::ops::{self, Products, silu};
 use serde::{Deserialize, Serialize};
 
 use crate::ModelError;
@@ -74,23 +73,25 @@ impl Mlp {
     /// # Shapes
     ///
     /// - x and result: `[batch, D]`
-    pub fn forward(&self, x: Tensor<2>, timesteps: &[f64], dropout: &mut Dropout) -> Tensor<2> {
+    /// - timesteps: one for all rows, or one for each
+    pub fn forward(&self, x: Tensor<2>, timesteps: &[f64], dropout: &mut Dropout, products: Products) -> Tensor<2> {
         let mut features = Vec::with_capacity(2 * FREQUENCIES * timesteps.len());
         for timestep in timesteps {
             let turn = (timestep * std::f64::consts::PI / 1000.0).sin_cos();
             let mut wave = turn;
             for _ in 0..FREQUENCIES {
-                features.extend([wave.0, wave.1]);
+                features.extend([wave.0 as f32, wave.1 as f32]);
                 wave = (wave.0 * turn.1 + wave.1 * turn.0, wave.1 * turn.1 - wave.0 * turn.0);
             }
         }
-        let time = silu(self.time.forward(rows::like(&x, features), None));
-        let mut hidden = self.input.forward(x, None);
+        let features = ops::upload(features, [timesteps.len(), 2 * FREQUENCIES], &x.device()).cast(x.dtype());
+        let time = silu(self.time.forward(features, None, Products::F32));
+        let mut hidden = self.input.forward(x, None, Products::F32);
         for block in &self.blocks {
-            let shift = block.time.forward(time.clone(), None);
-            let inner = silu(block.first.forward(silu(hidden.clone()), Some(shift)));
-            hidden = block.second.forward(dropout.apply(inner), Some(hidden));
+            let shift = block.time.forward(time.clone(), None, Products::F32);
+            let inner = silu(block.first.forward_shifted(silu(hidden.clone()), shift, products));
+            hidden = block.second.forward(dropout.apply(inner), Some(hidden), products);
         }
-        self.output.forward(hidden, None)
+        self.output.forward(hidden, None, Products::F32)
     }
 }

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use burn::module::{Module, ModuleVisitor, Param};
 use burn::tensor::{Device, Tensor};
+use scorebound_backend::ops::Products;
 use scorebound_data::Transform;
 use scorebound_diffusion::{Process, RangeError, ScoreModel};
 use sha2::{Digest, Sha256};
@@ -50,6 +51,11 @@ impl Model {
         (*clock != Clock::Sigma).then(|| clock.timestep(log_snr))
     }
 
+    /// The model with [looser products](Network::with_products). Its fingerprint stays the same.
+    pub fn with_products(self, products: Products) -> Self {
+        Self { network: self.network.with_products(products), ..self }
+    }
+
     /// A copy on another device.
     pub fn on(&self, device: &Device) -> Self {
         Self { network: self.network.clone().fork(device), device: device.clone(), ..self.clone() }
@@ -69,7 +75,7 @@ impl ScoreModel for Model {
         struct Hasher(Sha256);
         impl ModuleVisitor for Hasher {
             fn visit_float<const D: usize>(&mut self, parameter: &Param<Tensor<D>>) {
-                self.0.update(parameter.val().into_data().as_bytes());
+                self.0.update(scorebound_backend::read(parameter.val()).as_bytes());
             }
         }
         let compute = || {

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use burn::module::{Module, ModuleMapper, Param, ParamId};
-use burn::tensor::{DType, Device, Tensor};
+use burn::module::{Module, ParamId};
+use burn::tensor::{Device, Tensor};
+use scorebound_backend::ops::Products;
 use scorebound_diffusion::{Process, rows};
 use serde::{Deserialize, Serialize};
 
@@ -90,7 +91,8 @@ impl Blueprint {
             }
             (Architecture::Mlp(config), _) => Body::Mlp(Mlp::new(&mut source, config, dim)?),
         };
-        Ok(Network { body, blueprint: Arc::new(self.clone()), names: Arc::new(source.finish()?) })
+        let (blueprint, names) = (Arc::new(self.clone()), Arc::new(source.finish()?));
+        Ok(Network { body, blueprint, names, products: Products::F32 })
     }
 }
 
@@ -109,6 +111,8 @@ pub struct Network {
     blueprint: Arc<Blueprint>,
     #[module(skip)]
     names: Arc<HashMap<ParamId, String>>,
+    #[module(skip)]
+    products: Products,
 }
 
 impl Network {
@@ -128,10 +132,12 @@ impl Network {
             rows::scale(values, log_snr.iter().map(|&log_snr| factor(process.alpha(log_snr), process.sigma(log_snr))))
         };
         let x = times(u, |alpha, _| alpha);
-        let timesteps: Vec<f64> = log_snr.iter().map(|&log_snr| timesteps.timestep(log_snr)).collect();
+        // Where all rows share their λ, as on a solver's grid, it is embedded once.
+        let distinct = if log_snr.iter().all(|other| *other == log_snr[0]) { &log_snr[..1] } else { log_snr };
+        let timesteps: Vec<f64> = distinct.iter().map(|&log_snr| timesteps.timestep(log_snr)).collect();
         let output = match &self.body {
-            Body::UNet(unet) => unet.forward(x.clone(), &timesteps, dropout),
-            Body::Mlp(mlp) => mlp.forward(x.clone(), &timesteps, dropout),
+            Body::UNet(unet) => unet.forward(x.clone(), &timesteps, dropout, self.products),
+            Body::Mlp(mlp) => mlp.forward(x.clone(), &timesteps, dropout, self.products),
         };
         match prediction {
             Prediction::Noise => output,
@@ -144,16 +150,18 @@ impl Network {
         }
     }
 
-    /// A copy whose convolutions and linear layers multiply in bf16, and whose gradients flow back to
-    /// this one. Normalisations, attention's weights and all sums stay in f32.
+    /// A copy whose inner convolutions and linear layers multiply at this precision, and whose
+    /// gradients flow back to this one.
+    ///
+    /// The layers that read the input, write the output or embed λ stay in f32: at λ = 13 the noise
+    /// is 0.15% of the signal, and bf16 rounds by up to 0.4%. So do normalisations and attention's weights.
+    pub fn with_products(&self, products: Products) -> Self {
+        Self { products, ..self.clone() }
+    }
+
+    /// [`Self::with_products`] in bf16.
     pub fn with_bf16_products(&self) -> Self {
-        struct Narrow;
-        impl ModuleMapper for Narrow {
-            fn map_float<const D: usize>(&mut self, parameter: Param<Tensor<D>>) -> Param<Tensor<D>> {
-                if D > 1 { Param::initialized(parameter.id, parameter.val().cast(DType::BF16)) } else { parameter }
-            }
-        }
-        self.clone().map(&mut Narrow)
+        self.with_products(Products::Bf16)
     }
 
     pub(crate) fn tensors(&self) -> Named {

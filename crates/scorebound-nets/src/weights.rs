@@ -86,7 +86,9 @@ impl Source {
             data,
             [[0].as_slice(), &[1, 0], &[], &[2, 3, 1, 0]][D - 1].try_into().expect("a rank of 1, 2 or 4"),
         );
-        let parameter = Param::initialized(ParamId::new(), Tensor::<D>::from_data(data.into_data(), &self.device));
+        // Flat, since a GPU would pad the rows of anything else, and each use would then have to pack them.
+        let (dims, flat) = (data.dims(), data.reshape([len]).into_data());
+        let parameter = Param::initialized(ParamId::new(), Tensor::<1>::from_data(flat, &self.device).reshape(dims));
         self.names.insert(parameter.id, name);
         Ok(parameter)
     }
@@ -116,7 +118,7 @@ pub fn collect(module: &impl Module, names: &HashMap<ParamId, String>) -> Named 
     impl ModuleVisitor for Collector<'_> {
         fn visit_float<const D: usize>(&mut self, parameter: &Param<Tensor<D>>) {
             let axes = [[0].as_slice(), &[1, 0], &[], &[3, 2, 0, 1]][D - 1].try_into().expect("a rank of 1, 2 or 4");
-            let data = permute::<D>(parameter.val().into_data(), axes).into_data();
+            let data = permute::<D>(scorebound_backend::read(parameter.val()), axes).into_data();
             self.1.insert(self.0[&parameter.id].clone(), data);
         }
     }

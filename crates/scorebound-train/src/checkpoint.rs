@@ -100,7 +100,12 @@ fn write(path: &Path, state: &State, slots: &[Slot]) -> Result<(), Box<dyn std::
     let mut tensors = Vec::new();
     for (index, slot) in slots.iter().enumerate() {
         let values = [&slot.weights, &slot.first_moment, &slot.second_moment, &slot.average];
-        tensors.extend(ROLES.iter().zip(values).map(|(role, values)| (format!("{index}.{role}"), values.to_data())));
+        tensors.extend(
+            ROLES
+                .iter()
+                .zip(values)
+                .map(|(role, values)| (format!("{index}.{role}"), scorebound_backend::read(values.clone()))),
+        );
     }
     if let Some((name, _)) = tensors.iter().find(|(_, data)| !data.iter::<f32>().all(f32::is_finite)) {
         return Err(format!("tensor `{name}` is not finite").into());

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use scorebound_backend::DeviceFailure;
 use scorebound_data::DataError;
 
 use crate::MonitorError;
@@ -51,6 +52,19 @@ pub enum TrainError {
     /// The monitor failed.
     #[error(transparent)]
     Monitor(MonitorError),
+}
+
+impl From<DeviceFailure> for TrainError {
+    fn from(failure: DeviceFailure) -> Self {
+        Self::Device(match failure {
+            DeviceFailure::OutOfMemory => {
+                format!("{failure}: raise --accumulate, which changes no result, or lower --batch-size")
+            }
+            _ => format!(
+                "{failure}: run again, on another device if it recurs. If the card also drives a display, whose watchdog ends long kernels, raise --accumulate"
+            ),
+        })
+    }
 }
 
 impl TrainError {

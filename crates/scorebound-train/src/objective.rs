@@ -2,7 +2,8 @@
 
 use burn::module::Module;
 use burn::optim::GradientsParams;
-use burn::tensor::{Tensor, TensorData};
+use burn::tensor::Tensor;
+use scorebound_backend::ops;
 use scorebound_diffusion::{Noise, noise_variance, rows};
 use scorebound_nets::{Dropout, Network};
 use serde::{Deserialize, Serialize};
@@ -76,8 +77,8 @@ pub struct Part {
 }
 
 impl Part {
-    /// The gradient, and each sample's `½‖ε̂ − ε‖²`.
-    pub fn differentiate(self, network: &impl Trainable) -> (GradientsParams, Vec<f64>) {
+    /// The gradient, and each sample's `½‖ε̂ − ε‖²`, which stays on the device.
+    pub fn differentiate(self, network: &impl Trainable) -> (GradientsParams, Tensor<1>) {
         let shape @ [_, dim] = [self.keys.len(), self.clean.len() / self.keys.len()];
         let noise = self.noise.normal("noise", &self.keys, 0, dim);
         let mut u = self.clean;
@@ -86,14 +87,14 @@ impl Part {
             u.iter_mut().zip(noise).for_each(|(u, noise)| *u += deviation * noise);
         }
         let device = network.devices().swap_remove(0);
-        let [u, noise] =
-            [u, noise].map(|values| Tensor::from_data(TensorData::new(values, shape).convert::<f32>(), &device));
+        let [u, noise] = [u, noise]
+            .map(|values| ops::upload(values.into_iter().map(|value| value as f32).collect(), shape, &device));
 
         let narrowed = (self.precision == Precision::Bf16).then(|| network.with_bf16_products()).flatten();
         let dropout = &mut Dropout::new(self.dropout, self.noise, &self.keys);
         let error = narrowed.as_ref().unwrap_or(network).predict_noise(u, &self.log_snr, dropout) - noise;
         let errors = error.square().sum_dim(1) * 0.5;
         let gradients = rows::scale(errors.clone(), self.weights).sum().backward();
-        (GradientsParams::from_grads(gradients, network), rows::read(errors))
+        (GradientsParams::from_grads(gradients, network), errors.without_autodiff().reshape([shape[0]]))
     }
 }

@@ -5,10 +5,12 @@ use std::collections::HashMap;
 use burn::module::{ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn::optim::GradientsParams;
 use burn::tensor::{Device, Shape, Tensor};
-use scorebound_backend::ops::{AdamW, Slot, sum_onto};
-use scorebound_diffusion::rows;
+use scorebound_backend::ops::{AdamW, Slot, squares, sum_onto};
 
 use crate::{Settings, Trainable};
+
+/// The values after which a bucket of gradients is closed, and summed over the devices: 64 MiB.
+const BUCKET: usize = 1 << 24;
 
 /// The flat gradient of each slot that has one.
 pub type Gradient = Vec<Option<Tensor<1>>>;
@@ -70,19 +72,58 @@ impl<N: Trainable> Optimizer<N> {
 
     /// Adds the gradients of one round, in which each device took one part of the batch, to `sum`.
     pub fn accumulate(&self, sum: &mut Gradient, round: Vec<GradientsParams>) {
-        struct Add<'a>(&'a Places, &'a Device, &'a mut Gradient, Vec<GradientsParams>);
-        impl ModuleVisitor for Add<'_> {
+        let mut round: Vec<Gradient> = round.into_iter().map(|gradients| self.by_slot(gradients)).collect();
+        let terms = if round.len() == 1 { round.remove(0) } else { self.sum_over_devices(&round) };
+        sum.resize(self.slots.len(), None);
+        for (sum, term) in sum.iter_mut().zip(terms) {
+            *sum = sum.take().into_iter().chain(term.map(|term| term.to_device(&self.device))).reduce(Tensor::add);
+        }
+    }
+
+    fn by_slot(&self, gradients: GradientsParams) -> Gradient {
+        struct Take<'a>(&'a Places, GradientsParams, Gradient);
+        impl ModuleVisitor for Take<'_> {
             fn visit_float<const D: usize>(&mut self, parameter: &Param<Tensor<D>>) {
-                let terms = self.3.iter_mut().filter_map(|part| part.remove::<D>(parameter.id));
-                let terms: Vec<Tensor<1>> = terms.map(|term| term.reshape([-1])).collect();
-                if !terms.is_empty() {
-                    let sum = &mut self.2[self.0[&parameter.id].0];
-                    *sum = Some(sum.take().into_iter().fold(sum_onto(self.1, terms), Tensor::add));
+                if let Some(gradient) = self.1.remove::<D>(parameter.id) {
+                    self.2[self.0[&parameter.id].0] = Some(gradient.reshape([-1]));
                 }
             }
         }
-        sum.resize(self.slots.len(), None);
-        self.frame.visit(&mut Add(&self.places, &self.device, sum, round));
+        let mut take = Take(&self.places, gradients, vec![None; self.slots.len()]);
+        self.frame.visit(&mut take);
+        take.2
+    }
+
+    /// Neighbouring slots travel together, since each exchange between devices has a fixed cost.
+    fn sum_over_devices(&self, round: &[Gradient]) -> Gradient {
+        let len = |slot: usize| self.slots[slot].weights.dims()[0];
+        let used = (0..self.slots.len()).filter(|&slot| round.iter().any(|gradient| gradient[slot].is_some()));
+        let (mut used, mut sum) = (used.peekable(), vec![None; self.slots.len()]);
+        while used.peek().is_some() {
+            let (mut bucket, mut filled) = (Vec::new(), 0);
+            while let Some(slot) = used.next_if(|_| filled < BUCKET) {
+                bucket.push((slot, filled));
+                filled += len(slot);
+            }
+            let flatten = |gradient: &Gradient| {
+                let device = gradient.iter().flatten().next()?.device();
+                let part = |slot: usize| gradient[slot].clone().unwrap_or_else(|| Tensor::zeros([len(slot)], &device));
+                Some(Tensor::cat(bucket.iter().map(|&(slot, _)| part(slot)).collect(), 0))
+            };
+            let total = sum_onto(&self.device, round.iter().filter_map(flatten).collect());
+            bucket.iter().for_each(|&(slot, start)| sum[slot] = Some(total.clone().narrow(0, start, len(slot))));
+        }
+        sum
+    }
+
+    /// The samples' `errors` and the gradient's norm, on the host. This is a step's one wait for the device.
+    pub fn read(&self, errors: Vec<Tensor<1>>, gradient: &Gradient) -> (Vec<f64>, f64) {
+        let samples: usize = errors.iter().map(|errors| errors.dims()[0]).sum();
+        let errors = errors.into_iter().map(|errors| errors.to_device(&self.device));
+        let all = errors.chain([squares(gradient.iter().flatten().cloned().collect())]);
+        let mut values: Vec<f64> = scorebound_backend::read(Tensor::cat(all.collect(), 0)).iter().collect();
+        let norm = values.drain(samples..).sum::<f64>().sqrt();
+        (values, norm)
     }
 
     /// Takes a step, counted from 1, with a gradient of this global norm.
@@ -97,12 +138,4 @@ impl<N: Trainable> Optimizer<N> {
             .map(|(slot, gradient)| gradient.into_iter().fold(slot, |slot, gradient| update.apply(slot, gradient)))
             .collect();
     }
-}
-
-pub fn norm(gradient: &Gradient) -> f64 {
-    let squares = gradient.iter().flatten().map(|part| {
-        let row: Tensor<2> = part.clone().unsqueeze();
-        rows::dot(&row, &row)
-    });
-    rows::read_columns(squares.collect())[0].iter().sum::<f64>().sqrt()
 }

@@ -195,7 +195,7 @@ impl Recipe {
     }
 
     /// The keys that keep a run of the `stored` recipe from resuming under this one. Files may move,
-    /// because their fingerprint stays.
+    /// because their fingerprint stays, and a batch may be taken in other parts.
     pub(crate) fn conflicts(&self, stored: &Self) -> Vec<String> {
         let [now, before] = [self, stored].map(|recipe| {
             let sections = recipe.table().into_iter().filter(|(name, _)| name != "output");
@@ -204,7 +204,7 @@ impl Recipe {
                 .collect::<Table>()
         });
         let is_free = |key: &str| {
-            ["data.source", "data.valid_source", "process.schedule"].contains(&key)
+            ["data.source", "data.valid_source", "process.schedule", "training.accumulate"].contains(&key)
                 || key == "training.steps" && self.training.steps > stored.training.steps
         };
         let keys = now.keys().chain(before.keys().filter(|key| !now.contains_key(*key)));

@@ -110,8 +110,8 @@ impl RunLock {
         self.store(recipe)
     }
 
-    /// Goes on with the run that is here, if its recipe is this one but for more steps and the
-    /// output. With no run here, begins one.
+    /// Goes on with the run that is here, if its recipe is this one but for more steps, `accumulate`
+    /// and the output. With no run here, begins one.
     pub fn resume(&self, recipe: &Recipe) -> Result<(), TrainError> {
         let Some(stored) = Self::stored_recipe(&self.folder)?.filter(|_| self.has_run()) else {
             return self.begin(recipe, false);

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use indicatif::ProgressBar;
+use scorebound_backend::DeviceFailure;
 use scorebound_data::DataError;
 use scorebound_diffusion::Noise;
 
@@ -14,7 +15,7 @@ use crate::feed::Feed;
 use crate::importance::Importance;
 use crate::metrics::Metrics;
 use crate::objective::Part;
-use crate::optimizer::{self, Gradient, Optimizer};
+use crate::optimizer::{Gradient, Optimizer};
 use crate::strategy::{Replicas, progress_bar};
 use crate::training::Monitor;
 use crate::{Output, Settings, TrainError, Trainable, Trained, Training};
@@ -38,6 +39,8 @@ pub struct Session<N: Trainable> {
     monitor: Option<Monitor<N>>,
     stop: Arc<AtomicBool>,
     saved_at: Instant,
+    /// The step of the checkpoint that was last read or written.
+    saved_step: u64,
     failures: u32,
     held_out_elbo: Option<[f64; 2]>,
     warnings: Vec<String>,
@@ -90,7 +93,7 @@ impl<N: Trainable> Session<N> {
             }
         }
         let (bar, replicas) = (progress_bar(shows_progress, state.step, settings.steps), Replicas::new(&devices));
-        let saved_at = Instant::now();
+        let (saved_at, saved_step) = (Instant::now(), state.step);
         Ok(Self {
             settings,
             state,
@@ -104,6 +107,7 @@ impl<N: Trainable> Session<N> {
             monitor,
             stop,
             saved_at,
+            saved_step,
             failures: 0,
             held_out_elbo: None,
             warnings,
@@ -118,10 +122,10 @@ impl<N: Trainable> Session<N> {
         }
         let mut is_stopping = false;
         while self.state.step < self.settings.steps && !is_stopping {
-            let norm = self.step().map_err(|error| self.rescue(error))?;
+            let norm = self.guarded(Self::step)?;
             report(self.state.step, self.loss(RECENT)[0]);
             is_stopping = self.stop.load(Ordering::Relaxed);
-            self.record(norm, is_stopping).map_err(|error| self.rescue(error))?;
+            self.guarded(|session| session.record(norm, is_stopping))?;
         }
         if self.state.skipped > 0 {
             self.warnings.push(format!(
@@ -140,12 +144,20 @@ impl<N: Trainable> Session<N> {
         })
     }
 
+    /// Runs `work`, and rescues the run if that or the device fails.
+    fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, TrainError>) -> Result<T, TrainError> {
+        DeviceFailure::catch(|| work(self))
+            .unwrap_or_else(|failure| Err(failure.into()))
+            .map_err(|error| self.rescue(error))
+    }
+
     /// Tries to save what a failure would lose, and says which checkpoint remains.
     fn rescue(&self, cause: TrainError) -> TrainError {
         let Some((checkpoints, _)) = self.files.as_ref().filter(|_| self.failures == 0 && self.state.step > 0) else {
             return cause;
         };
-        let is_saved = checkpoints.save(&self.state, &self.optimizer.slots, self.output.keep_checkpoints).is_ok();
+        let save = || checkpoints.save(&self.state, &self.optimizer.slots, self.output.keep_checkpoints);
+        let is_saved = matches!(DeviceFailure::catch(save), Ok(Ok(()))) || self.saved_step == self.state.step;
         match checkpoints.list().into_iter().find(|(step, _)| *step < self.state.step + u64::from(is_saved)) {
             Some((step, _)) => TrainError::Interrupted { cause: cause.into(), step },
             None => cause,
@@ -193,11 +205,9 @@ impl<N: Trainable> Session<N> {
             )
         })?;
 
+        let (errors, norm) = self.optimizer.read(errors, &gradient);
         self.state.step = step;
-        let (loss, norm) = (
-            errors.iter().zip(&weights).map(|(error, weight)| error * weight).sum::<f64>(),
-            optimizer::norm(&gradient),
-        );
+        let loss = errors.iter().zip(&weights).map(|(error, weight)| error * weight).sum::<f64>();
         if (loss + norm).is_finite() {
             self.failures = 0;
             self.optimizer.step(&self.settings, step, gradient, norm);
@@ -255,7 +265,7 @@ impl<N: Trainable> Session<N> {
             && self.saved_at.elapsed().as_secs_f64() >= 60.0 * output.checkpoint_minutes;
         if is_stopping || is_sound && (is_time || is_due(output.checkpoint_every)) {
             checkpoints.save(&self.state, &self.optimizer.slots, output.keep_checkpoints)?;
-            self.saved_at = Instant::now();
+            (self.saved_at, self.saved_step) = (Instant::now(), step);
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, Result};
 use clap::builder::RangedU64ValueParser;
-use scorebound_backend::{Backend, ComputeDevice};
+use scorebound_backend::{Backend, ComputeDevice, DeviceError};
 
 use crate::failure::wrong_call;
 
@@ -59,6 +59,14 @@ impl Context {
     /// The devices to use, at least one.
     pub fn open_devices(&self) -> Result<Vec<ComputeDevice>> {
         let best = self.backend.open()?;
+        if self.backend == Backend::Auto && best.backend() != Backend::Cuda {
+            // A build for wgpu alone has not passed over a card that wgpu drives.
+            let is_passed_over =
+                |lack: &DeviceError| best.backend() == Backend::Cpu || !matches!(lack, DeviceError::NotBuiltIn(_));
+            for lack in Backend::shortcomings().into_iter().filter(is_passed_over) {
+                eprintln!("warning: using {} and not CUDA, because {lack}.", best.name());
+            }
+        }
         match &self.devices[..] {
             [] => Ok(vec![best]),
             [all] if all == "all" => Ok(best
@@ -69,6 +77,13 @@ impl Context {
                 .collect()),
             names => names.iter().map(|name| device_named(name, best.backend())).collect(),
         }
+    }
+}
+
+/// Says what CUDA lacks, if that drives `device` and the lack `matters`.
+pub fn warn_of(device: &ComputeDevice, matters: impl Fn(&DeviceError) -> bool) {
+    if device.backend() == Backend::Cuda {
+        Backend::shortcomings().into_iter().filter(matters).for_each(|lack| eprintln!("warning: {lack}."));
     }
 }
 

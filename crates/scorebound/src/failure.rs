@@ -1,5 +1,6 @@
 //! Telling a wrong call, which exits with 2, from any other failure.
 
+use scorebound_backend::DeviceFailure;
 use scorebound_diffusion::RangeError;
 use scorebound_eval::EvalError;
 use scorebound_train::TrainError;
@@ -18,6 +19,14 @@ pub fn is_wrong_call(error: &anyhow::Error) -> bool {
         || error.is::<RangeError>()
         || matches!(error.downcast_ref(), Some(EvalError::Settings(_)))
         || matches!(error.downcast_ref(), Some(TrainError::Settings(_)))
+}
+
+/// A device's failure outside any batch, as when the weights alone do not fit.
+pub fn with_remedy(failure: DeviceFailure) -> anyhow::Error {
+    match failure {
+        DeviceFailure::OutOfMemory => anyhow::anyhow!("{failure}: free some, or use a larger device or --backend cpu"),
+        _ => EvalError::Device(failure).into(),
+    }
 }
 
 /// Refuses the first of these flags that was given, because it only goes with `what`.

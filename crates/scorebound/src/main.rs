@@ -12,6 +12,7 @@ mod source;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use scorebound_backend::DeviceFailure;
 
 use commands::{demo, eval, landscape, modes, sample, small, train};
 use context::Context;
@@ -78,7 +79,10 @@ fn run(Cli { command, context }: Cli) -> anyhow::Result<()> {
 }
 
 fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    // CubeCL and wgpu give the details of a device's failure only to a logger.
+    env_logger::init_from_env(env_logger::Env::new().filter_or("SCOREBOUND_LOG", "off"));
+    let cli = Cli::parse();
+    match DeviceFailure::catch(|| run(cli)).unwrap_or_else(|failure| Err(failure::with_remedy(failure))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -5,17 +5,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail};
 use burn::tensor::Device;
 use indicatif::ProgressBar;
-use scorebound_backend::{Backend, ComputeDevice};
+use scorebound_backend::ops::Products;
+use scorebound_backend::{Backend, ComputeDevice, DeviceError, is_gpu};
 use scorebound_data::Transform;
 use scorebound_diffusion::schedule::Schedule;
 use scorebound_diffusion::{Mixture, Process, ScoreModel};
-use scorebound_eval::{Agreement, Estimators, Evaluator};
+use scorebound_eval::{Estimators, Evaluator};
 use scorebound_nets::{Model, RunFolder, TrainedOn, diffusers};
 use scorebound_report::About;
 
-use crate::context::Context;
+use crate::context::{Context, one_of, warn_of};
 use crate::failure::only_with;
 use crate::{schedule, source};
+
+const PRECISIONS: &[(&str, Products)] = &[("f32", Products::F32), ("tf32", Products::Tf32), ("bf16", Products::Bf16)];
 
 #[derive(clap::Args)]
 pub struct ModelFlags {
@@ -30,6 +33,10 @@ pub struct ModelFlags {
     /// End at this λ, within a network's range
     #[arg(long, value_name = "LAMBDA", allow_hyphen_values = true)]
     lambda_max: Option<f64>,
+    /// tf32 and bf16 round the operands of a network's inner products: faster on NVIDIA's tensor
+    /// cores, and they shift the result
+    #[arg(long, default_value = "f32", value_parser = one_of(PRECISIONS))]
+    precision: Products,
 }
 
 /// A network as it is stored.
@@ -75,6 +82,7 @@ pub struct Opened {
     pub trained_on: Option<TrainedOn>,
     pub about: About,
     batch_size: Option<usize>,
+    precision: Products,
 }
 
 impl ModelFlags {
@@ -92,6 +100,7 @@ impl ModelFlags {
         if self.model.is_file() && source::is_mixture(&self.model) {
             let mixture = source::open_mixture(&self.model)?;
             only_with("a diffusers model", &[("--scheduler", self.scheduler.is_some())])?;
+            only_with("a network", &[("--precision", self.precision != Products::F32)])?;
             let own = mixture.process();
             let lambda_max = self.lambda_max.or(clean.filter(|clean| clean.is_finite())).unwrap_or(own.lambda_max());
             let process =
@@ -107,7 +116,8 @@ impl ModelFlags {
             let lambda_min = self.lambda_min.or(noisy.map(|noisy| noisy.max(own.lambda_min())));
             let model = stored
                 .model
-                .narrowed(lambda_min, self.lambda_max.or(clean.map(|clean| clean.min(own.lambda_max()))))?;
+                .narrowed(lambda_min, self.lambda_max.or(clean.map(|clean| clean.min(own.lambda_max()))))?
+                .with_products(self.precision);
             (transform, trained_on, notes) = (model.transform().clone(), stored.trained_on, stored.notes);
             notes.extend(ends.map(|ends| schedule::cut_note(ends, own)).transpose()?.flatten());
             let others: Vec<Model> = devices[1..].iter().map(|device| model.on(device.burn())).collect();
@@ -120,12 +130,15 @@ impl ModelFlags {
         let mut about = About::new(&self.model.to_string_lossy(), copies.all()[0], context.seed.unwrap_or(0));
         (about.backend, about.device) = (devices[0].backend().to_string(), devices[0].name().into());
         (about.model.bin_width, about.notes) = (transform.bin_width(), notes);
-        if let Copies::Network(models) = &copies
-            && let Some((model, _)) = models.iter().zip(&devices).find(|(_, device)| device.backend() != Backend::Cpu)
-        {
-            about.cpu_agreement = Some(Agreement::between(model, &model.on(ComputeDevice::cpu().burn())));
+        if self.precision != Products::F32 {
+            about.settings.insert("precision".into(), self.precision.to_string().into());
+            about.notes.push(format!("The network's inner products were taken in {}, which shifts every value by more than its standard error shows.", self.precision));
+            if let Some(device) = devices.iter().find(|device| !self.precision.is_native_on(device.burn())) {
+                eprintln!("note: {} only emulates {}, which is slower than f32.", device.name(), self.precision);
+                warn_of(device, |lack| matches!(lack, DeviceError::NoCudaHeaders));
+            }
         }
-        Ok(Opened { copies, transform, trained_on, about, batch_size: context.batch_size })
+        Ok(Opened { copies, transform, trained_on, about, batch_size: context.batch_size, precision: self.precision })
     }
 }
 
@@ -147,21 +160,40 @@ impl Opened {
         if let Copies::Network(models) = &self.copies { models.first() } else { None }
     }
 
-    /// One evaluator for each device, all of which advance `bar`.
-    pub fn evaluators(&self, estimators: &Estimators, bar: &ProgressBar) -> Result<Vec<Evaluator<'_>>> {
-        let evaluator = |model| {
+    /// One evaluator for each device, all of which advance `bar`, and the record of their result. Where
+    /// they are not the CPU in f32 it says how far from that they are, on their batches of `samples`.
+    pub fn evaluators(
+        &self,
+        estimators: &Estimators,
+        bar: &ProgressBar,
+        samples: u64,
+    ) -> Result<(Vec<Evaluator<'_>>, About)> {
+        let (models, cpu) = (self.copies.all(), ComputeDevice::cpu());
+        let share = samples.div_ceil(models.len() as u64) as usize;
+        let (mut evaluators, mut agreements, mut reference) = (Vec::new(), Vec::new(), None);
+        for model in models {
             let bar = bar.clone();
             let evaluator = Evaluator::new(model, estimators.clone(), self.about.seed)?
                 .with_units(&self.transform)
                 .with_progress(move |calls| bar.inc(calls));
-            Ok(self.batch_size.into_iter().fold(evaluator, Evaluator::with_batch_size))
-        };
-        self.copies.all().into_iter().map(evaluator).collect()
+            let evaluator = self.batch_size.into_iter().fold(evaluator, Evaluator::with_batch_size);
+            if let Some(network) = self.network().filter(|_| is_gpu(&model.device()) || self.precision != Products::F32)
+            {
+                let reference = reference.get_or_insert_with(|| network.on(cpu.burn()).with_products(Products::F32));
+                agreements.push(evaluator.agreement(reference, share)?);
+            }
+            evaluators.push(evaluator);
+        }
+        let mut about = self.about.clone();
+        about.cpu_agreement = agreements.into_iter().max_by(|a, b| a.noise.total_cmp(&b.noise));
+        Ok((evaluators, about))
     }
 
-    /// The evaluator of the first device.
-    pub fn evaluator(&self, estimators: &Estimators) -> Result<Evaluator<'_>> {
-        self.evaluators(estimators, &crate::output::progress(None))?.into_iter().next().context("there is no device")
+    /// The evaluator of the first device, and the record.
+    pub fn evaluator(&self, estimators: &Estimators, samples: u64) -> Result<(Evaluator<'_>, About)> {
+        let all = samples.saturating_mul(self.copies.all().len() as u64);
+        let (evaluators, about) = self.evaluators(estimators, &crate::output::progress(None), all)?;
+        Ok((evaluators.into_iter().next().context("there is no device")?, about))
     }
 
     /// How many samples an estimate takes unless told: more where they are cheap.

@@ -2,9 +2,9 @@
 
 use burn::tensor::{Tensor, activation};
 
-use super::bridge::{Operand, Values, operation, tuned};
+use super::bridge::{Operand, operation};
+use super::engine::{Engine, Kernels, with_kernels};
 use crate::kernels::attention::Attention;
-use crate::kernels::simd::InstructionSet;
 
 /// `softmax(Q·Kᵀ/√d)·V` for each head of `d` consecutive channels.
 ///
@@ -12,26 +12,26 @@ use crate::kernels::simd::InstructionSet;
 ///
 /// - inputs, which are `[Q, K, V]`, and result: `[batch, tokens, heads·d]` each
 pub fn attention(inputs: [Tensor<3>; 3], heads: usize) -> Tensor<3> {
-    attention_on(tuned(&inputs[0]), inputs, heads)
+    attention_on(Engine::of(&inputs[0]), inputs, heads)
 }
 
-pub(super) fn attention_on(set: Option<InstructionSet>, inputs: [Tensor<3>; 3], heads: usize) -> Tensor<3> {
+pub(super) fn attention_on(engine: Option<Engine>, inputs: [Tensor<3>; 3], heads: usize) -> Tensor<3> {
     let shape @ [batch, tokens, channels] = inputs[0].dims();
     assert!(inputs.iter().all(|input| input.dims() == shape), "Q, K and V differ in shape");
     assert!(channels.is_multiple_of(heads), "the heads do not divide the channels");
     let head_len = channels / heads;
 
-    let Some(set) = set else {
+    let Some(engine) = engine else {
         let [queries, keys, values] =
             inputs.map(|input| input.reshape([batch, tokens, heads, head_len]).swap_dims(1, 2));
         let logits = queries.matmul(keys.swap_dims(2, 3)) / (head_len as f64).sqrt();
         return activation::softmax(logits, 3).matmul(values).swap_dims(1, 2).reshape(shape);
     };
     let attention = Attention { tokens, channels, head_len };
-    operation(inputs.map(Operand::from), shape, |[queries, keys, values], _| {
-        (attention.forward(set, [&queries, &keys, &values]), move |upstream: Values| {
-            let gradients = attention.gradients(set, &upstream, [&queries, &keys, &values]);
-            gradients.map(|gradient| Some(gradient.into()))
+    with_kernels!(engine, |kernels| operation(kernels, inputs.map(Operand::from), shape, |inputs, _| {
+        let (y, probabilities) = kernels.attention(&attention, inputs.each_ref());
+        (y, move |upstream| {
+            kernels.attention_gradients(&attention, &upstream, inputs.each_ref(), &probabilities).map(Some)
         })
-    })
+    }))
 }

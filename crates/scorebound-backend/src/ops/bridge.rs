@@ -1,37 +1,51 @@
-//! Between burn's tensors, with or without autodiff, and the kernels' slices.
+//! Between burn's tensors, with or without autodiff, and the kernels' flat values.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::NoCheckpointing};
 use burn::backend::autodiff::grads::Gradients;
 use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
-use burn::backend::{Autodiff, Flex, TensorMetadata, flex::FlexTensor, tensor::FloatTensor};
-use burn::tensor::{DType, Shape, Tensor, TensorData};
+use burn::backend::{Autodiff, Backend, DispatchKindConversion, DispatchTensor, Flex, TensorMetadata};
+use burn::backend::{flex::FlexTensor, tensor::FloatTensor};
+use burn::tensor::{Shape, Tensor, TensorData};
 
-use crate::kernels::simd::InstructionSet;
+use super::engine::Kernels;
 
-type Differentiable = FloatTensor<Autodiff<Flex>>;
+/// The contiguous `f32` values of one backend's tensor. Clones share them.
+pub trait Values: Clone + Send + Sync + 'static {
+    type Backend: Backend;
 
-/// The instruction set for an operation on `tensor`, if the kernels can take it.
-pub fn tuned<const D: usize>(tensor: &Tensor<D>) -> Option<InstructionSet> {
-    let usable = tensor.dtype() == DType::F32 && tensor.shape().num_elements() > 0;
-    (usable && Operand::try_new(tensor.clone()).is_some()).then(InstructionSet::best)
+    fn of(tensor: FloatTensor<Self::Backend>) -> Self;
+    fn shaped(self, shape: Shape) -> FloatTensor<Self::Backend>;
 }
 
-/// The contiguous values of a tensor on the CPU. Clones share them.
+/// Values on the CPU.
 #[derive(Clone)]
-pub struct Values(FlexTensor);
+pub struct Floats(FlexTensor);
 
-impl Deref for Values {
+impl Values for Floats {
+    type Backend = Flex;
+
+    fn of(tensor: FlexTensor) -> Self {
+        Self(tensor.to_contiguous())
+    }
+
+    fn shaped(self, shape: Shape) -> FlexTensor {
+        self.0.reshape(shape)
+    }
+}
+
+impl Deref for Floats {
     type Target = [f32];
     fn deref(&self) -> &[f32] {
         self.0.as_slice().expect("every operand is f32, like the first")
     }
 }
 
-impl From<Vec<f32>> for Values {
+impl From<Vec<f32>> for Floats {
     fn from(values: Vec<f32>) -> Self {
         let len = values.len();
         Self(FlexTensor::from_data(TensorData::new(values, [len])))
@@ -39,30 +53,31 @@ impl From<Vec<f32>> for Values {
 }
 
 /// An input of a kernel.
-pub enum Operand {
-    Plain(FlexTensor),
-    Differentiable(Differentiable),
+pub enum Operand<B: Backend> {
+    Plain(FloatTensor<B>),
+    Differentiable(FloatTensor<Autodiff<B>>),
 }
 
-impl Operand {
-    fn try_new<const D: usize>(tensor: Tensor<D>) -> Option<Self> {
-        if tensor.is_autodiff() {
-            tensor.try_into_primitive::<Autodiff<Flex>>().ok().map(Self::Differentiable)
+impl<B: Backend, const D: usize> From<Tensor<D>> for Operand<B>
+where
+    DispatchTensor: DispatchKindConversion<B> + DispatchKindConversion<Autodiff<B>>,
+{
+    fn from(tensor: Tensor<D>) -> Self {
+        let operand = if tensor.is_autodiff() {
+            tensor.try_into_primitive::<Autodiff<B>>().map(Self::Differentiable)
         } else {
-            tensor.try_into_primitive::<Flex>().ok().map(Self::Plain)
+            tensor.try_into_primitive::<B>().map(Self::Plain)
+        };
+        operand.expect("every operand is on the backend of the first")
+    }
+}
+
+impl<B: Backend> Operand<B> {
+    fn primitive(&self) -> FloatTensor<B> {
+        match self {
+            Self::Plain(tensor) => tensor.clone(),
+            Self::Differentiable(tensor) => tensor.primitive().clone(),
         }
-    }
-
-    /// Stands for an optional input that was not given.
-    pub fn absent() -> Self {
-        Self::Plain(Values::from(vec![0.0]).0)
-    }
-
-    pub fn values(&self) -> Values {
-        Values(match self {
-            Self::Plain(tensor) => tensor.to_contiguous(),
-            Self::Differentiable(tensor) => tensor.primitive().to_contiguous(),
-        })
     }
 
     fn needs_gradient(&self) -> bool {
@@ -70,67 +85,83 @@ impl Operand {
     }
 }
 
-impl<const D: usize> From<Tensor<D>> for Operand {
-    fn from(tensor: Tensor<D>) -> Self {
-        Self::try_new(tensor).expect("every operand is on the CPU, like the first")
-    }
+/// A tensor's values, outside autodiff.
+pub fn values<V: Values, const D: usize>(tensor: Tensor<D>) -> V
+where
+    Operand<V::Backend>: From<Tensor<D>>,
+{
+    V::of(Operand::from(tensor).primitive())
+}
+
+/// Values as a tensor, outside autodiff.
+pub fn tensor<V: Values, const D: usize>(values: V, shape: [usize; D]) -> Tensor<D>
+where
+    DispatchTensor: DispatchKindConversion<V::Backend>,
+{
+    Tensor::from_primitive::<V::Backend>(values.shaped(shape.into()))
 }
 
 /// Runs a kernel as a burn operation with a result of this `shape`.
 ///
 /// `forward` gets the inputs and which of them need a gradient. It returns the result, and the
 /// backward pass: a function from the result's gradient to those of the inputs.
-pub fn operation<const N: usize, const D: usize, B>(
-    operands: [Operand; N],
+pub fn operation<K: Kernels<Values = V>, V: Values, const N: usize, const D: usize, Pass>(
+    _: K,
+    operands: [Operand<V::Backend>; N],
     shape: [usize; D],
-    forward: impl FnOnce([Values; N], [bool; N]) -> (Vec<f32>, B),
+    forward: impl FnOnce([V; N], [bool; N]) -> (V, Pass),
 ) -> Tensor<D>
 where
-    B: Fn(Values) -> [Option<Values>; N] + Send + Sync + 'static,
+    Pass: Fn(V) -> [Option<V>; N] + Send + Sync + 'static,
+    DispatchTensor: DispatchKindConversion<V::Backend> + DispatchKindConversion<Autodiff<V::Backend>>,
 {
-    let inputs = operands.each_ref().map(Operand::values);
-    let shapes = inputs.each_ref().map(|input| input.0.shape());
-    let (result, backward) = forward(inputs, operands.each_ref().map(Operand::needs_gradient));
-    let result = FlexTensor::from_data(TensorData::new(result, shape));
+    let inputs = operands.each_ref().map(Operand::primitive);
+    let shapes = inputs.each_ref().map(TensorMetadata::shape);
+    let (result, backward) = forward(inputs.map(V::of), operands.each_ref().map(Operand::needs_gradient));
     if operands.iter().all(|operand| matches!(operand, Operand::Plain(_))) {
-        return Tensor::from_primitive::<Flex>(result);
+        return tensor(result, shape);
     }
     let parents = operands.map(|operand| match operand {
-        Operand::Plain(tensor) => Differentiable::new(tensor),
+        Operand::Plain(tensor) => FloatTensor::<Autodiff<V::Backend>>::new(tensor),
         Operand::Differentiable(tensor) => tensor,
     });
-    let step = Step.prepare::<NoCheckpointing>(parents.each_ref().map(Differentiable::node));
-    Tensor::from_primitive::<Autodiff<Flex>>(match step.compute_bound().stateful() {
+    let step = Step::<V>(PhantomData).prepare::<NoCheckpointing>(parents.each_ref().map(|parent| parent.node()));
+    let result = result.shaped(shape.into());
+    Tensor::from_primitive::<Autodiff<V::Backend>>(match step.compute_bound().stateful() {
         OpsKind::Tracked(step) => step.finish(Saved { shapes, backward: Arc::new(backward) }, result),
         OpsKind::UnTracked(step) => step.finish(result),
     })
 }
 
-#[derive(Debug)]
-struct Step;
+struct Step<V>(PhantomData<V>);
 
-#[derive(Clone)]
-struct Saved<const N: usize> {
-    shapes: [Shape; N],
-    backward: Arc<dyn Fn(Values) -> [Option<Values>; N] + Send + Sync>,
+impl<V> fmt::Debug for Step<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Step")
+    }
 }
 
-impl<const N: usize> fmt::Debug for Saved<N> {
+#[derive(Clone)]
+struct Saved<V, const N: usize> {
+    shapes: [Shape; N],
+    backward: Arc<dyn Fn(V) -> [Option<V>; N] + Send + Sync>,
+}
+
+impl<V, const N: usize> fmt::Debug for Saved<V, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.shapes.fmt(f)
     }
 }
 
-impl<const N: usize> Backward<Flex, N> for Step {
-    type State = Saved<N>;
+impl<V: Values, const N: usize> Backward<V::Backend, N> for Step<V> {
+    type State = Saved<V, N>;
 
-    fn backward(self, ops: Ops<Saved<N>, N>, gradients: &mut Gradients, _: &mut Checkpointer) {
-        let upstream = Values(gradients.consume::<Flex>(&ops.node).to_contiguous());
-        let results = (ops.state.backward)(upstream);
+    fn backward(self, ops: Ops<Saved<V, N>, N>, gradients: &mut Gradients, _: &mut Checkpointer) {
+        let results = (ops.state.backward)(V::of(gradients.consume::<V::Backend>(&ops.node)));
         for ((parent, result), shape) in ops.parents.into_iter().zip(results).zip(ops.state.shapes) {
             if let Some(parent) = parent {
                 let result = result.expect("the gradient of each tracked input is computed");
-                gradients.register::<Flex>(parent.id, result.0.reshape(shape));
+                gradients.register::<V::Backend>(parent.id, result.shaped(shape));
             }
         }
     }

@@ -2,9 +2,10 @@
 
 use burn::tensor::{Tensor, module, ops::ConvOptions};
 
-use super::bridge::{Operand, Values, operation, tuned};
-use crate::kernels::conv::{Addends, Geometry};
-use crate::kernels::simd::InstructionSet;
+use super::Products;
+use super::bridge::operation;
+use super::engine::{Engine, Kernels, with_kernels};
+use crate::kernels::conv::Geometry;
 
 /// How a kernel moves over an image.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +37,7 @@ pub fn conv2d(
     residual: Option<Tensor<4>>,
     window: Window,
 ) -> Tensor<4> {
-    conv2d_on(tuned(&x).and(tuned(&weights)), x, weights, bias, residual, window)
+    Products::F32.conv2d(x, weights, bias, residual, window)
 }
 
 /// `x·weights + bias + residual`.
@@ -48,13 +49,36 @@ pub fn conv2d(
 /// - bias: `[outputs]`
 /// - residual and result: `[rows, outputs]`
 pub fn linear(x: Tensor<2>, weights: Tensor<2>, bias: Tensor<1>, residual: Option<Tensor<2>>) -> Tensor<2> {
-    let shape = [x.dims()[0], weights.dims()[1]];
-    let residual = residual.map(Tensor::unsqueeze);
-    conv2d(x.unsqueeze(), weights.unsqueeze(), bias.unsqueeze(), residual, Window::new(1, [0, 0])).reshape(shape)
+    Products::F32.linear(x, weights, bias, residual)
+}
+
+impl Products {
+    /// [`conv2d`] with operands of this precision.
+    pub fn conv2d(
+        self,
+        x: Tensor<4>,
+        weights: Tensor<4>,
+        bias: Tensor<2>,
+        residual: Option<Tensor<4>>,
+        window: Window,
+    ) -> Tensor<4> {
+        let engine = Engine::of(&x).and(Engine::of(&weights));
+        match engine.filter(|_| self != Self::F32).and_then(|_| Engine::multiplying(&x.device(), self)) {
+            None => conv2d_on(engine, self.round(x), self.round(weights), bias, residual, window),
+            native => conv2d_on(native, x, weights, bias, residual, window),
+        }
+    }
+
+    /// [`linear`] with operands of this precision.
+    pub fn linear(self, x: Tensor<2>, weights: Tensor<2>, bias: Tensor<1>, residual: Option<Tensor<2>>) -> Tensor<2> {
+        let (shape, window) = ([x.dims()[0], weights.dims()[1]], Window::new(1, [0, 0]));
+        let residual = residual.map(Tensor::unsqueeze);
+        self.conv2d(x.unsqueeze(), weights.unsqueeze(), bias.unsqueeze(), residual, window).reshape(shape)
+    }
 }
 
 pub(super) fn conv2d_on(
-    set: Option<InstructionSet>,
+    engine: Option<Engine>,
     x: Tensor<4>,
     weights: Tensor<4>,
     bias: Tensor<2>,
@@ -71,7 +95,7 @@ pub(super) fn conv2d_on(
     let shape = [batch, conv.output_size()[0], conv.output_size()[1], outputs];
     assert!(residual.as_ref().is_none_or(|residual| residual.dims() == shape), "the residual does not fit the result");
 
-    let Some(set) = set else {
+    let Some(engine) = engine else {
         let (dtype, x) = (x.dtype(), x.cast(weights.dtype()));
         let y = if (kernel, stride) == (1, 1) {
             let rows = x.reshape([batch * height * width, inputs]);
@@ -83,19 +107,22 @@ pub(super) fn conv2d_on(
         return residual.into_iter().fold(y.cast(dtype) + bias.reshape([bias_rows, 1, 1, outputs]), Tensor::add);
     };
     let has_residual = residual.is_some();
-    let operands = [x.into(), weights.into(), bias.into(), residual.map_or_else(Operand::absent, Operand::from)];
-    operation(operands, shape, |[x, weights, bias, residual], needed| {
-        let addends = Addends { bias: Some(&bias), residual: has_residual.then_some(&residual) };
-        let y = conv.forward(set, &x, &weights, addends);
-        // With frozen weights the input is not kept.
-        let x = needed[1].then_some(x);
-        (y, move |upstream: Values| {
-            [
-                needed[0].then(|| conv.input_gradient(set, &upstream, &weights).into()),
-                x.as_ref().map(|x| conv.weight_gradient(set, &upstream, x).into()),
-                needed[2].then(|| conv.bias_gradient(set, &upstream, bias_rows).into()),
-                Some(upstream),
-            ]
+    // Without a residual, an operand that is never read holds its place.
+    let residual = residual.unwrap_or_else(|| bias.clone().without_autodiff().unsqueeze());
+    with_kernels!(engine, |kernels| {
+        let operands = [x.into(), weights.into(), bias.into(), residual.into()];
+        operation(kernels, operands, shape, |[x, weights, bias, residual], needed| {
+            let y = kernels.conv(&conv, [&x, &weights, &bias], has_residual.then_some(&residual));
+            // With frozen weights the input is not kept.
+            let x = needed[1].then_some(x);
+            (y, move |upstream| {
+                [
+                    needed[0].then(|| kernels.conv_input_gradient(&conv, &upstream, &weights)),
+                    x.as_ref().map(|x| kernels.conv_weight_gradient(&conv, &upstream, x)),
+                    needed[2].then(|| kernels.conv_bias_gradient(&conv, &upstream, bias_rows)),
+                    Some(upstream),
+                ]
+            })
         })
     })
 }

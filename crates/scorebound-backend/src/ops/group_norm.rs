@@ -2,9 +2,9 @@
 
 use burn::tensor::{Tensor, activation};
 
-use super::bridge::{Values, operation, tuned};
+use super::bridge::operation;
+use super::engine::{Engine, Kernels, with_kernels};
 use crate::kernels::group_norm::GroupNorm;
-use crate::kernels::simd::InstructionSet;
 
 /// What follows a normalisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,11 +24,11 @@ pub enum Activation {
 /// - x and result: `[batch, height, width, channels]`
 /// - affine, which is `[γ, β]`: `[channels]` each
 pub fn group_norm(x: Tensor<4>, affine: [Tensor<1>; 2], groups: usize, epsilon: f64, then: Activation) -> Tensor<4> {
-    group_norm_on(tuned(&x), x, affine, groups, epsilon, then)
+    group_norm_on(Engine::of(&x), x, affine, groups, epsilon, then)
 }
 
 pub(super) fn group_norm_on(
-    set: Option<InstructionSet>,
+    engine: Option<Engine>,
     x: Tensor<4>,
     [gamma, beta]: [Tensor<1>; 2],
     groups: usize,
@@ -40,7 +40,7 @@ pub(super) fn group_norm_on(
     assert_eq!([gamma.dims(), beta.dims()], [[channels]; 2], "γ and β do not fit the input");
     let (pixels, silu) = (height * width, then == Activation::Silu);
 
-    let Some(set) = set else {
+    let Some(engine) = engine else {
         let mean = |x: Tensor<4>| x.mean_dim(1).mean_dim(3);
         let x = x.reshape([batch, pixels, groups, channels / groups]);
         let centred = x.clone() - mean(x);
@@ -49,11 +49,15 @@ pub(super) fn group_norm_on(
         return if silu { activation::silu(y) } else { y };
     };
     let norm = GroupNorm { pixels, channels, groups, epsilon, silu };
-    operation([x.into(), gamma.into(), beta.into()], shape, |[x, gamma, beta], _| {
-        let (y, moments) = norm.forward(set, &x, [&gamma, &beta]);
-        (y, move |upstream: Values| {
-            let gradients = norm.gradients(set, &upstream, &x, &moments, [&gamma, &beta]);
-            gradients.map(|gradient| Some(gradient.into()))
-        })
-    })
+    with_kernels!(engine, |kernels| operation(
+        kernels,
+        [x.into(), gamma.into(), beta.into()],
+        shape,
+        |inputs, needed| {
+            let (y, moments) = kernels.norm(&norm, inputs.each_ref());
+            (y, move |upstream| {
+                kernels.norm_gradients(&norm, &upstream, inputs.each_ref(), &moments, needed[1] || needed[2])
+            })
+        }
+    ))
 }

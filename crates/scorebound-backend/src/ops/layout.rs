@@ -2,43 +2,40 @@
 
 use burn::tensor::Tensor;
 
-use super::bridge::{Values, operation, tuned};
-use crate::kernels::layout;
-use crate::kernels::simd::InstructionSet;
+use super::bridge::operation;
+use super::engine::{Engine, Kernels, with_kernels};
 
 /// Doubles the height and width of `[batch, height, width, channels]` by repeating each pixel.
 pub fn upsample(x: Tensor<4>) -> Tensor<4> {
-    upsample_on(tuned(&x), x)
+    upsample_on(Engine::of(&x), x)
 }
 
 /// Joins two `[batch, height, width, _]` tensors along their channels.
 pub fn concat_channels(first: Tensor<4>, second: Tensor<4>) -> Tensor<4> {
-    concat_channels_on(tuned(&first), first, second)
+    concat_channels_on(Engine::of(&first), first, second)
 }
 
-pub(super) fn upsample_on(set: Option<InstructionSet>, x: Tensor<4>) -> Tensor<4> {
+pub(super) fn upsample_on(engine: Option<Engine>, x: Tensor<4>) -> Tensor<4> {
     let [batch, height, width, channels] = x.dims();
     let shape = [batch, 2 * height, 2 * width, channels];
-    let Some(set) = set else {
+    let Some(engine) = engine else {
         let lines = batch * height;
         return x.reshape([lines, 1, width, 1, channels]).expand([lines, 2, width, 2, channels]).reshape(shape);
     };
-    operation([x.into()], shape, |[x], _| {
-        let backward = move |upstream: Values| [Some(layout::sum_pool(set, &upstream, width, channels).into())];
-        (layout::upsample(&x, width, channels), backward)
-    })
+    with_kernels!(engine, |kernels| operation(kernels, [x.into()], shape, |[x], _| {
+        (kernels.upsample(&x, width, channels), move |upstream| [Some(kernels.sum_pool(&upstream, width, channels))])
+    }))
 }
 
-pub(super) fn concat_channels_on(set: Option<InstructionSet>, first: Tensor<4>, second: Tensor<4>) -> Tensor<4> {
+pub(super) fn concat_channels_on(engine: Option<Engine>, first: Tensor<4>, second: Tensor<4>) -> Tensor<4> {
     let [batch, height, width, split] = first.dims();
     assert_eq!(second.dims()[..3], [batch, height, width], "the images differ in size");
-    if set.is_none() {
+    let Some(engine) = engine else {
         return Tensor::cat(vec![first, second], 3);
-    }
-    let (pixels, channels) = (batch * height * width, split + second.dims()[3]);
-    operation([first.into(), second.into()], [batch, height, width, channels], |[first, second], _| {
-        (layout::join_columns(&first, &second, pixels), move |upstream: Values| {
-            [0..split, split..channels].map(|part| Some(layout::take_columns(&upstream, pixels, part).into()))
-        })
-    })
+    };
+    let (pixels, shape) = (batch * height * width, [batch, height, width, split + second.dims()[3]]);
+    with_kernels!(engine, |kernels| operation(kernels, [first.into(), second.into()], shape, |[first, second], _| {
+        let both = kernels.join_columns(&first, &second, pixels);
+        (both, move |upstream| kernels.split_columns(&upstream, pixels, split).map(Some))
+    }))
 }

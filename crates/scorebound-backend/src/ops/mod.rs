@@ -1,16 +1,19 @@
 //! The operations that scorebound's networks are made of. Images are channels-last:
 //! `[batch, height, width, channels]`.
 //!
-//! Each public function checks its shapes and then calls a twin that takes an instruction set, or
-//! `None` for burn's stock operations.
+//! Each public function checks its shapes and then calls a twin that takes an engine, or `None`
+//! for burn's stock operations.
 
 mod attention;
-mod bridge;
+pub(crate) mod bridge;
 mod conv;
 mod elementwise;
+pub(crate) mod engine;
 mod group_norm;
 mod layout;
+mod products;
 mod reduce;
+mod rows;
 #[cfg(test)]
 mod tests;
 mod update;
@@ -20,5 +23,7 @@ pub use conv::{Window, conv2d, linear};
 pub use elementwise::{dropout, silu};
 pub use group_norm::{Activation, group_norm};
 pub use layout::{concat_channels, upsample};
+pub use products::Products;
 pub use reduce::sum_onto;
+pub use rows::{dot, squares, upload};
 pub use update::{AdamW, Slot};

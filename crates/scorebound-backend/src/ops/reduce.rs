@@ -3,7 +3,7 @@
 use burn::tensor::{Device, Tensor};
 
 /// The sum of at least one tensor, on `device`. One term on each of several CUDA devices goes
-/// through NCCL's all-reduce; any others are copied and added in order.
+/// through NCCL's all-reduce, if it is installed; any others are copied and added in order.
 pub fn sum_onto(device: &Device, terms: Vec<Tensor<1>>) -> Tensor<1> {
     #[cfg(feature = "cuda")]
     let terms = all_reduced(terms);
@@ -12,14 +12,12 @@ pub fn sum_onto(device: &Device, terms: Vec<Tensor<1>>) -> Tensor<1> {
 
 #[cfg(feature = "cuda")]
 fn all_reduced(terms: Vec<Tensor<1>>) -> Vec<Tensor<1>> {
-    use burn::tensor::DeviceType;
     use burn::tensor::distributed::{ReduceOperation, all_reduce};
 
-    static CARDS: std::sync::LazyLock<Vec<Device>> =
-        std::sync::LazyLock::new(|| Device::enumerate(DeviceType::Cuda).into_vec());
+    let is_card = |device: &Device| matches!(crate::gpu::suits(device), Some(burn_cubecl::CubeDevice::Cuda(_)));
     let devices: Vec<Device> = terms.iter().map(Tensor::device).collect();
-    let is_own_card = |(at, device): (usize, &Device)| CARDS.contains(device) && !devices[..at].contains(device);
-    if devices.len() < 2 || !devices.iter().enumerate().all(is_own_card) {
+    let is_own_card = |(at, device): (usize, &Device)| is_card(device) && !devices[..at].contains(device);
+    if devices.len() < 2 || !devices.iter().enumerate().all(is_own_card) || !crate::cuda::has_nccl() {
         return terms;
     }
     // Every device must have joined before any is waited for.

@@ -1,17 +1,34 @@
-//! Each kernel against burn's stock operations, on every instruction set of this machine.
+//! Each kernel against burn's stock operations, on every instruction set and GPU of this machine.
 
 use burn::module::Param;
 use burn::optim::{AdamWConfig, GradientsParams};
 use burn::tensor::{DType, Device, Tensor, TensorData};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
+use super::engine::Engine;
 use super::*;
 use crate::kernels::simd::InstructionSet;
+use crate::{Backend, ComputeDevice};
 
 fn random(len: usize, seed: usize) -> Tensor<1> {
     let mut rng = StdRng::seed_from_u64(seed as u64);
     let values: Vec<f32> = (0..len).map(|_| rng.random_range(-1.0..1.0)).collect();
     Tensor::from_data(TensorData::new(values, [len]), &Device::flex())
+}
+
+/// The CPU's engines, and that of each GPU backend in this build that has a device.
+fn engines() -> Vec<(Engine, ComputeDevice)> {
+    let gpu = |device: ComputeDevice| (Engine::multiplying(device.burn(), Products::F32).unwrap(), device);
+    InstructionSet::available().map(|set| (Engine::Cpu(set), ComputeDevice::cpu())).chain(gpus().map(gpu)).collect()
+}
+
+/// A backend that `SCOREBOUND_TEST_BACKENDS` names must be there.
+fn gpus() -> impl Iterator<Item = ComputeDevice> {
+    let required = std::env::var("SCOREBOUND_TEST_BACKENDS").ok();
+    [Backend::Cuda, Backend::Wgpu].into_iter().filter_map(move |backend| match &required {
+        Some(names) => names.contains(&backend.to_string()).then(|| backend.open().unwrap()),
+        None => backend.open().ok(),
+    })
 }
 
 fn host<const D: usize>(tensor: Tensor<D>) -> Vec<f64> {
@@ -31,33 +48,73 @@ fn assert_close(actual: &[f64], expected: &[f64], what: &str) {
 fn check<const N: usize, const D: usize>(
     what: &str,
     lengths: [usize; N],
-    operation: impl Fn(Option<InstructionSet>, [Tensor<1>; N]) -> Tensor<D> + Sync,
+    operation: impl Fn(Option<Engine>, [Tensor<1>; N]) -> Tensor<D> + Sync,
 ) {
-    let run = |set: Option<InstructionSet>, threads: usize| {
+    check_on(engines(), Products::F32, what, lengths, operation);
+}
+
+/// [`check`] with random values that are exact at this precision.
+fn check_on<const N: usize, const D: usize>(
+    engines: Vec<(Engine, ComputeDevice)>,
+    exact_in: Products,
+    what: &str,
+    lengths: [usize; N],
+    operation: impl Fn(Option<Engine>, [Tensor<1>; N]) -> Tensor<D> + Sync,
+) {
+    let run = |engine: Option<Engine>, device: &Device, threads: usize| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
         pool.install(|| {
-            let dtype = if set.is_some() { DType::F32 } else { DType::F64 };
-            let inputs: [_; N] = std::array::from_fn(|i| random(lengths[i], i).cast(dtype).autodiff().require_grad());
-            let result = operation(set, inputs.clone());
-            let upstream = random(result.shape().num_elements(), N).cast(dtype).reshape(result.dims());
+            let dtype = if engine.is_some() { DType::F32 } else { DType::F64 };
+            let random = |len, seed| exact_in.round(random(len, seed)).to_device(device).cast(dtype);
+            let inputs: [_; N] = std::array::from_fn(|i| random(lengths[i], i).autodiff().require_grad());
+            let result = operation(engine, inputs.clone());
+            let upstream = random(result.shape().num_elements(), N).reshape(result.dims());
             let gradients = (result.clone() * upstream).sum().backward();
             let mut all = vec![host(result)];
             all.extend(inputs.map(|input| host(input.grad(&gradients).unwrap())));
             all
         })
     };
-    let expected = run(None, 1);
-    for set in InstructionSet::available() {
-        let actual = run(Some(set), 3);
+    let expected = run(None, &Device::flex(), 1);
+    for (engine, device) in engines {
+        let (actual, what) =
+            (run(Some(engine), device.burn(), 3), format!("{what} on {engine:?}, {}", device.backend()));
         for (index, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
-            assert_close(actual, expected, &format!("{what} on {}, output {index}", set.name()));
+            assert_close(actual, expected, &format!("{what}, output {index}"));
         }
-        assert!(actual == run(Some(set), 1), "{what} on {} depends on the threads", set.name());
+        assert!(actual == run(Some(engine), device.burn(), 1), "{what} depends on the threads");
     }
 }
 
 #[test]
 fn convolution() {
+    convolutions(engines(), Products::F32);
+}
+
+/// With operands that lose nothing to rounding, tensor cores owe the same result as any other.
+#[test]
+fn convolution_at_lower_precision() {
+    for products in [Products::Tf32, Products::Bf16] {
+        let native = |device: ComputeDevice| Some((Engine::multiplying(device.burn(), products)?, device));
+        let engines: Vec<_> = gpus().filter_map(native).collect();
+        if !engines.is_empty() {
+            convolutions(engines, products);
+        }
+        // Every device rounds the operands, to the nearest value.
+        let unit = if products == Products::Tf32 { 2f32.powi(-10) } else { 2f32.powi(-7) };
+        for device in gpus().chain([ComputeDevice::cpu()]) {
+            let values = vec![1.0 + 0.4 * unit, 1.0 + 0.6 * unit, -4.0 - 5.0 * unit];
+            let x = upload(values, [3, 1], device.burn()).autodiff().require_grad();
+            let (weight, bias) =
+                (upload(vec![2.0 + 1.5 * unit], [1, 1], device.burn()), Tensor::zeros([1], device.burn()));
+            let (y, weight) = (products.linear(x.clone(), weight, bias, None), f64::from(2.0 + 2.0 * unit));
+            assert_eq!(host(y.clone()), [1.0, 1.0 + unit, -4.0 - 4.0 * unit].map(|x| f64::from(x) * weight));
+            assert_eq!(host(x.grad(&y.sum().backward()).unwrap()), [weight; 3]);
+        }
+    }
+}
+
+fn convolutions(engines: Vec<(Engine, ComputeDevice)>, exact_in: Products) {
     // Input shape, outputs, kernel, stride, padding.
     let cases = [
         ([2, 8, 8, 32], 64, 3, 1, [1, 1]),
@@ -74,6 +131,11 @@ fn convolution() {
         ([2, 9, 7, 3], 4, 5, 1, [2, 1]),
         ([3, 11, 13, 270], 131, 1, 1, [0, 0]),
         ([2, 5, 4, 6], 7, 1, 2, [0, 0]),
+        // Large enough for a GPU to take each of its wider tiles.
+        ([4, 64, 63, 8], 124, 3, 1, [1, 1]),
+        ([3, 61, 67, 124], 128, 1, 1, [0, 0]),
+        ([4, 64, 63, 4], 60, 3, 1, [1, 1]),
+        ([4, 64, 63, 28], 28, 1, 1, [0, 0]),
     ];
     for (shape, outputs, kernel, stride, padding) in cases {
         let [batch, height, width, inputs] = shape;
@@ -82,23 +144,36 @@ fn convolution() {
         let weights = [kernel, kernel, inputs, outputs];
         let [x_len, weights_len, result_len] = [shape, weights, result].map(|shape| shape.iter().product());
         let (window, what) = (Window::new(stride, padding), format!("{shape:?} ⋆ {weights:?}"));
-        check(&what, [x_len, weights_len, outputs], |set, [x, w, bias]| {
-            conv::conv2d_on(set, x.reshape(shape), w.reshape(weights), bias.unsqueeze(), None, window)
+        check_on(engines.clone(), exact_in, &what, [x_len, weights_len, outputs], |engine, [x, w, bias]| {
+            conv::conv2d_on(engine, x.reshape(shape), w.reshape(weights), bias.unsqueeze(), None, window)
         });
-        check(&what, [x_len, weights_len, batch * outputs, result_len], |set, [x, w, bias, residual]| {
-            let (bias, residual) = (bias.reshape([batch, outputs]), Some(residual.reshape(result)));
-            conv::conv2d_on(set, x.reshape(shape), w.reshape(weights), bias, residual, window)
-        });
+        check_on(
+            engines.clone(),
+            exact_in,
+            &what,
+            [x_len, weights_len, batch * outputs, result_len],
+            |engine, [x, w, bias, residual]| {
+                let (bias, residual) = (bias.reshape([batch, outputs]), Some(residual.reshape(result)));
+                conv::conv2d_on(engine, x.reshape(shape), w.reshape(weights), bias, residual, window)
+            },
+        );
     }
 }
 
 #[test]
 fn group_normalisation() {
-    for (shape, groups) in [([2, 8, 8, 32], 8), ([3, 7, 5, 21], 3), ([5, 1, 1, 70], 1), ([1, 9, 4, 6], 6)] {
+    for (shape, groups) in [
+        ([2, 8, 8, 32], 8),
+        ([3, 7, 5, 21], 3),
+        ([5, 1, 1, 70], 1),
+        ([1, 9, 4, 6], 6),
+        ([2, 19, 17, 24], 2),
+        ([2, 2, 1, 1100], 1),
+    ] {
         for (then, offset, gain) in [(Activation::Silu, 0.0, 9.0), (Activation::Identity, 30.0, 1.0)] {
             let lengths = [shape.iter().product(), shape[3], shape[3]];
-            check(&format!("norm of {shape:?}"), lengths, |set, [x, gamma, beta]| {
-                group_norm::group_norm_on(set, x.reshape(shape) + offset, [gamma * gain, beta], groups, 1e-2, then)
+            check(&format!("norm of {shape:?}"), lengths, |engine, [x, gamma, beta]| {
+                group_norm::group_norm_on(engine, x.reshape(shape) + offset, [gamma * gain, beta], groups, 1e-2, then)
             });
         }
     }
@@ -106,9 +181,9 @@ fn group_normalisation() {
 
 #[test]
 fn attention_heads() {
-    for (shape, heads) in [([2, 64, 64], 1), ([3, 49, 24], 3), ([1, 130, 10], 2), ([2, 1, 4], 1)] {
-        check(&format!("attention of {shape:?}"), [shape.iter().product(); 3], |set, inputs| {
-            attention::attention_on(set, inputs.map(|input| input.reshape(shape) * 2.0), heads)
+    for (shape, heads) in [([2, 64, 64], 1), ([3, 49, 24], 3), ([1, 130, 10], 2), ([2, 1, 4], 1), ([1, 300, 8], 1)] {
+        check(&format!("attention of {shape:?}"), [shape.iter().product(); 3], |engine, inputs| {
+            attention::attention_on(engine, inputs.map(|input| input.reshape(shape) * 2.0), heads)
         });
     }
 }
@@ -116,10 +191,11 @@ fn attention_heads() {
 #[test]
 fn upsampling_and_concatenation() {
     for shape @ [batch, height, width, channels] in [[2, 3, 5, 7], [3, 24, 16, 32]] {
+        let others = if channels == 32 { 8 } else { 5 };
         let pixels = batch * height * width;
-        check("upsampling", [pixels * channels], |set, [x]| layout::upsample_on(set, x.reshape(shape)));
-        check("concatenation", [pixels * channels, pixels * 5], |set, [first, second]| {
-            layout::concat_channels_on(set, first.reshape(shape), second.reshape([batch, height, width, 5]))
+        check("upsampling", [pixels * channels], |engine, [x]| layout::upsample_on(engine, x.reshape(shape)));
+        check("concatenation", [pixels * channels, pixels * others], |engine, [first, second]| {
+            layout::concat_channels_on(engine, first.reshape(shape), second.reshape([batch, height, width, others]))
         });
     }
 }
@@ -127,14 +203,16 @@ fn upsampling_and_concatenation() {
 #[test]
 fn silu_near_zero_and_far_from_it() {
     for scale in [1.0, 8.0, 200.0] {
-        check("SiLU", [40_003], |set, [x]| elementwise::silu_on(set, x * scale));
+        check("SiLU", [40_003], |engine, [x]| elementwise::silu_on(engine, x * scale));
+        check("SiLU", [4_000], |engine, [x]| elementwise::silu_on(engine, x * scale));
     }
 }
 
 #[test]
 fn dropout_masks_agree_and_have_their_rate() {
     let keys = [7, 0xdead_beef, 0x1234_5678];
-    check("dropout", [3 * 9001], |set, [x]| elementwise::dropout_on(set, x.reshape([3, 9001]), 0.25, &keys));
+    check("dropout", [3 * 9001], |engine, [x]| elementwise::dropout_on(engine, x.reshape([3, 9001]), 0.25, &keys));
+    check("dropout", [3 * 900], |engine, [x]| elementwise::dropout_on(engine, x.reshape([3, 900]), 0.25, &keys));
 
     let len = 100_000;
     let mask = host(dropout(Tensor::<2>::ones([2, len], &Device::flex()), 0.25, &keys[1..]));
@@ -146,29 +224,52 @@ fn dropout_masks_agree_and_have_their_rate() {
 
 #[test]
 fn update_is_burns_adamw_with_an_average() {
-    for set in InstructionSet::available().map(Some).chain([None]) {
-        let mut slot = Slot::new(random(20_011, 0));
-        let mut reference = Param::from_tensor(slot.weights.clone().autodiff());
+    let engines =
+        engines().into_iter().map(|(engine, device)| (Some(engine), device)).chain([(None, ComputeDevice::cpu())]);
+    for ((engine, device), len) in engines.flat_map(|engine| [(engine.clone(), 20_011), (engine, 1_000)]) {
+        let mut slot = Slot::new(random(len, 0).to_device(device.burn()));
+        let (first, mut reference) = (slot.weights.clone(), Param::from_tensor(random(len, 0).autodiff()));
         let mut optimizer = AdamWConfig::new().with_epsilon(1e-8).with_weight_decay(0.1).init();
-        let mut average = slot.weights.clone();
+        let mut average = random(len, 0);
         for step in 1..=4 {
-            let gradient = random(20_011, step);
+            let gradient = random(len, step);
             let mut gradients = GradientsParams::new();
             gradients.register(reference.id, gradient.clone() * 0.5);
             reference = optimizer.step(0.05, reference, gradients);
             average = average * 0.9 + reference.val().without_autodiff() * 0.1;
             let settings =
                 AdamW { weight_decay: 0.1, gradient_scale: 0.5, average_decay: 0.9, ..AdamW::new(step as u64, 0.05) };
-            slot = settings.apply_on(set, slot, gradient);
+            slot = settings.apply_on(engine, slot, gradient.to_device(device.burn()));
         }
         assert_close(&host(slot.weights), &host(reference.val()), "weights");
         assert_close(&host(slot.average), &host(average), "average");
+        assert_eq!(host(first), host(random(len, 0)), "a tensor that is held elsewhere is not changed");
     }
 }
 
 #[test]
-fn f32_on_the_cpu_takes_the_kernels() {
-    let x = random(4, 0);
-    assert!(bridge::tuned(&x).is_some() && bridge::tuned(&x.clone().autodiff()).is_some());
-    assert!(bridge::tuned(&x.cast(DType::F64)).is_none());
+fn uploads_and_inner_products() {
+    for device in gpus().chain([ComputeDevice::cpu()]) {
+        let (mut parts, mut norm) = (Vec::new(), 0.0);
+        for shape @ [rows, len] in [[1, 1], [3, 43], [8, 64], [9, 57], [11, 3072], [2, 20_001]] {
+            let [a, b] = [0, 1].map(|seed| host(random(rows * len, seed)));
+            let [left, right] =
+                [&a, &b].map(|values| upload(values.iter().map(|&x| x as f32).collect(), shape, device.burn()));
+            assert_eq!(host(left.clone()), a);
+            let products = a.chunks(len).zip(b.chunks(len)).map(|(a, b)| a.iter().zip(b).map(|(a, b)| a * b).sum());
+            assert_close(&host(dot(left.clone(), right)), &products.collect::<Vec<_>>(), device.name());
+            parts.push(left.flatten(0, 1));
+            norm += a.iter().map(|a| a * a).sum::<f64>();
+        }
+        assert_close(&[host(squares(parts)).iter().sum()], &[norm], device.name());
+    }
+}
+
+#[test]
+fn f32_takes_the_kernels() {
+    for device in gpus().chain([ComputeDevice::cpu()]) {
+        let x = random(4, 0).to_device(device.burn());
+        assert!(Engine::of(&x).is_some() && Engine::of(&x.autodiff()).is_some());
+    }
+    assert!(Engine::of(&random(4, 0).cast(DType::F64)).is_none());
 }

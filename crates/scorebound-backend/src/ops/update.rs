@@ -2,9 +2,9 @@
 
 use burn::tensor::{Tensor, TensorData};
 
-use super::bridge::{Operand, tuned};
+use super::bridge::{self, Floats};
+use super::engine::Engine;
 use crate::kernels::elementwise::{self, UpdateFactors};
-use crate::kernels::simd::InstructionSet;
 
 /// All that training keeps of one parameter, flattened and outside autodiff.
 #[derive(Clone, Debug)]
@@ -68,10 +68,10 @@ impl AdamW {
 
     /// The slot after this step.
     pub fn apply(&self, slot: Slot, gradient: Tensor<1>) -> Slot {
-        self.apply_on(tuned(&gradient), slot, gradient)
+        self.apply_on(Engine::of(&gradient), slot, gradient)
     }
 
-    pub(super) fn apply_on(&self, set: Option<InstructionSet>, slot: Slot, gradient: Tensor<1>) -> Slot {
+    pub(super) fn apply_on(&self, engine: Option<Engine>, slot: Slot, gradient: Tensor<1>) -> Slot {
         assert_eq!(slot.weights.dims(), gradient.dims(), "the gradient does not fit the weights");
         let bias = self.betas.map(|beta| 1.0 - beta.powf(self.step as f64));
         let by = UpdateFactors {
@@ -84,7 +84,7 @@ impl AdamW {
             average_rate: (1.0 - self.average_decay) as f32,
         };
 
-        let Some(set) = set else {
+        let Some(engine) = engine else {
             let toward = |old: Tensor<1>, new: Tensor<1>, rate: f32| old.clone() + (new - old) * rate;
             let gradient = gradient * by.gradient;
             let first_moment = toward(slot.first_moment, gradient.clone(), by.moment_rates[0]);
@@ -94,12 +94,23 @@ impl AdamW {
             let average = toward(slot.average, weights.clone(), by.average_rate);
             return Slot { weights, first_moment, second_moment, average };
         };
-        let device = gradient.device();
-        let mut state = [slot.weights, slot.first_moment, slot.second_moment, slot.average].map(Tensor::into_data);
-        let slices =
-            state.each_mut().map(|data| TensorData::as_mut_slice(data).expect("the state is f32, like the gradient"));
-        elementwise::update(set, by, &Operand::from(gradient).values(), slices);
-        let [weights, first_moment, second_moment, average] = state.map(|data| Tensor::from_data(data, &device));
+        let state = [slot.weights, slot.first_moment, slot.second_moment, slot.average];
+        let [weights, first_moment, second_moment, average] = match engine {
+            Engine::Cpu(set) => {
+                let (device, mut state) = (gradient.device(), state.map(Tensor::into_data));
+                let slices = state
+                    .each_mut()
+                    .map(|data| TensorData::as_mut_slice(data).expect("the state is f32, like the gradient"));
+                elementwise::update(set, by, &bridge::values::<Floats, 1>(gradient), slices);
+                state.map(|data| Tensor::from_data(data, &device))
+            }
+            #[cfg(feature = "gpu")]
+            Engine::Gpu(_) => {
+                let shape = gradient.dims();
+                let state = crate::gpu::update(by, &bridge::values(gradient), state.map(bridge::values));
+                state.map(|values| bridge::tensor(values, shape))
+            }
+        };
         Slot { weights, first_moment, second_moment, average }
     }
 }

@@ -16,7 +16,7 @@ mod martingale;
 mod second_order;
 mod trajectory;
 
-use burn::tensor::{Tensor, TensorData};
+use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
 
 use crate::schedule::{Grid, Integrator};
@@ -80,7 +80,7 @@ impl<'a> Batch<'a> {
     pub fn upload(&self, values: Vec<f64>) -> Tensor<2> {
         let dim = self.model.dim();
         let shape = [values.len() / dim, dim];
-        Tensor::from_data(TensorData::new(values, shape), (&self.model.device(), self.model.dtype()))
+        rows::upload(values, shape, &self.model.device(), self.model.dtype())
     }
 
     /// Samples from the prior, with their density.

@@ -117,7 +117,7 @@ impl Evaluator<'_> {
         precision: f64,
         nodes: &[f64],
         draw: fn(usize) -> usize,
-    ) -> Vec<(Ends, Vec<Products>)> {
+    ) -> Result<Vec<(Ends, Vec<Products>)>, EvalError> {
         let alpha = self.model.process().alpha(-least.ln());
         let of_batch = |points: &[Keyed]| {
             let keys: Vec<u64> = points.iter().map(|point| point.0).collect();
@@ -139,13 +139,13 @@ impl Evaluator<'_> {
                     row[1..].as_chunks().0.to_vec(),
                 )
             };
-            columns.into_iter().map(split)
+            Ok(columns.into_iter().map(split).collect())
         };
-        points.chunks(self.batch_size).flat_map(of_batch).collect()
+        self.in_batches(points, of_batch)
     }
 
     /// Each point's ELBO, in `x`. A step's noise is the same under every schedule.
-    pub(super) fn chain_elbos(&self, grid: &Grid, points: &[Keyed]) -> Vec<f64> {
+    pub(super) fn chain_elbos(&self, grid: &Grid, points: &[Keyed]) -> Result<Vec<f64>, EvalError> {
         let variances = grid.variances();
         let (&least, nodes) = variances.split_last().expect("a grid has nodes");
         let elbo = |(ends, products): (Ends, Vec<Products>)| {
@@ -153,7 +153,7 @@ impl Evaluator<'_> {
                 grid.steps(Integrator::Exponential).zip(products).map(|(step, products)| ends.step(&step, products));
             -ends.start(nodes[0]) - steps.sum::<f64>() - ends.dim * self.model.process().log_alpha(-least.ln())
         };
-        self.products(points, least, grid.precision(), nodes, |node| node).into_iter().map(elbo).collect()
+        Ok(self.products(points, least, grid.precision(), nodes, |node| node)?.into_iter().map(elbo).collect())
     }
 
     /// The profile of each point, and that of their mean, for grids within this range of λ that end at `least`.
@@ -163,13 +163,13 @@ impl Evaluator<'_> {
         [lambda_min, lambda_max]: [f64; 2],
         least: f64,
         precision: f64,
-    ) -> (Vec<Profile>, Profile) {
+    ) -> Result<(Vec<Profile>, Profile), EvalError> {
         let steps = ((lambda_max - lambda_min) / SPACING).ceil();
         let nodes: Vec<f64> = (0..=steps as u32)
             .map(|node| noise_variance(lambda_min + (lambda_max - lambda_min) * f64::from(node) / steps))
             .collect();
         // One noise at every λ makes each point's table smooth.
-        let each = self.products(points, least, precision, &nodes, |_| 0);
+        let each = self.products(points, least, precision, &nodes, |_| 0)?;
         let mean = |value: &dyn Fn(&Ends, &[Products]) -> f64| {
             each.iter().map(|(ends, products)| value(ends, products)).sum::<f64>() / each.len() as f64
         };
@@ -185,6 +185,6 @@ impl Evaluator<'_> {
         };
         let ends = Ends { energy: mean(&|ends, _| ends.energy), ..each[0].0 };
         let of_mean = Profile::new(ends, &nodes, (0..nodes.len()).map(at).collect());
-        (each.into_iter().map(|(ends, products)| Profile::new(ends, &nodes, products)).collect(), of_mean)
+        Ok((each.into_iter().map(|(ends, products)| Profile::new(ends, &nodes, products)).collect(), of_mean))
     }
 }

@@ -152,7 +152,7 @@ impl Evaluator<'_> {
         let grid = self.grid(schedule)?;
         let (bound, costs) = match target {
             Target::Items { items, transform } => {
-                let elbos = self.chain_elbos(&grid, &self.clean_points(items, transform)?);
+                let elbos = self.chain_elbos(&grid, &self.clean_points(items, transform)?)?;
                 let elbo = Estimate::of(elbos.iter().map(|elbo| elbo + transform.log_jacobian(self.model.dim())));
                 (
                     ScheduleBound { elbo: Some(elbo), ..ScheduleBound::default() },

@@ -78,7 +78,7 @@ impl Evaluator<'_> {
         let (mut closed_form, mut profiles) = (None, None);
         match target {
             Target::Items { items, transform } => {
-                profiles = Some(self.profiles(&self.clean_points(items, transform)?, range, least, precision))
+                profiles = Some(self.profiles(&self.clean_points(items, transform)?, range, least, precision)?)
             }
             Target::Mixture { data, .. } => closed_form = self.closed_form(data, precision),
         }
@@ -129,7 +129,7 @@ impl Evaluator<'_> {
         if let (None, Target::Mixture { data, samples }) = (&closed_form, target) {
             let points: Vec<Keyed> =
                 (0..PROFILE_POINTS * samples).map(|key| (key, data.draw(self.noise, key))).collect();
-            profiles = Some(self.profiles(&points, range, least, precision));
+            profiles = Some(self.profiles(&points, range, least, precision)?);
         }
         let objective: &dyn Objective = match (&closed_form, &profiles) {
             (Some(gaussian), _) => gaussian,

@@ -4,7 +4,7 @@ use std::f64::consts::SQRT_2;
 
 use burn::module::Module;
 use burn::tensor::Tensor;
-use scorebound_backend::ops::{self, Activation, Window};
+use scorebound_backend::ops::{self, Activation, Products, Window};
 
 use super::config::{DownType, ResampleType, TimeConditioning, UpType};
 use super::resample::Resample;
@@ -35,7 +35,7 @@ struct Layer {
 impl Layer {
     fn forward(&self, x: Tensor<4>, context: &mut Context) -> Tensor<4> {
         let x = self.resnet.forward(x, context);
-        self.attention.iter().fold(x, |x, attention| attention.forward(x))
+        self.attention.iter().fold(x, |x, attention| attention.forward(x, context.products))
     }
 }
 
@@ -97,12 +97,12 @@ impl DownBlock {
         }
         let x = kept[kept.len() - 1].clone();
         if let Some(conv) = &self.conv {
-            kept.push(conv.forward(x, None));
+            kept.push(conv.forward(x, None, context.products));
         } else if let Some(resnet) = &self.resnet {
             let mut x = resnet.forward(x, context);
             if let Some(conv) = &self.input_conv {
                 *input = Resample::SmoothDown.apply(input.clone());
-                x = conv.forward(input.clone(), Some(x));
+                x = conv.forward(input.clone(), Some(x), Products::F32);
             }
             kept.push(x);
         }
@@ -149,7 +149,7 @@ pub struct Head {
 
 impl Head {
     pub fn forward(&self, x: Tensor<4>, so_far: Option<Tensor<4>>) -> Tensor<4> {
-        self.conv.forward(self.norm.forward(x, Activation::Silu), so_far)
+        self.conv.forward(self.norm.forward(x, Activation::Silu), so_far, Products::F32)
     }
 }
 
@@ -234,7 +234,7 @@ impl UpBlock {
             *output = Some(Resample::SmoothUp.apply(head.forward(x.clone(), output.take())));
         }
         match (&self.conv, &self.resnet) {
-            (Some(conv), _) => conv.forward(ops::upsample(x), None),
+            (Some(conv), _) => conv.forward(ops::upsample(x), None, context.products),
             (_, Some(resnet)) => resnet.forward(x, context),
             _ => x,
         }

@@ -8,6 +8,7 @@ mod units;
 
 use burn::module::Module;
 use burn::tensor::Tensor;
+use scorebound_backend::ops::Products;
 use scorebound_diffusion::rows;
 
 use crate::ModelError;
@@ -60,13 +61,14 @@ impl UNet {
     /// # Shapes
     ///
     /// - x and result: `[batch, channels·height·width]`, channels first
-    pub fn forward(&self, x: Tensor<2>, timesteps: &[f64], dropout: &mut Dropout) -> Tensor<2> {
+    /// - timesteps: one for all rows, or one for each
+    pub fn forward(&self, x: Tensor<2>, timesteps: &[f64], dropout: &mut Dropout, products: Products) -> Tensor<2> {
         let (flat, [channels, height, width]) = (x.dims(), self.shape);
-        let context = &mut Context { time: self.time.forward(timesteps, &x.device()), dropout };
+        let context = &mut Context { time: self.time.forward(timesteps, &x.device()), dropout, products };
         let x = if self.centres_input { x * 2.0 - 1.0 } else { x };
         let mut input = x.reshape([flat[0], channels, height, width]).permute([0, 2, 3, 1]);
 
-        let mut kept = vec![self.input.forward(input.clone(), None)];
+        let mut kept = vec![self.input.forward(input.clone(), None, Products::F32)];
         for block in &self.down {
             block.forward(&mut kept, &mut input, context);
         }
@@ -77,6 +79,7 @@ impl UNet {
         }
 
         let output = self.head.forward(hidden, output).permute([0, 3, 1, 2]).reshape(flat);
-        if self.time.is_fourier() { rows::scale(output, timesteps.iter().map(|sigma| sigma.recip())) } else { output }
+        let reciprocals = timesteps.iter().cycle().take(flat[0]).map(|sigma| sigma.recip());
+        if self.time.is_fourier() { rows::scale(output, reciprocals) } else { output }
     }
 }

@@ -3,8 +3,8 @@
 use std::f64::consts::TAU;
 
 use burn::module::{Module, Param};
-use burn::tensor::{Device, Tensor, TensorData};
-use scorebound_backend::ops::silu;
+use burn::tensor::{Device, Tensor};
+use scorebound_backend::ops::{self, Products, silu};
 
 use super::config::{TimeEmbeddingType, UNetConfig};
 use crate::ModelError;
@@ -51,8 +51,8 @@ impl TimeEmbedding {
         self.fourier.is_some()
     }
 
-    /// The embedding after SiLU, `[batch, len]`. Angles reach hundreds of radians, so they are
-    /// taken in `f64` on the host, which also makes them the same on every backend.
+    /// The embedding after SiLU, with a row for each timestep. Angles reach hundreds of radians, so
+    /// they are taken in `f64` on the host, which also makes them the same on every backend.
     pub fn forward(&self, timesteps: &[f64], device: &Device) -> Tensor<2> {
         let half = self.frequencies.len();
         let (sines, cosines) = if self.cosines_first { (half, 0) } else { (0, half) };
@@ -64,7 +64,7 @@ impl TimeEmbedding {
                 (row[sines + index], row[cosines + index]) = (sine as f32, cosine as f32);
             }
         }
-        let features = Tensor::from_data(TensorData::new(features, [timesteps.len(), self.features]), device);
-        silu(self.second.forward(silu(self.first.forward(features, None)), None))
+        let features = ops::upload(features, [timesteps.len(), self.features], device);
+        silu(self.second.forward(silu(self.first.forward(features, None, Products::F32)), None, Products::F32))
     }
 }

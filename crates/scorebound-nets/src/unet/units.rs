@@ -2,7 +2,7 @@
 
 use burn::module::Module;
 use burn::tensor::Tensor;
-use scorebound_backend::ops::{self, Activation};
+use scorebound_backend::ops::{self, Activation, Products};
 
 use super::config::{TimeConditioning, UNetConfig};
 use super::resample::Resample;
@@ -22,9 +22,10 @@ pub struct Builder<'a> {
 
 /// What every residual block is given besides its image.
 pub struct Context<'a, 'b> {
-    /// The time embedding after SiLU, `[batch, time_len]`.
+    /// The time embedding after SiLU, with one row for all images or one for each.
     pub time: Tensor<2>,
     pub dropout: &'a mut Dropout<'b>,
+    pub products: Products,
 }
 
 fn divided<const D: usize>(x: Tensor<D>, divisor: f64) -> Tensor<D> {
@@ -114,35 +115,37 @@ impl Resnet {
         if let Some(resample) = self.resample {
             (x, hidden) = (resample.apply(x), resample.apply(hidden));
         }
-        let time = self.time.forward(context.time.clone(), None);
+        let (time, products) = (self.time.forward(context.time.clone(), None, Products::F32), context.products);
         let hidden = if self.scale_shift {
             let [batch, len] = time.dims();
             let [scale, shift] =
                 [0, len / 2].map(|start| time.clone().narrow(1, start, len / 2).reshape([batch, 1, 1, len / 2]));
             ops::silu(
-                self.norm2.forward(self.conv1.forward(hidden, None), Activation::Identity) * (scale + 1.0) + shift,
+                self.norm2.forward(self.conv1.forward(hidden, None, products), Activation::Identity) * (scale + 1.0)
+                    + shift,
             )
         } else {
-            self.norm2.forward(self.conv1.forward_shifted(hidden, time), Activation::Silu)
+            self.norm2.forward(self.conv1.forward_shifted(hidden, time, products), Activation::Silu)
         };
         if let Some(shortcut) = &self.shortcut {
-            x = shortcut.forward(x, None);
+            x = shortcut.forward(x, None, products);
         }
-        divided(self.conv2.forward(context.dropout.apply(hidden), Some(x)), self.divisor)
+        divided(self.conv2.forward(context.dropout.apply(hidden), Some(x), products), self.divisor)
     }
 }
 
 impl Attention {
-    pub fn forward(&self, x: Tensor<4>) -> Tensor<4> {
+    pub fn forward(&self, x: Tensor<4>, products: Products) -> Tensor<4> {
         let shape @ [batch, height, width, _] = x.dims();
         let tokens = match &self.norm {
             Some(norm) => norm.forward(x.clone(), Activation::Identity),
             None => x.clone(),
         };
         let tokens = tokens.flatten::<2>(0, 2);
-        let project =
-            |layer: &Linear| layer.forward(tokens.clone(), None).reshape([batch as i64, (height * width) as i64, -1]);
+        let project = |layer: &Linear| {
+            layer.forward(tokens.clone(), None, products).reshape([batch as i64, (height * width) as i64, -1])
+        };
         let mixed = ops::attention([&self.query, &self.key, &self.value].map(project), self.heads);
-        divided(self.output.forward(mixed.flatten(0, 1), Some(x.flatten(0, 2))), self.divisor).reshape(shape)
+        divided(self.output.forward(mixed.flatten(0, 1), Some(x.flatten(0, 2)), products), self.divisor).reshape(shape)
     }
 }

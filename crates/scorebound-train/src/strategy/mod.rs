@@ -12,7 +12,7 @@ use burn::data::dataloader::batcher::Batcher;
 use burn::data::dataloader::{DataLoader, DataLoaderBuilder, Progress};
 use burn::data::dataset::InMemDataset;
 use burn::optim::SgdConfig;
-use burn::tensor::Device;
+use burn::tensor::{Device, Tensor};
 use burn::train::metric::LossMetric;
 use burn::train::{
     EventProcessorTraining, Learner, LearnerEvent, SupervisedLearningStrategy, SupervisedTraining,
@@ -44,7 +44,7 @@ impl<N: Trainable> SupervisedLearningStrategy<Replica<N>> for Strategy<N> {
         let (mut events, steps) = (components.event_processor, session.settings.steps as usize);
         let report = |step: u64, loss: f64| {
             let item = TrainingItem::new(
-                Losses { first: step, values: vec![loss] },
+                Losses { first: step, values: Tensor::from_data([loss], &Device::flex()) },
                 Progress::new(step as usize, steps, None),
                 None,
                 None,

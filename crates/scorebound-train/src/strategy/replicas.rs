@@ -67,7 +67,7 @@ impl<N> fmt::Display for Replica<N> {
 /// Consecutive losses, and the number of the first.
 pub struct Losses {
     pub first: u64,
-    pub values: Vec<f64>,
+    pub values: Tensor<1>,
 }
 
 impl ItemLazy for Losses {
@@ -78,7 +78,7 @@ impl ItemLazy for Losses {
 
 impl Adaptor<LossInput> for Losses {
     fn adapt(&self) -> LossInput {
-        LossInput::new(Tensor::from_data(self.values.as_slice(), &Device::flex()))
+        LossInput::new(self.values.clone())
     }
 }
 
@@ -140,7 +140,7 @@ impl<N: Trainable> Replicas<N> {
         &self,
         network: N,
         parts: Vec<Part>,
-        mut take: impl FnMut(Vec<GradientsParams>, Vec<f64>),
+        mut take: impl FnMut(Vec<GradientsParams>, Vec<Tensor<1>>),
     ) -> Result<(), TrainError> {
         let (replica, mut parts) = (Replica(network), parts.into_iter());
         while parts.len() > 0 {
@@ -156,9 +156,8 @@ impl<N: Trainable> Replicas<N> {
                 }
             };
             outputs.sort_by_key(|output| output.item.first);
-            let (gradients, losses): (_, Vec<_>) =
-                outputs.into_iter().map(|output| (output.grads, output.item.values)).unzip();
-            take(gradients, losses.concat());
+            let (gradients, losses) = outputs.into_iter().map(|output| (output.grads, output.item.values)).unzip();
+            take(gradients, losses);
         }
         Ok(())
     }

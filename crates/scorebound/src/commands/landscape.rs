@@ -56,9 +56,9 @@ impl Args {
         let usual = usual.into_iter().filter(|threshold| (range.lambda_min()..range.lambda_max()).contains(threshold));
         let thresholds = if self.threshold.is_empty() { usual.collect() } else { self.threshold.clone() };
 
-        let evaluator = opened.evaluator(&self.steps.resolve(opened.about.dim))?;
+        let (evaluator, about) = opened.evaluator(&self.steps.resolve(opened.about.dim), samples)?;
         let settings = json!({ "draws": samples, "thresholds": thresholds, "ordinary": self.ordinary, "blur": is_picture.then_some(&self.blur) });
-        let mut about = opened.about.clone().with_settings(evaluator.estimators()).with_settings(settings);
+        let mut about = about.with_settings(evaluator.estimators()).with_settings(settings);
         about.settings.retain(|key, _| !key.starts_with("elbo"));
         self.out.prepare(&about, &["grid.png"])?;
 

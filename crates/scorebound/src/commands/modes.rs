@@ -28,10 +28,10 @@ pub struct Args {
 impl Args {
     pub fn run(&self, context: &Context) -> Result<ResultFile> {
         let opened = self.model.open(context, None)?;
-        let about = opened.about.clone().with_settings(json!({ "from": self.from, "lambda": self.lambda }));
-        self.out.prepare(&about, &[])?;
         // Sampling only finds the box that the search covers.
-        let evaluator = opened.evaluator(&Estimators::new(about.dim, Some(64)))?;
+        let (evaluator, about) = opened.evaluator(&Estimators::new(opened.about.dim, Some(64)), 1)?;
+        let about = about.with_settings(json!({ "from": self.from, "lambda": self.lambda }));
+        self.out.prepare(&about, &[])?;
         let modes = if opened.transform.levels().is_none() && self.from.len() == about.dim {
             evaluator.modes(&opened.transform.apply(&self.from), self.lambda)?.in_units(&opened.transform)
         } else {

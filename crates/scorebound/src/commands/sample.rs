@@ -148,10 +148,10 @@ impl Args {
             self.model.check_scheduled(&opened)?;
             estimators.steps = self.steps.steps.or(schedule.steps()).unwrap_or(estimators.steps);
         }
-        let evaluator = opened.evaluator(&estimators)?;
         let samples = self.samples.unwrap_or(if self.from.is_some() { 4 } else { 16 });
+        let (evaluator, about) = opened.evaluator(&estimators, samples)?;
         let settings = json!({ "sampler": sampler, "steps": evaluator.estimators().steps, "scheme": estimators.scheme, "probes": estimators.probes, "draws": samples });
-        let mut about = opened.about.clone().with_settings(settings);
+        let mut about = about.with_settings(settings);
         let mut thresholds = &[][..];
         match &sampler {
             Sampler::HighDensity { thresholds: given, .. } => {

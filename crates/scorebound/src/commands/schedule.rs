@@ -59,6 +59,13 @@ enum Reference {
 }
 
 impl Reference {
+    fn samples(&self) -> u64 {
+        match self {
+            Self::Mixture(_, samples) => *samples,
+            Self::Items([_, measured]) => measured.len() as u64,
+        }
+    }
+
     fn targets<'a>(&'a self, transform: &'a Transform) -> [Target<'a>; 2] {
         match self {
             Self::Mixture(data, samples) => [Target::Mixture { data, samples: *samples }; 2],
@@ -111,9 +118,9 @@ impl Command {
         let [searched, measured] = reference.targets(&opened.transform);
         let steps =
             args.steps.or(schedule.steps()).unwrap_or(if opened.about.model.shape.len() == 3 { 50 } else { 500 });
-        let evaluator = opened.evaluator(&Estimators::new(opened.about.dim, Some(steps)))?;
-        let mut about =
-            opened.about.clone().with_settings(json!({ "steps": steps, "schedule": schedule, "search": is_search }));
+        let (evaluator, about) =
+            opened.evaluator(&Estimators::new(opened.about.dim, Some(steps)), reference.samples())?;
+        let mut about = about.with_settings(json!({ "steps": steps, "schedule": schedule, "search": is_search }));
         about.notes.extend(opened.network().map(|_| cut_note(&schedule, about.model.process)).transpose()?.flatten());
         if let (Target::Mixture { .. }, Some(end)) =
             (measured, evaluator.grid(&schedule)?.log_snr().pop().filter(|end| end.is_finite()))

@@ -128,5 +128,8 @@ pub fn devices(context: &Context) -> Result<()> {
             }
         }
     }
-    output::either(context, json!({ "devices": found, "unavailable": missing }), &text)
+    let lacks: Vec<String> = Backend::shortcomings().iter().map(ToString::to_string).collect();
+    let unsaid = lacks.iter().filter(|lack| !missing.values().any(|said| said == *lack));
+    text.extend(unsaid.map(|lack| format!("warning: {lack}\n")));
+    output::either(context, json!({ "devices": found, "unavailable": missing, "warnings": lacks }), &text)
 }

@@ -99,7 +99,7 @@ impl Args {
     fn bound(&self, opened: &Opened, estimators: &Estimators) -> Result<ResultFile> {
         let samples =
             self.samples.unwrap_or(if self.target_stderr.is_some() { PATIENCE } else { opened.usual_samples() });
-        let mut work = Work::new(self, opened, estimators, samples)?;
+        let mut work = Work::new(self, opened, estimators, samples, 1)?;
         let (done, exact) = (work.resume()?, work.evaluators[0].exact());
         // A quarter of the samples are run again at half the steps.
         let calls = budget::calls(estimators, opened.network().map_or(1, |_| opened.about.dim))
@@ -120,7 +120,8 @@ impl Args {
         (scoring.importance_draws, scoring.forward) = (self.importance_draws.unwrap_or(1), self.forward);
         scoring.repeats = self.repeats.unwrap_or(1);
         scoring.spare_repeats = if data.len() == 1 { LONE_REPEATS.saturating_sub(scoring.repeats) } else { 0 };
-        let mut work = Work::<LikelihoodRow>::new(self, opened, estimators, data.len() as u64)?;
+        let each = (scoring.repeats + scoring.spare_repeats) * scoring.importance_draws;
+        let mut work = Work::<LikelihoodRow>::new(self, opened, estimators, data.len() as u64, each)?;
         work.about = work.about.with_settings(&scoring);
         // Neither changes a value.
         work.about.settings.retain(|key, _| key != "scheme" && key != "spare_repeats");
@@ -139,9 +140,7 @@ impl Args {
                 );
             }
         }
-        let passes = ((scoring.repeats + scoring.spare_repeats)
-            * scoring.importance_draws
-            * scoring.importance_draws.min(2)) as u64;
+        let passes = (each * scoring.importance_draws.min(2)) as u64;
         let calls = budget::calls(estimators, opened.network().map_or(1, |_| opened.about.dim))
             .map(|[ode, elbo]| passes * (ode * (1 + u64::from(self.forward)) + elbo));
         let error = |rows: &[LikelihoodRow]| Likelihood::of(rows, opened.about.dim, None).log_p_ode.stderr;

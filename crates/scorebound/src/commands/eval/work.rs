@@ -30,18 +30,21 @@ pub struct Work<'a, R> {
 }
 
 impl<'a, R: Row> Work<'a, R> {
-    pub fn new(args: &'a Args, opened: &'a Opened, estimators: &Estimators, total: u64) -> Result<Self> {
+    /// Work on `total` inputs, of which the model sees `each` copies at once.
+    pub fn new(args: &'a Args, opened: &'a Opened, estimators: &Estimators, total: u64, each: usize) -> Result<Self> {
         let bar = output::progress(None);
-        let evaluators = opened.evaluators(estimators, &bar)?;
-        let mut about = opened.about.clone().with_settings(evaluators[0].estimators());
-        about.shard = args.shard.map(|mut shard| {
+        let shard = args.shard.map(|mut shard| {
             shard.total = total;
             shard
         });
         if args.shard.is_some_and(|shard| u64::from(shard.count) > total) {
             return Err(wrong_call(format!("there are more shards than the {total} samples")));
         }
-        let range = about.shard.map_or(0..total, |shard| shard.range());
+        let range = shard.map_or(0..total, |shard| shard.range());
+        let (evaluators, about) =
+            opened.evaluators(estimators, &bar, (range.end - range.start).saturating_mul(each as u64))?;
+        let mut about = about.with_settings(evaluators[0].estimators());
+        about.shard = shard;
         Ok(Self {
             about,
             range,

@@ -9,16 +9,17 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, bail};
 use burn::module::Module;
+use scorebound_backend::DeviceError;
 use scorebound_data::{Item, Transform};
 use scorebound_diffusion::ScoreModel;
 use scorebound_eval::{Dequantization, ElboKind, Estimate, Estimators, Evaluator, Sampler, Scoring};
 use scorebound_nets::{Model, Network, RunFolder, TrainedOn};
 use scorebound_report::Grid;
-use scorebound_train::{Recipe, RunLock, Training};
+use scorebound_train::{Precision, Recipe, RunLock, Training};
 use serde_json::{Value, json};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::context::Context;
+use crate::context::{Context, warn_of};
 use crate::failure::wrong_call;
 use crate::{output, source};
 pub use flags::Args;
@@ -96,6 +97,10 @@ impl Args {
         let training = Training::new(network, model.process(), data, transform.clone(), recipe.training.clone())
             .on_devices(devices.iter().map(|device| device.burn().clone()).collect());
         drop(model);
+        warn_of(&devices[0], |lack| match lack {
+            DeviceError::NoNccl => devices.len() > 1,
+            _ => recipe.training.precision != Precision::F32,
+        });
         training.check()?;
         recipe.data.fingerprint = Some(training.fingerprint()?);
         let lock = RunLock::acquire(&self.out)?;

@@ -66,6 +66,9 @@ impl Plan {
 
         let mut usual = Recipe::suited_to(data.shape());
         usual.training.learning_rate = if init.is_some() { FINE_TUNING_RATE } else { usual.training.learning_rate };
+        if let Some(size) = gpu_batch_size(data.shape()).filter(|_| scorebound_backend::is_gpu(device)) {
+            usual.training.batch_size = size;
+        }
         let mut recipe = usual.overridden(layers)?;
         let model = match init {
             Some(model) => model,
@@ -94,6 +97,12 @@ impl Plan {
         recipe.network.init = asked.network.init.as_deref().map(source::absolute);
         Ok(Self { recipe, model, data, held_out: held_out.transpose()?.unwrap_or_default() })
     }
+}
+
+/// The CPU's 16 images of moderate size leave a GPU idle. Vectors and small images have large batches
+/// already, and large images fill the memory.
+fn gpu_batch_size(shape: &[usize]) -> Option<usize> {
+    (shape.len() == 3 && (257..=3072).contains(&shape.iter().product::<usize>())).then_some(64)
 }
 
 fn fresh_model(recipe: &mut Recipe, data: &Data, device: &Device) -> Result<Model> {

@@ -1,0 +1,45 @@
+//! What solvers and optimizers do between a network's calls: uploads and inner products.
+
+use burn::tensor::{Device, Tensor, TensorData};
+
+#[cfg(feature = "gpu")]
+use super::{bridge, engine::Engine};
+#[cfg(feature = "gpu")]
+use crate::gpu;
+
+/// `values` as a contiguous tensor. To a GPU, up to 512 of them travel without a transfer.
+pub fn upload<const D: usize>(values: Vec<f32>, shape: [usize; D], device: &Device) -> Tensor<D> {
+    #[cfg(feature = "gpu")]
+    if let Some(card) = gpu::suits(device).filter(|_| !values.is_empty()) {
+        let tensor = bridge::tensor(gpu::upload(&card, bytemuck::cast_slice(&values)), shape);
+        return if device.is_autodiff() { tensor.autodiff() } else { tensor };
+    }
+    Tensor::from_data(TensorData::new(values, shape), (device, burn::tensor::DType::F32))
+}
+
+/// The inner product of each pair of rows, as `[rows, 1]`.
+pub fn dot(a: Tensor<2>, b: Tensor<2>) -> Tensor<2> {
+    #[cfg(feature = "gpu")]
+    if is_plain_on_gpu(&a) && is_plain_on_gpu(&b) && a.dims() == b.dims() {
+        let rows = a.dims()[0];
+        return bridge::tensor(gpu::dot(&bridge::values(a), &bridge::values(b), rows), [rows, 1]);
+    }
+    (a * b).sum_dim(1)
+}
+
+/// A few values whose sum is that of the squares of all `parts`, of which there is at least one.
+pub fn squares(parts: Vec<Tensor<1>>) -> Tensor<1> {
+    #[cfg(feature = "gpu")]
+    if parts.iter().all(is_plain_on_gpu) {
+        let sums = gpu::squares(&parts.into_iter().map(bridge::values).collect::<Vec<_>>());
+        let len = sums.len();
+        return bridge::tensor(sums, [len]);
+    }
+    let square = |part: Tensor<1>| dot(part.clone().unsqueeze(), part.unsqueeze()).reshape([1]);
+    Tensor::cat(parts.into_iter().map(square).collect(), 0)
+}
+
+#[cfg(feature = "gpu")]
+fn is_plain_on_gpu<const D: usize>(tensor: &Tensor<D>) -> bool {
+    !tensor.is_autodiff() && matches!(Engine::of(tensor), Some(Engine::Gpu(_)))
+}
