@@ -4,7 +4,11 @@
 #   sbatch --array=1-8 --gpus=1 slurm/eval.sbatch shards runs/cifar --bounds --samples 4096
 #   scorebound merge shards/*/ --out bounds
 # A task that is requeued continues where it was. To run some tasks again, set SHARDS to the whole count.
+# The cores draw noise and launch kernels for a GPU, and do all the work without one.
 #SBATCH --job-name=scorebound-eval
+#SBATCH --nodes=1
+#SBATCH --ntasks=1
+#SBATCH --cpus-per-task=8
 #SBATCH --requeue
 #SBATCH --open-mode=append
 set -eu

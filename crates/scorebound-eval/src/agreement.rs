@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{EvalError, Evaluator};
 
-/// At λ = 13, `f32` kernels that only sum in another order differ by up to 1e-4, and TF32 by 1e-2 or more.
-const LARGE: f64 = 1e-3;
+/// `f32` kernels that only sum in another order differ by about 1e-5 at most; TF32 differs by about 1e-3.
+const LARGE: f64 = 1e-4;
 /// More than TF32 explains away from λ_max, and less than any dropout.
 const NOT_THE_SAME: f64 = 1e-2;
-/// The clean points of a comparison are flat, at these levels. A network has to find faint noise on
-/// them, as on real data, which is where rounding shows.
-const LEVELS: [f64; 2] = [0.6, -0.3];
+/// The clean points of a comparison are flat: an image's black, and a grey. A network has to find faint
+/// noise on them, as on real data, which is where rounding shows.
+const LEVELS: [f64; 2] = [-1.0, 0.6];
 
 /// How far a model on one device is from the same model on another, at the worst of both ends of
 /// its range of λ and the middle.

@@ -86,9 +86,11 @@ impl Source {
             data,
             [[0].as_slice(), &[1, 0], &[], &[2, 3, 1, 0]][D - 1].try_into().expect("a rank of 1, 2 or 4"),
         );
-        // Flat, since a GPU would pad the rows of anything else, and each use would then have to pack them.
+        // Flat, since a GPU would pad the rows of anything else, and apart from the passing tensors,
+        // since each of their allocations searches all that share their pool.
         let (dims, flat) = (data.dims(), data.reshape([len]).into_data());
-        let parameter = Param::initialized(ParamId::new(), Tensor::<1>::from_data(flat, &self.device).reshape(dims));
+        let flat = self.device.memory_persistent_allocations(flat, |flat| Tensor::<1>::from_data(flat, &self.device));
+        let parameter = Param::initialized(ParamId::new(), flat.reshape(dims));
         self.names.insert(parameter.id, name);
         Ok(parameter)
     }

@@ -14,9 +14,12 @@ use scorebound_backend::ops::Slot;
 use serde::{Deserialize, Serialize};
 
 use crate::TrainError;
+use crate::buckets::Layout;
 use crate::importance::Importance;
+use crate::optimizer::roles;
 
 const FORMAT_VERSION: &str = "1";
+const WIDTH: usize = size_of::<f32>();
 const ROLES: [&str; 4] = ["weights", "first_moment", "second_moment", "average"];
 
 /// All of a run that is neither a tensor nor a function of the seed and the step.
@@ -50,9 +53,9 @@ impl Checkpoints {
     }
 
     /// Writes a checkpoint, whole or not at all, and only then removes those beyond `keep`.
-    pub fn save(&self, state: &State, slots: &[Slot], keep: usize) -> Result<(), TrainError> {
+    pub fn save(&self, state: &State, layout: &Layout, slots: &[Slot], keep: usize) -> Result<(), TrainError> {
         let path = self.0.join(format!("step-{:09}.safetensors", state.step));
-        write(&path, state, slots)
+        write(&path, state, layout, slots)
             .map_err(|cause| TrainError::file(&path)(format!("cannot write this checkpoint: {cause}")))?;
         self.prune(state.step, keep)
     }
@@ -73,12 +76,19 @@ impl Checkpoints {
 
     /// Fills `slots` from the newest whole checkpoint, if there is any, and tells `warn` of each
     /// damaged one that it passes over.
-    pub fn restore(&self, slots: &mut [Slot], mut warn: impl FnMut(String)) -> Result<Option<State>, TrainError> {
+    pub fn restore(
+        &self,
+        layout: &Layout,
+        slots: &mut [Slot],
+        mut warn: impl FnMut(String),
+    ) -> Result<Option<State>, TrainError> {
         let found = self.list();
         for (_, path) in &found {
             let bytes = fs::read(path).map_err(TrainError::file(path))?;
             match verify(&bytes) {
-                Ok((file, header)) => return read(&file, &header, slots).map(Some).map_err(TrainError::file(path)),
+                Ok((file, header)) => {
+                    return read(&file, &header, layout, slots).map(Some).map_err(TrainError::file(path));
+                }
                 Err(cause) => warn(format!("{} is damaged ({cause}), so an older checkpoint is used.", path.display())),
             }
         }
@@ -96,26 +106,23 @@ fn checksum<'a>(state: &str, tensors: impl Iterator<Item = (String, &'a [u8])>) 
     format!("{:08x}", parts.fold(crc32c::crc32c(state.as_bytes()), crc32c::crc32c_append))
 }
 
-fn write(path: &Path, state: &State, slots: &[Slot]) -> Result<(), Box<dyn std::error::Error>> {
-    let mut tensors = Vec::new();
-    for (index, slot) in slots.iter().enumerate() {
-        let values = [&slot.weights, &slot.first_moment, &slot.second_moment, &slot.average];
-        tensors.extend(
-            ROLES
-                .iter()
-                .zip(values)
-                .map(|(role, values)| (format!("{index}.{role}"), scorebound_backend::read(values.clone()))),
-        );
-    }
-    if let Some((name, _)) = tensors.iter().find(|(_, data)| !data.iter::<f32>().all(f32::is_finite)) {
-        return Err(format!("tensor `{name}` is not finite").into());
+fn write(path: &Path, state: &State, layout: &Layout, slots: &[Slot]) -> Result<(), Box<dyn std::error::Error>> {
+    let on_host = |slot: &Slot| roles(&mut slot.clone()).map(|values| scorebound_backend::read(values.clone()));
+    let (buckets, mut tensors) = (slots.iter().map(on_host).collect::<Vec<_>>(), Vec::new());
+    for (index, place) in layout.places.iter().enumerate() {
+        for (role, bucket) in ROLES.iter().zip(&buckets[place.bucket]) {
+            let (name, range) = (format!("{index}.{role}"), place.range.clone());
+            if !bucket.as_slice::<f32>()?[range.clone()].iter().all(|value| value.is_finite()) {
+                return Err(format!("tensor `{name}` is not finite").into());
+            }
+            tensors.push((name, &bucket.as_bytes()[WIDTH * range.start..WIDTH * range.end]));
+        }
     }
     let state = serde_json::to_string(state)?;
-    let sum = checksum(&state, tensors.iter().map(|(name, data)| (name.clone(), data.as_bytes())));
+    let sum = checksum(&state, tensors.iter().cloned());
     let header = [("format_version", FORMAT_VERSION.into()), ("state", state), ("crc32c", sum)];
-    let views = tensors
-        .iter()
-        .map(|(name, data)| Ok((name, TensorView::new(Dtype::F32, data.shape().to_vec(), data.as_bytes())?)));
+    let views =
+        tensors.iter().map(|(name, bytes)| Ok((name, TensorView::new(Dtype::F32, vec![bytes.len() / WIDTH], bytes)?)));
     let views = views.collect::<Result<Vec<_>, safetensors::SafeTensorError>>()?;
     let bytes = safetensors::serialize(views, Some(header.map(|(key, value)| (key.to_owned(), value)).into()))?;
     fs::create_dir_all(path.parent().expect("a checkpoint is in a folder"))?;
@@ -138,6 +145,7 @@ fn verify(bytes: &[u8]) -> Result<(SafeTensors<'_>, HashMap<String, String>), Bo
 fn read(
     file: &SafeTensors,
     header: &HashMap<String, String>,
+    layout: &Layout,
     slots: &mut [Slot],
 ) -> Result<State, Box<dyn std::error::Error>> {
     if header["format_version"] != FORMAT_VERSION {
@@ -148,15 +156,18 @@ fn read(
         .into());
     }
     let misfit = "it is of another network";
-    if file.len() != ROLES.len() * slots.len() {
+    if file.len() != ROLES.len() * layout.places.len() {
         return Err(misfit.into());
     }
-    for (index, slot) in slots.iter_mut().enumerate() {
-        let values = [&mut slot.weights, &mut slot.first_moment, &mut slot.second_moment, &mut slot.average];
-        for (role, values) in ROLES.iter().zip(values) {
-            let bytes = file.tensor(&format!("{index}.{role}"))?.data().to_vec();
-            if bytes.len() != size_of::<f32>() * values.dims()[0] {
-                return Err(misfit.into());
+    for (bucket, slot) in slots.iter_mut().enumerate() {
+        for (role, values) in ROLES.iter().zip(roles(slot)) {
+            let mut bytes = vec![0; WIDTH * values.dims()[0]];
+            for (index, place) in layout.places.iter().enumerate().filter(|(_, place)| place.bucket == bucket) {
+                let stored = file.tensor(&format!("{index}.{role}"))?;
+                if stored.data().len() != WIDTH * place.range.len() {
+                    return Err(misfit.into());
+                }
+                bytes[WIDTH * place.range.start..WIDTH * place.range.end].copy_from_slice(stored.data());
             }
             *values = Tensor::from_data(TensorData::from_bytes_vec(bytes, values.dims(), DType::F32), &values.device());
         }

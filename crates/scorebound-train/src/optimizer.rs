@@ -1,126 +1,68 @@
 //! The weights, AdamW's moments and the moving average, kept outside the network.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
-use burn::module::{ModuleMapper, ModuleVisitor, Param, ParamId};
-use burn::optim::GradientsParams;
-use burn::tensor::{Device, Shape, Tensor};
+use burn::tensor::{Device, Tensor};
 use scorebound_backend::ops::{AdamW, Slot, squares, sum_onto};
 
+use crate::buckets::{BUCKET, Gradient, Layout};
 use crate::{Settings, Trainable};
-
-/// The values after which a bucket of gradients is closed, and summed over the devices: 64 MiB.
-const BUCKET: usize = 1 << 24;
-
-/// The flat gradient of each slot that has one.
-pub type Gradient = Vec<Option<Tensor<1>>>;
-
-/// Each parameter's slot and shape.
-type Places = HashMap<ParamId, (usize, Shape)>;
 
 pub struct Optimizer<N> {
     /// The network with placeholders for its parameters.
-    frame: N,
-    places: Places,
+    pub frame: N,
+    pub layout: Arc<Layout>,
+    /// One for each bucket.
     pub slots: Vec<Slot>,
     pub device: Device,
 }
 
+/// A slot's tensors, in the order of a checkpoint's roles.
+pub fn roles(slot: &mut Slot) -> [&mut Tensor<1>; 4] {
+    [&mut slot.weights, &mut slot.first_moment, &mut slot.second_moment, &mut slot.average]
+}
+
 impl<N: Trainable> Optimizer<N> {
     pub fn new(network: N, device: Device) -> Self {
-        struct Strip(Places, Vec<Slot>);
-        impl ModuleMapper for Strip {
-            fn map_float<const D: usize>(&mut self, parameter: Param<Tensor<D>>) -> Param<Tensor<D>> {
-                let value = parameter.val();
-                self.0.entry(parameter.id).or_insert_with(|| {
-                    self.1.push(Slot::new(value.clone().reshape([-1])));
-                    (self.1.len() - 1, value.shape())
-                });
-                parameter.map(|value| Tensor::zeros([1; D], &value.device()))
-            }
-        }
-        let mut strip = Strip(Places::new(), Vec::new());
-        let frame = network.valid().fork(&device).map(&mut strip);
-        Self { frame, places: strip.0, slots: strip.1, device }
+        let size = if scorebound_backend::is_gpu(&device) { BUCKET } else { 0 };
+        Self::with_buckets(network, device, size)
     }
 
-    pub fn frame(&self) -> N {
-        self.frame.clone()
+    fn with_buckets(network: N, device: Device, size: usize) -> Self {
+        let (layout, frame, values) = Layout::of(network.valid().fork(&device), size);
+        let slots = layout.pack(values.into_iter().map(Some), &device).into_iter().map(Slot::new).collect();
+        Self { frame, layout: Arc::new(layout), slots, device }
     }
 
-    /// The network with its present weights, ready for a backward pass.
-    pub fn learner(&self) -> N {
-        self.fill(self.frame.clone().train(), |slot| slot.weights.clone(), true)
+    /// The buckets of the present weights.
+    pub fn weights(&self) -> Vec<Tensor<1>> {
+        self.slots.iter().map(|slot| slot.weights.clone()).collect()
     }
 
     /// The network with the moving average of its weights.
     pub fn averaged(&self) -> N {
-        self.fill(self.frame.clone(), |slot| slot.average.clone(), false)
-    }
-
-    fn fill(&self, frame: N, values: fn(&Slot) -> Tensor<1>, tracked: bool) -> N {
-        struct Fill<'a>(&'a Places, Vec<Tensor<1>>, bool);
-        impl ModuleMapper for Fill<'_> {
-            fn map_float<const D: usize>(&mut self, parameter: Param<Tensor<D>>) -> Param<Tensor<D>> {
-                let (slot, shape) = &self.0[&parameter.id];
-                let value: Tensor<D> = self.1[*slot].clone().reshape(shape.dims::<D>());
-                Param::initialized(parameter.id, if self.2 { value.autodiff().require_grad() } else { value })
-            }
-        }
-        frame.map(&mut Fill(&self.places, self.slots.iter().map(values).collect(), tracked))
+        let buckets: Vec<_> = self.slots.iter().map(|slot| slot.average.clone()).collect();
+        self.layout.fill(self.frame.clone(), &buckets, false)
     }
 
     /// Adds the gradients of one round, in which each device took one part of the batch, to `sum`.
-    pub fn accumulate(&self, sum: &mut Gradient, round: Vec<GradientsParams>) {
-        let mut round: Vec<Gradient> = round.into_iter().map(|gradients| self.by_slot(gradients)).collect();
-        let terms = if round.len() == 1 { round.remove(0) } else { self.sum_over_devices(&round) };
-        sum.resize(self.slots.len(), None);
-        for (sum, term) in sum.iter_mut().zip(terms) {
-            *sum = sum.take().into_iter().chain(term.map(|term| term.to_device(&self.device))).reduce(Tensor::add);
-        }
-    }
-
-    fn by_slot(&self, gradients: GradientsParams) -> Gradient {
-        struct Take<'a>(&'a Places, GradientsParams, Gradient);
-        impl ModuleVisitor for Take<'_> {
-            fn visit_float<const D: usize>(&mut self, parameter: &Param<Tensor<D>>) {
-                if let Some(gradient) = self.1.remove::<D>(parameter.id) {
-                    self.2[self.0[&parameter.id].0] = Some(gradient.reshape([-1]));
-                }
-            }
-        }
-        let mut take = Take(&self.places, gradients, vec![None; self.slots.len()]);
-        self.frame.visit(&mut take);
-        take.2
-    }
-
-    /// Neighbouring slots travel together, since each exchange between devices has a fixed cost.
-    fn sum_over_devices(&self, round: &[Gradient]) -> Gradient {
-        let len = |slot: usize| self.slots[slot].weights.dims()[0];
-        let used = (0..self.slots.len()).filter(|&slot| round.iter().any(|gradient| gradient[slot].is_some()));
-        let (mut used, mut sum) = (used.peekable(), vec![None; self.slots.len()]);
-        while used.peek().is_some() {
-            let (mut bucket, mut filled) = (Vec::new(), 0);
-            while let Some(slot) = used.next_if(|_| filled < BUCKET) {
-                bucket.push((slot, filled));
-                filled += len(slot);
-            }
-            let flatten = |gradient: &Gradient| {
-                let device = gradient.iter().flatten().next()?.device();
-                let part = |slot: usize| gradient[slot].clone().unwrap_or_else(|| Tensor::zeros([len(slot)], &device));
-                Some(Tensor::cat(bucket.iter().map(|&(slot, _)| part(slot)).collect(), 0))
-            };
-            let total = sum_onto(&self.device, round.iter().filter_map(flatten).collect());
-            bucket.iter().for_each(|&(slot, start)| sum[slot] = Some(total.clone().narrow(0, start, len(slot))));
-        }
-        sum
+    pub fn accumulate(&self, sum: Option<Gradient>, round: Vec<Gradient>) -> Gradient {
+        let has = |index: usize| sum.iter().chain(&round).any(|gradient| gradient.reaches[index]);
+        let reaches = (0..self.layout.places.len()).map(has).collect();
+        let mut round: Vec<_> = round.into_iter().map(|gradient| gradient.buckets.into_iter()).collect();
+        let mut before = sum.into_iter().flat_map(|sum| sum.buckets);
+        let add = |_| {
+            let term = sum_onto(&self.device, round.iter_mut().filter_map(Iterator::next).collect());
+            before.next().into_iter().fold(term, Tensor::add)
+        };
+        Gradient { buckets: self.slots.iter().map(add).collect(), reaches }
     }
 
     /// The samples' `errors` and the gradient's norm, on the host. This is a step's one wait for the device.
     pub fn read(&self, errors: Vec<Tensor<1>>, gradient: &Gradient) -> (Vec<f64>, f64) {
         let samples: usize = errors.iter().map(|errors| errors.dims()[0]).sum();
         let errors = errors.into_iter().map(|errors| errors.to_device(&self.device));
-        let all = errors.chain([squares(gradient.iter().flatten().cloned().collect())]);
+        let all = errors.chain([squares(gradient.buckets.clone())]);
         let mut values: Vec<f64> = scorebound_backend::read(Tensor::cat(all.collect(), 0)).iter().collect();
         let norm = values.drain(samples..).sum::<f64>().sqrt();
         (values, norm)
@@ -133,9 +75,82 @@ impl<N: Trainable> Optimizer<N> {
         update.weight_decay = settings.weight_decay;
         update.gradient_scale = (settings.clip_norm / norm).min(1.0);
         update.average_decay = settings.ema_decay.min((1 + step) as f64 / (10 + step) as f64);
-        let updated = std::mem::take(&mut self.slots).into_iter().zip(gradient);
-        self.slots = updated
-            .map(|(slot, gradient)| gradient.into_iter().fold(slot, |slot, gradient| update.apply(slot, gradient)))
-            .collect();
+        // A parameter without a gradient neither decays nor drifts, so its part of a bucket is put back.
+        let unreached = self.layout.places.iter().zip(gradient.reaches).filter(|(_, reaches)| !reaches);
+        let kept: Vec<_> = unreached.map(|(place, _)| (place, self.slots[place.bucket].clone())).collect();
+        let updated = std::mem::take(&mut self.slots).into_iter().zip(gradient.buckets);
+        self.slots = updated.map(|(slot, gradient)| update.apply(slot, gradient)).collect();
+        for (place, mut before) in kept {
+            for (now, before) in roles(&mut self.slots[place.bucket]).into_iter().zip(roles(&mut before)) {
+                now.inplace(|now| now.slice_assign(place.range.clone(), place.view(before)));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use burn::module::{Module, Param};
+    use burn::optim::GradientsParams;
+    use scorebound_diffusion::Process;
+    use scorebound_nets::Dropout;
+
+    use super::*;
+    use crate::checkpoint::{Checkpoints, State};
+    use crate::importance::Importance;
+
+    #[derive(Module, Debug)]
+    struct Three {
+        first: Param<Tensor<2>>,
+        unused: Param<Tensor<1>>,
+        second: Param<Tensor<2>>,
+    }
+
+    impl Trainable for Three {
+        fn predict_noise(&self, u: Tensor<2>, _: &[f64], _: &mut Dropout) -> Tensor<2> {
+            u.matmul(self.first.val()).tanh().matmul(self.second.val())
+        }
+    }
+
+    fn ramp<const D: usize>(shape: [usize; D]) -> Tensor<D> {
+        let values = (0..shape.iter().product::<usize>()).map(|index| (index as f32).sin()).collect();
+        scorebound_backend::ops::upload(values, shape, &Device::flex())
+    }
+
+    fn optimizer(size: usize) -> Optimizer<Three> {
+        let [first, second] = [[3, 50], [50, 3]].map(|shape| Param::from_tensor(ramp(shape)));
+        Optimizer::with_buckets(Three { first, unused: Param::from_tensor(ramp([7])), second }, Device::flex(), size)
+    }
+
+    fn train(optimizer: &mut Optimizer<Three>, steps: std::ops::Range<u64>) -> [Vec<f32>; 3] {
+        let settings = Settings { weight_decay: 0.5, warmup_steps: 0, learning_rate: 0.01, ..Settings::default() };
+        for step in steps {
+            let network = optimizer.layout.fill(optimizer.frame.clone().train(), &optimizer.weights(), true);
+            let loss = network.predict_noise(ramp([4, 3]), &[], &mut Dropout::off()).square().sum();
+            let gradients = GradientsParams::from_grads(loss.backward(), &network);
+            let part = optimizer.layout.flatten(&network, gradients, &optimizer.device);
+            let gradient = optimizer.accumulate(Some(part.clone()), vec![part.clone(), part]);
+            optimizer.step(&settings, step, gradient, 1.0);
+        }
+        let Three { first, unused, second } = optimizer.averaged();
+        [first.val().flatten(0, 1), unused.val(), second.val().flatten(0, 1)]
+            .map(|values| values.try_into_vec_as().unwrap())
+    }
+
+    #[test]
+    fn shared_buckets_train_and_resume_as_single_ones_do() {
+        let expected = train(&mut optimizer(0), 1..5);
+        assert_eq!(expected[1], ramp([7]).try_into_vec_as::<f32>().unwrap());
+        assert_ne!(expected[0], ramp([150]).try_into_vec_as::<f32>().unwrap());
+        for (size, buckets, resumed_size) in [(0, 3, BUCKET), (200, 2, 0), (BUCKET, 1, 200)] {
+            let (mut first, mut resumed) = (optimizer(size), optimizer(resumed_size));
+            assert_eq!(first.slots.len(), buckets);
+            train(&mut first, 1..3);
+            let (folder, importance) = (tempfile::tempdir().unwrap(), Importance::new(Process::default()));
+            let state = State { step: 2, importance, losses: Default::default(), skipped: 0, data: String::new() };
+            Checkpoints::of(folder.path()).save(&state, &first.layout, &first.slots, 1).unwrap();
+            Checkpoints::of(folder.path()).restore(&resumed.layout, &mut resumed.slots, |_| {}).unwrap();
+            assert_eq!(train(&mut resumed, 3..5), expected);
+        }
     }
 }

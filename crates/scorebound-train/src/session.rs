@@ -15,8 +15,8 @@ use crate::feed::Feed;
 use crate::importance::Importance;
 use crate::metrics::Metrics;
 use crate::objective::Part;
-use crate::optimizer::{Gradient, Optimizer};
-use crate::strategy::{Replicas, progress_bar};
+use crate::optimizer::Optimizer;
+use crate::strategy::{Replica, Replicas, progress_bar};
 use crate::training::Monitor;
 use crate::{Output, Settings, TrainError, Trainable, Trained, Training};
 
@@ -74,7 +74,9 @@ impl<N: Trainable> Session<N> {
         let (mut warnings, mut files) = (Vec::new(), None);
         if let Some(folder) = folder {
             let checkpoints = Checkpoints::of(&folder);
-            if let Some(stored) = checkpoints.restore(&mut optimizer.slots, |warning| warnings.push(warning))? {
+            if let Some(stored) =
+                checkpoints.restore(&optimizer.layout, &mut optimizer.slots, |warning| warnings.push(warning))?
+            {
                 if stored.data != state.data {
                     return Err(TrainError::Settings(
                         "this is other data than the run was trained on, so it cannot resume".into(),
@@ -156,7 +158,9 @@ impl<N: Trainable> Session<N> {
         let Some((checkpoints, _)) = self.files.as_ref().filter(|_| self.failures == 0 && self.state.step > 0) else {
             return cause;
         };
-        let save = || checkpoints.save(&self.state, &self.optimizer.slots, self.output.keep_checkpoints);
+        let save = || {
+            checkpoints.save(&self.state, &self.optimizer.layout, &self.optimizer.slots, self.output.keep_checkpoints)
+        };
         let is_saved = matches!(DeviceFailure::catch(save), Ok(Ok(()))) || self.saved_step == self.state.step;
         match checkpoints.list().into_iter().find(|(step, _)| *step < self.state.step + u64::from(is_saved)) {
             Some((step, _)) => TrainError::Interrupted { cause: cause.into(), step },
@@ -192,19 +196,20 @@ impl<N: Trainable> Session<N> {
                 precision: self.settings.precision,
             }
         };
-        let (mut gradient, mut errors) = (Gradient::new(), Vec::new());
+        let (mut gradient, mut errors) = (None, Vec::new());
         rayon::in_place_scope(|scope| {
             scope.spawn(|_| self.ahead = Some(self.feed.load(next)));
             self.replicas.differentiate(
-                self.optimizer.learner(),
+                Replica::of(&self.optimizer),
                 (0..count).map(part).collect(),
                 |round, its_errors| {
-                    self.optimizer.accumulate(&mut gradient, round);
+                    gradient = Some(self.optimizer.accumulate(gradient.take(), round));
                     errors.extend(its_errors);
                 },
             )
         })?;
 
+        let gradient = gradient.expect("a batch has a part");
         let (errors, norm) = self.optimizer.read(errors, &gradient);
         self.state.step = step;
         let loss = errors.iter().zip(&weights).map(|(error, weight)| error * weight).sum::<f64>();
@@ -264,7 +269,7 @@ impl<N: Trainable> Session<N> {
         let is_time = output.checkpoint_minutes > 0.0
             && self.saved_at.elapsed().as_secs_f64() >= 60.0 * output.checkpoint_minutes;
         if is_stopping || is_sound && (is_time || is_due(output.checkpoint_every)) {
-            checkpoints.save(&self.state, &self.optimizer.slots, output.keep_checkpoints)?;
+            checkpoints.save(&self.state, &self.optimizer.layout, &self.optimizer.slots, output.keep_checkpoints)?;
             (self.saved_at, self.saved_step) = (Instant::now(), step);
         }
         Ok(())

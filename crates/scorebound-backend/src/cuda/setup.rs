@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use cubecl::config::{CubeClRuntimeConfig, RuntimeConfig, cache::CacheConfig};
+use cubecl::config::{CubeClRuntimeConfig, RuntimeConfig, cache::CacheConfig, streaming::StreamPolicy};
 use cudarc::driver::{DriverError, result, sys};
 
 use crate::{Backend, DeviceError};
@@ -21,7 +21,7 @@ static SETUP: LazyLock<Result<Setup, DeviceError>> = LazyLock::new(|| {
     let has_headers = toolkit::load_compiler(driver)?;
     // CubeCL looks for NCCL as it opens a device.
     let has_nccl = names.len() > 1 && toolkit::load_nccl();
-    keep_kernels();
+    configure_cubecl();
     Ok(Setup { names, has_headers, has_nccl })
 });
 
@@ -76,10 +76,12 @@ fn ask_driver() -> Result<(Vec<String>, [u32; 2]), DeviceError> {
     if names.is_empty() { Err(absent()) } else { Ok((names, version)) }
 }
 
-/// Turns on CubeCL's cache of compiled kernels, unless the program has configured CubeCL itself.
-fn keep_kernels() {
+/// Keeps compiled kernels on disk, unless the program has configured CubeCL itself.
+fn configure_cubecl() {
     let mut config = CubeClRuntimeConfig::from_current_dir().override_from_env();
     config.compilation.cache = true;
+    // With a stream for each thread, every use of another thread's tensor is fenced.
+    config.streaming.policy = StreamPolicy::Single;
     if matches!(config.environment.path, CacheConfig::Target) {
         config.environment.path = CacheConfig::Global;
     }

@@ -1,8 +1,13 @@
-//! Upsampling and concatenation, with their gradients.
+//! Upsampling and concatenation, with their gradients, and packing.
 
+use burn_cubecl::CubeDevice;
 use cubecl::prelude::*;
 
-use super::buffer::{Buffer, units, vector_size};
+use super::buffer::{Buffer, units, upload, vector_size};
+
+/// The parts that one launch packs. With the result and the arguments, that is the eight buffers
+/// which every GPU binds.
+const PARTS: usize = 6;
 
 /// `width` is that of the smaller image, here and in [`sum_pool`].
 pub fn upsample(x: &Buffer, width: usize, channels: usize) -> Buffer {
@@ -92,6 +97,44 @@ fn split_kernel<N: Size>(
             left[row * split + column] = both[ABSOLUTE_POS];
         } else {
             right[ABSOLUTE_POS - (row + 1) * split] = both[ABSOLUTE_POS];
+        }
+    }
+}
+
+#[derive(CubeLaunch, CubeType)]
+struct Part {
+    values: Box<[f32]>,
+    len: usize,
+    start: usize,
+    room: usize,
+}
+
+/// The parts one after the other, each filled up to its room with zeros.
+pub fn pack(device: &CubeDevice, parts: &[(Option<Buffer>, usize)]) -> Buffer {
+    let absent = parts.iter().find_map(|part| part.0.clone()).unwrap_or_else(|| upload(device, &[0]));
+    let (packed, mut start) = (absent.beside(parts.iter().map(|part| part.1).sum()), 0);
+    for parts in parts.chunks(PARTS) {
+        let mut arguments = SequenceArg::new();
+        for (values, room) in parts.iter().chain([&(None, 0); PARTS]).take(PARTS) {
+            let len = values.as_ref().map_or(0, Buffer::len);
+            arguments.push(PartLaunch::new(values.as_ref().unwrap_or(&absent).arg(), len, start, *room));
+            start += room;
+        }
+        let cubes = packed.cubes_for(parts.iter().map(|part| part.1).fold(0, usize::max));
+        pack_kernel::launch(packed.client(), cubes, units(), arguments, packed.arg());
+    }
+    packed
+}
+
+#[cube(launch)]
+fn pack_kernel(parts: Sequence<Part>, packed: &mut [f32]) {
+    #[unroll]
+    for index in 0..PARTS {
+        let part = &parts[index];
+        if ABSOLUTE_POS < part.len {
+            packed[part.start + ABSOLUTE_POS] = part.values[ABSOLUTE_POS];
+        } else if ABSOLUTE_POS < part.room {
+            packed[part.start + ABSOLUTE_POS] = 0.0f32;
         }
     }
 }

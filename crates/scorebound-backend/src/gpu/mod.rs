@@ -14,6 +14,7 @@ mod sums;
 
 pub use buffer::{Buffer, suits, upload};
 pub use elementwise::update;
+pub use layout::pack;
 pub use product::has_tensor_cores;
 pub use sums::{dot, squares};
 

@@ -25,5 +25,5 @@ pub use group_norm::{Activation, group_norm};
 pub use layout::{concat_channels, upsample};
 pub use products::Products;
 pub use reduce::sum_onto;
-pub use rows::{dot, squares, upload};
+pub use rows::{dot, pack, squares, upload};
 pub use update::{AdamW, Slot};

@@ -1,4 +1,4 @@
-//! What solvers and optimizers do between a network's calls: uploads and inner products.
+//! What solvers and optimizers do between a network's calls: uploads, inner products and packing.
 
 use burn::tensor::{Device, Tensor, TensorData};
 
@@ -25,6 +25,23 @@ pub fn dot(a: Tensor<2>, b: Tensor<2>) -> Tensor<2> {
         return bridge::tensor(gpu::dot(&bridge::values(a), &bridge::values(b), rows), [rows, 1]);
     }
     (a * b).sum_dim(1)
+}
+
+/// The `parts` one after the other on `device`, each filled up to its length with zeros.
+pub fn pack(parts: Vec<(Option<Tensor<1>>, usize)>, device: &Device) -> Tensor<1> {
+    let len_of = |part: &Option<Tensor<1>>| part.as_ref().map_or(0, |part| part.dims()[0]);
+    assert!(parts.iter().all(|(part, room)| len_of(part) <= *room), "a part is longer than its room");
+    #[cfg(feature = "gpu")]
+    if let Some(card) = gpu::suits(device).filter(|_| parts.iter().flat_map(|part| &part.0).all(is_plain_on_gpu)) {
+        let parts: Vec<_> = parts.into_iter().map(|(part, room)| (part.map(bridge::values), room)).collect();
+        return bridge::tensor(gpu::pack(&card, &parts), [parts.iter().map(|part| part.1).sum()]);
+    }
+    let filled = |(part, room): (Option<Tensor<1>>, usize)| {
+        let zeros = Some(room - len_of(&part)).filter(|len| *len > 0).map(|len| Tensor::zeros([len], device));
+        part.into_iter().chain(zeros)
+    };
+    let mut pieces: Vec<_> = parts.into_iter().flat_map(filled).collect();
+    if pieces.len() == 1 { pieces.remove(0) } else { Tensor::cat(pieces, 0) }
 }
 
 /// A few values whose sum is that of the squares of all `parts`, of which there is at least one.

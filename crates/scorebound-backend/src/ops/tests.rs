@@ -266,6 +266,22 @@ fn uploads_and_inner_products() {
 }
 
 #[test]
+fn packing() {
+    let sizes = [(5, 8), (0, 3), (700, 700), (1, 128), (0, 1), (9, 9), (300, 301), (2, 4)];
+    let filled =
+        |&(len, room): &(usize, usize)| host(random(room, room)).into_iter().take(len).chain(vec![0.0; room - len]);
+    for device in gpus().chain([ComputeDevice::cpu()]) {
+        for sizes in [&sizes[..], &sizes[1..2], &sizes[2..3]] {
+            let part = |&(len, room): &(usize, usize)| {
+                ((len > 0).then(|| random(room, room).narrow(0, 0, len).to_device(device.burn())), room)
+            };
+            let packed = pack(sizes.iter().map(part).collect(), device.burn());
+            assert_eq!(host(packed), sizes.iter().flat_map(filled).collect::<Vec<_>>());
+        }
+    }
+}
+
+#[test]
 fn f32_takes_the_kernels() {
     for device in gpus().chain([ComputeDevice::cpu()]) {
         let x = random(4, 0).to_device(device.burn());

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod convergence;
+mod devices;
 mod elbo;
 mod likelihood;
 mod models;

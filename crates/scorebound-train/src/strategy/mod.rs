@@ -23,8 +23,8 @@ use crate::session::Session;
 use crate::{TrainError, Trainable, Trained};
 pub use renderer::progress_bar;
 use renderer::{Renderer, Unlogged};
-pub use replicas::Replicas;
-use replicas::{Losses, Replica};
+use replicas::Losses;
+pub use replicas::{Replica, Replicas};
 
 struct Strategy<N: Trainable> {
     session: Cell<Option<Session<N>>>,
@@ -44,7 +44,7 @@ impl<N: Trainable> SupervisedLearningStrategy<Replica<N>> for Strategy<N> {
         let (mut events, steps) = (components.event_processor, session.settings.steps as usize);
         let report = |step: u64, loss: f64| {
             let item = TrainingItem::new(
-                Losses { first: step, values: Tensor::from_data([loss], &Device::flex()) },
+                Losses { first: step, values: Tensor::from_data([loss], &Device::flex()), gradient: None },
                 Progress::new(step as usize, steps, None),
                 None,
                 None,
@@ -58,7 +58,7 @@ impl<N: Trainable> SupervisedLearningStrategy<Replica<N>> for Strategy<N> {
 
 #[allow(clippy::arc_with_non_send_sync, reason = "burn-train takes an Arc, and keeps it on this thread")]
 pub fn launch<N: Trainable>(session: Session<N>) -> Result<Trained<N>, TrainError> {
-    let learner = Learner::new(Replica::new(session.optimizer.frame()), SgdConfig::new().init(), 0.0);
+    let learner = Learner::new(Replica::empty(&session.optimizer), SgdConfig::new().init(), 0.0);
     let renderer = Box::new(Renderer::new(session.bar.clone()));
     let strategy = Arc::new(Strategy { session: Cell::new(Some(session)), outcome: Cell::new(None) });
     SupervisedTraining::new("", no_loader(), no_loader())

@@ -1,6 +1,7 @@
 //! The network as burn-train sees it, on one device or several.
 
 use std::fmt;
+use std::sync::Arc;
 
 use burn::data::dataloader::{DataLoaderIterator, Progress};
 use burn::data::dataset::DatasetError;
@@ -11,50 +12,62 @@ use burn::train::metric::{Adaptor, LossInput};
 use burn::train::train::MultiDevicesTrainStep;
 use burn::train::{InferenceStep, ItemLazy, TrainOutput, TrainStep};
 
+use crate::buckets::{Gradient, Layout};
 use crate::objective::Part;
+use crate::optimizer::Optimizer;
 use crate::{TrainError, Trainable};
 
+/// A network whose weights are still in their buckets, so that they reach another device in a few transfers.
 #[derive(Clone, Debug)]
-pub struct Replica<N>(N);
+pub struct Replica<N> {
+    frame: N,
+    layout: Arc<Layout>,
+    weights: Vec<Tensor<1>>,
+}
 
-impl<N> Replica<N> {
-    pub fn new(network: N) -> Self {
-        Self(network)
+impl<N: Trainable> Replica<N> {
+    pub fn of(optimizer: &Optimizer<N>) -> Self {
+        Self { weights: optimizer.weights(), ..Self::empty(optimizer) }
+    }
+
+    /// For burn-train's learner, which is never stepped, and must not hold on to the first weights.
+    pub fn empty(optimizer: &Optimizer<N>) -> Self {
+        Self { frame: optimizer.frame.clone(), layout: optimizer.layout.clone(), weights: Vec::new() }
     }
 }
 
-// Deriving this would ask users' networks for `ModuleDisplay` too.
+/// burn-train only moves a replica. Its parameters are the optimizer's business.
 impl<N: Module> Module for Replica<N> {
     fn collect_devices(&self, devices: Devices) -> Devices {
-        self.0.collect_devices(devices)
+        self.frame.collect_devices(devices)
     }
 
     fn fork(self, device: &Device) -> Self {
-        Self(self.0.fork(device))
+        self.to_device(device)
     }
 
     fn to_device(self, device: &Device) -> Self {
-        Self(self.0.to_device(device))
+        let device = device.clone().without_autodiff();
+        let weights = self.weights.into_iter().map(|bucket| bucket.to_device(&device)).collect();
+        Self { weights, ..self }
     }
 
     fn train(self) -> Self {
-        Self(self.0.train())
+        self
     }
 
     fn valid(&self) -> Self {
-        Self(self.0.valid())
+        self.clone()
     }
 
     fn materialize(self) -> Self {
-        Self(self.0.materialize())
+        self
     }
 
-    fn visit<V: ModuleVisitor>(&self, visitor: &mut V) {
-        self.0.visit(visitor);
-    }
+    fn visit<V: ModuleVisitor>(&self, _: &mut V) {}
 
-    fn map<M: ModuleMapper>(self, mapper: &mut M) -> Self {
-        Self(self.0.map(mapper))
+    fn map<M: ModuleMapper>(self, _: &mut M) -> Self {
+        self
     }
 }
 
@@ -64,10 +77,11 @@ impl<N> fmt::Display for Replica<N> {
     }
 }
 
-/// Consecutive losses, and the number of the first.
+/// Consecutive losses, the number of the first, and the gradient that they gave.
 pub struct Losses {
     pub first: u64,
     pub values: Tensor<1>,
+    pub gradient: Option<Gradient>,
 }
 
 impl ItemLazy for Losses {
@@ -87,9 +101,15 @@ impl<N: Trainable> TrainStep for Replica<N> {
     type Output = Losses;
 
     fn step(&self, part: Part) -> TrainOutput<Losses> {
-        let first = part.keys[0];
-        let (grads, values) = part.differentiate(&self.0);
-        TrainOutput { grads, item: Losses { first, values } }
+        let (first, device) = (part.keys[0], self.weights[0].device());
+        let mut network = self.layout.fill(self.frame.clone().train(), &self.weights, true);
+        // A network may hold tensors that are not parameters.
+        if self.frame.devices().iter().any(|other| *other != device) {
+            network = network.fork(&device.clone().autodiff());
+        }
+        let (gradients, values) = part.differentiate(&network);
+        let gradient = Some(self.layout.flatten(&network, gradients, &device));
+        TrainOutput { grads: GradientsParams::new(), item: Losses { first, values, gradient } }
     }
 }
 
@@ -138,11 +158,11 @@ impl<N: Trainable> Replicas<N> {
     /// so that their sum is rounded the same way every time.
     pub fn differentiate(
         &self,
-        network: N,
+        replica: Replica<N>,
         parts: Vec<Part>,
-        mut take: impl FnMut(Vec<GradientsParams>, Vec<Tensor<1>>),
+        mut take: impl FnMut(Vec<Gradient>, Vec<Tensor<1>>),
     ) -> Result<(), TrainError> {
-        let (replica, mut parts) = (Replica(network), parts.into_iter());
+        let mut parts = parts.into_iter();
         while parts.len() > 0 {
             let mut outputs = match &self.workers {
                 None => Vec::from_iter(parts.next().map(|part| TrainStep::step(&replica, part))),
@@ -156,7 +176,8 @@ impl<N: Trainable> Replicas<N> {
                 }
             };
             outputs.sort_by_key(|output| output.item.first);
-            let (gradients, losses) = outputs.into_iter().map(|output| (output.grads, output.item.values)).unzip();
+            let (gradients, losses) =
+                outputs.into_iter().filter_map(|output| Some((output.item.gradient?, output.item.values))).unzip();
             take(gradients, losses);
         }
         Ok(())

@@ -5,6 +5,7 @@ mod data;
 mod long_evaluations;
 mod long_training;
 mod manual;
+mod precision;
 mod sandbox;
 mod stored;
 mod wrong_calls;

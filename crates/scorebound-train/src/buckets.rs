@@ -1,0 +1,112 @@
+//! A network's parameters as a few flat tensors.
+//!
+//! On a GPU every launch, allocation and exchange has a fixed cost, so neighbouring parameters
+//! share a bucket and each is a view of it. On the CPU each has its own, which spares the copies.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use burn::module::{Module, ModuleMapper, ModuleVisitor, Param, ParamId};
+use burn::optim::GradientsParams;
+use burn::tensor::{Device, Shape, Tensor};
+use scorebound_backend::ops;
+
+/// The values after which a shared bucket is closed: 64 MiB.
+pub const BUCKET: usize = 1 << 24;
+/// A view that starts and ends on a multiple of this many values needs no copy on any GPU.
+const ALIGNMENT: usize = 128;
+
+/// Where a parameter is.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub bucket: usize,
+    pub range: Range<usize>,
+    /// Its length with the zeros that follow it.
+    room: usize,
+    shape: Shape,
+}
+
+impl Place {
+    pub fn view(&self, bucket: &Tensor<1>) -> Tensor<1> {
+        if bucket.dims() == [self.range.len()] { bucket.clone() } else { bucket.clone().slice(self.range.clone()) }
+    }
+}
+
+/// A flat gradient. Its buckets hold zeros for the parameters that have none.
+#[derive(Clone, Debug)]
+pub struct Gradient {
+    pub buckets: Vec<Tensor<1>>,
+    /// For each parameter, whether it has one.
+    pub reaches: Vec<bool>,
+}
+
+#[derive(Debug)]
+pub struct Layout {
+    /// In the order in which the network visits them.
+    pub places: Vec<Place>,
+    indices: HashMap<ParamId, usize>,
+}
+
+impl Layout {
+    /// The layout of `network` in buckets of about `size` values, the network with placeholders for
+    /// its parameters, and their values.
+    pub fn of<N: Module>(network: N, size: usize) -> (Self, N, Vec<Tensor<1>>) {
+        struct Strip(Layout, Vec<Tensor<1>>, usize);
+        impl ModuleMapper for Strip {
+            fn map_float<const D: usize>(&mut self, parameter: Param<Tensor<D>>) -> Param<Tensor<D>> {
+                let (Self(Layout { places, indices }, values, size), value) = (self, parameter.val());
+                indices.entry(parameter.id).or_insert_with(|| {
+                    let (bucket, start) = match places.last() {
+                        Some(last) if last.range.end < *size => (last.bucket, last.range.start + last.room),
+                        last => (last.map_or(0, |last| last.bucket + 1), 0),
+                    };
+                    let (shape, len) = (value.shape(), value.shape().num_elements());
+                    let room = if *size == 0 { len } else { len.next_multiple_of(ALIGNMENT) };
+                    places.push(Place { bucket, range: start..start + len, room, shape });
+                    values.push(value.clone().reshape([len]));
+                    places.len() - 1
+                });
+                parameter.map(|value| Tensor::zeros([1; D], &value.device()))
+            }
+        }
+        let mut strip = Strip(Self { places: Vec::new(), indices: HashMap::new() }, Vec::new(), size);
+        let frame = network.map(&mut strip);
+        (strip.0, frame, strip.1)
+    }
+
+    /// The buckets that hold one flat tensor for each parameter, or zeros.
+    pub fn pack(&self, values: impl IntoIterator<Item = Option<Tensor<1>>>, device: &Device) -> Vec<Tensor<1>> {
+        let mut values = values.into_iter();
+        let pack = |places: &[Place]| {
+            ops::pack(places.iter().map(|place| (values.next().flatten(), place.room)).collect(), device)
+        };
+        self.places.chunk_by(|a, b| a.bucket == b.bucket).map(pack).collect()
+    }
+
+    /// `frame` with these values, which are `tracked` for a backward pass or not.
+    pub fn fill<N: Module>(&self, frame: N, buckets: &[Tensor<1>], tracked: bool) -> N {
+        struct Fill<'a>(&'a Layout, &'a [Tensor<1>], bool);
+        impl ModuleMapper for Fill<'_> {
+            fn map_float<const D: usize>(&mut self, parameter: Param<Tensor<D>>) -> Param<Tensor<D>> {
+                let place = &self.0.places[self.0.indices[&parameter.id]];
+                let value: Tensor<D> = place.view(&self.1[place.bucket]).reshape(place.shape.dims::<D>());
+                Param::initialized(parameter.id, if self.2 { value.autodiff().require_grad() } else { value })
+            }
+        }
+        frame.map(&mut Fill(self, buckets, tracked))
+    }
+
+    pub fn flatten(&self, network: &impl Module, gradients: GradientsParams, device: &Device) -> Gradient {
+        struct Take<'a>(&'a Layout, GradientsParams, Vec<Option<Tensor<1>>>);
+        impl ModuleVisitor for Take<'_> {
+            fn visit_float<const D: usize>(&mut self, parameter: &Param<Tensor<D>>) {
+                if let Some(gradient) = self.1.remove::<D>(parameter.id) {
+                    self.2[self.0.indices[&parameter.id]] = Some(gradient.reshape([-1]));
+                }
+            }
+        }
+        let mut take = Take(self, gradients, vec![None; self.places.len()]);
+        network.visit(&mut take);
+        Gradient { reaches: take.2.iter().map(Option::is_some).collect(), buckets: self.pack(take.2, device) }
+    }
+}
