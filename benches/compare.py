@@ -132,7 +132,8 @@ def compare(name: str, task: Task, arguments: argparse.Namespace) -> float:
         agreement = f"{difference:.0e}"
     memory = f"{ours.megabytes:.0f} | {peer.megabytes:.0f}" if ours.megabytes else "|"
     print(
-        f"| {name}, batch {batch} | {task['work']}, {task['precision']} | {ours.milliseconds():.1f} | {peer.milliseconds():.1f} ({peer.variant}) | "
+        f"| {name}, batch {batch} | {task['work']}, {task['precision']} | "
+        f"{ours.milliseconds():.1f} | {peer.milliseconds():.1f} ({peer.variant}) | "
         f"{peer.milliseconds() / ours.milliseconds():.2f} | {operations(task) / ours.milliseconds() / 1e6:.0f} | "
         f"{memory} | {agreement} |",
         flush=True,

@@ -103,7 +103,13 @@ class Check:
                     f"{key} {statistics.mean(column):.2f} ± {statistics.stdev(column) / len(column) ** 0.5:.2f}"
                     for key, column in shifts.items()
                 ]
-                row(backend, precision, words.split()[2], ", ".join(means), f"{self.result['cpu_agreement']['noise']:.0e}")
+                row(
+                    backend,
+                    precision,
+                    words.split()[2],
+                    ", ".join(means),
+                    f"{self.result['cpu_agreement']['noise']:.0e}",
+                )
 
 
 def main() -> None:

@@ -29,7 +29,7 @@ class Runner:
             recipe = f'[data]\nsource = "digits"\n[network]\n{keys}\n[training]\ndropout = 0.1\nbatch_size = 4\n'
             (self.folder / f"{name}.toml").write_text(recipe + "[output]\nvalid_samples = 4\ngrid_samples = 0\n")
 
-    def __call__(self, words: str, status: int = 0, **environment: str) -> Any:
+    def __call__(self, words: str, status: int = 0, /, **environment: str) -> Any:
         """The JSON of a command that must end with this status, and without a panic."""
         start = time.perf_counter()
         done = subprocess.run(

@@ -1,5 +1,6 @@
 // A stand-in for NVIDIA's driver and NCCL, for `dry_run.py`. It describes H100s, takes every kernel that NVRTC has
 // compiled and runs none: all reads give zeros. At exit it writes what it counted to the file STAND_IN_COUNTS.
+// With -DEMULATE it runs the kernels on the CPU instead: see `emulated.c`.
 //
 //   STAND_IN_CARDS       how many there are (1)
 //   STAND_IN_VERSION     the driver's version of CUDA (13000)
@@ -76,7 +77,20 @@ OPENS(cuEventCreate) SUCCEEDS(cuEventRecord) SUCCEEDS(cuEventQuery) SUCCEEDS(cuE
 COUNTS_AS(cuEventSynchronize, WAITS) COUNTS_AS(cuStreamSynchronize, WAITS) COUNTS_AS(cuCtxSynchronize, WAITS)
 int cuCtxGetStreamPriorityRange(int *least, int *greatest) { return *least = *greatest = 0; }
 
-// Memory. Nothing reads the device's, so an address only has to tell its allocation's size, in its upper bits.
+// Pinned memory, CUDA_MEMCPY2D, and an attribute that nothing reads
+int cuMemAllocHost_v2(void **memory, size_t bytes) { return posix_memalign(memory, 4096, bytes) ? OUT_OF_MEMORY : SUCCESS; }
+int cuMemFreeHost(void *memory) { return free(memory), SUCCESS; }
+typedef struct { size_t origin[2]; int kind; char *host, *device; void *array; size_t pitch; } End;
+typedef struct { End from, to; size_t width, height; } Copy;
+static int is_host(const End *end) { return end->kind == 1; }
+static char *row_of(const End *end, size_t row) { return (is_host(end) ? end->host : end->device) + row * end->pitch; }
+SUCCEEDS(cuFuncSetAttribute)
+
+#ifdef EMULATE
+#include "emulated.c"
+#else
+
+// Nothing reads the device's memory, so an address only has to tell its allocation's size, in its upper bits.
 static atomic_long allocated;
 int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
     long kilobytes = bytes / 1024 + 1;
@@ -88,28 +102,21 @@ int cuMemFree_v2(uint64_t address) {
     allocated -= address >> 36;
     return SUCCESS;
 }
-int cuMemAllocAsync(uint64_t *address, size_t bytes) { return cuMemAlloc_v2(address, bytes); }
-int cuMemFreeAsync(uint64_t address) { return cuMemFree_v2(address); }
-int cuMemAllocHost_v2(void **memory, size_t bytes) { return posix_memalign(memory, 4096, bytes) ? OUT_OF_MEMORY : SUCCESS; }
-int cuMemFreeHost(void *memory) { return free(memory), SUCCESS; }
 
-// Copies
 COUNTS_AS(cuMemcpyHtoDAsync_v2, UPLOADS) SUCCEEDS(cuMemcpyDtoDAsync_v2)
 int cuMemcpyDtoHAsync_v2(void *host, uint64_t device, size_t bytes) { return memset(host, 0, bytes), health(); }
-// CUDA_MEMCPY2D, as words: the destination's kind of memory, host address and pitch, then the width and height.
-int cuMemcpy2DAsync_v2(const uint64_t *copy) {
-    if ((uint32_t)copy[9] != 1) return counted(UPLOADS);
-    for (uint64_t row = 0; row < copy[15]; row++) memset((char *)copy[10] + row * copy[13], 0, copy[14]);
+int cuMemcpy2DAsync_v2(const Copy *copy) {
+    if (!is_host(&copy->to)) return counted(UPLOADS);
+    for (size_t row = 0; row < copy->height; row++) memset(row_of(&copy->to, row), 0, copy->width);
     return health();
 }
 
-// Kernels
-OPENS(cuModuleGetFunction) SUCCEEDS(cuFuncSetAttribute) COUNTS_AS(cuLaunchKernel, LAUNCHES)
+OPENS(cuModuleGetFunction) COUNTS_AS(cuLaunchKernel, LAUNCHES)
 int cuModuleLoadData(void **module, const char *ptx) {
     counts[ROUNDED_MODULES] += strstr(ptx, "mma.") != NULL;
     return *module = (void *)counts, counted(MODULES);
 }
 
-// NCCL
 SUCCEEDS(ncclGetUniqueId) OPENS(ncclCommInitRank) SUCCEEDS(ncclSend) SUCCEEDS(ncclRecv)
 COUNTS_AS(ncclAllReduce, ALL_REDUCES)
+#endif

@@ -59,7 +59,8 @@ pub fn input_gradient(
 ) -> [Tensor<2>; 2] {
     let u = u.autodiff().require_grad();
     let result = function(u.clone());
-    let mut gradients = (result.clone() * direction).sum().backward();
+    // A backward pass starts from ones, so it differentiates the sum without forming it.
+    let mut gradients = (result.clone() * direction).backward();
     let gradient = u.grad_remove(&mut gradients).expect("the prediction is differentiable in its input");
     [result.without_autodiff(), gradient]
 }

@@ -94,7 +94,7 @@ impl Part {
         let dropout = &mut Dropout::new(self.dropout, self.noise, &self.keys);
         let error = narrowed.as_ref().unwrap_or(network).predict_noise(u, &self.log_snr, dropout) - noise;
         let errors = error.square().sum_dim(1) * 0.5;
-        let gradients = rows::scale(errors.clone(), self.weights).sum().backward();
+        let gradients = rows::scale(errors.clone(), self.weights).backward();
         (GradientsParams::from_grads(gradients, network), errors.without_autodiff().reshape([shape[0]]))
     }
 }

@@ -52,6 +52,7 @@ pub fn dropout(x: &Buffer, keys: &Buffer, threshold: u32, scale: f32) -> Buffer 
 }
 
 #[cube(launch)]
+#[allow(clippy::needless_range_loop, reason = "a kernel cannot iterate over a constant")]
 fn dropout_kernel<N: Size>(x: &[Vector<f32, N>], keys: &[u32], y: &mut [Vector<f32, N>], threshold: u32, scale: f32) {
     if ABSOLUTE_POS < x.len() {
         let len = x.len() / keys.len();

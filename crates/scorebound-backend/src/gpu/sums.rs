@@ -94,7 +94,7 @@ fn dot_kernel<N: Size>(
         sum += a[at] * b[at];
     }
     let total = total_among::<N>(sum, team);
-    if unit % team == 0 && row * span < a.len() {
+    if unit.is_multiple_of(team) && row * span < a.len() {
         sums[start + row] = total;
     }
 }

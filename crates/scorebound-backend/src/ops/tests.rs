@@ -69,7 +69,7 @@ fn check_on<const N: usize, const D: usize>(
             let inputs: [_; N] = std::array::from_fn(|i| random(lengths[i], i).autodiff().require_grad());
             let result = operation(engine, inputs.clone());
             let upstream = random(result.shape().num_elements(), N).reshape(result.dims());
-            let gradients = (result.clone() * upstream).sum().backward();
+            let gradients = (result.clone() * upstream).backward();
             let mut all = vec![host(result)];
             all.extend(inputs.map(|input| host(input.grad(&gradients).unwrap())));
             all
@@ -109,7 +109,7 @@ fn convolution_at_lower_precision() {
                 (upload(vec![2.0 + 1.5 * unit], [1, 1], device.burn()), Tensor::zeros([1], device.burn()));
             let (y, weight) = (products.linear(x.clone(), weight, bias, None), f64::from(2.0 + 2.0 * unit));
             assert_eq!(host(y.clone()), [1.0, 1.0 + unit, -4.0 - 4.0 * unit].map(|x| f64::from(x) * weight));
-            assert_eq!(host(x.grad(&y.sum().backward()).unwrap()), [weight; 3]);
+            assert_eq!(host(x.grad(&y.backward()).unwrap()), [weight; 3]);
         }
     }
 }

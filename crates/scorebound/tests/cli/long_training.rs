@@ -124,7 +124,7 @@ fn a_run_is_neither_changed_nor_replaced_unasked() {
     sandbox.fails(&format!("{again} --overwrite --learning-rate -1"), 2, "learning_rate");
     sandbox.run(&format!("{again} --resume --backend cpu --threads 1"));
     assert!(sandbox.bytes("run/weights.safetensors") == weights);
-    assert_eq!(sandbox.json(&format!("{again} --resume --steps 9 --devices cpu,cpu"))["steps"], 9);
+    assert_eq!(sandbox.json(&format!("{again} --resume --steps 9 --devices cpu,cpu --accumulate 2"))["steps"], 9);
     assert_eq!(sandbox.json(&format!("{again} --overwrite --steps 2"))["steps"], 2);
     assert_eq!(sandbox.list("run/checkpoints").len(), 1);
 
