@@ -122,7 +122,7 @@ def diagnoses(run: Runner, wheels: dict[int, Path]) -> None:
     says("NCCL is missing", STAND_IN_CARDS="2", **environment)
     counts(run, "train --config MLP.toml --steps 2 --devices all --out bare-run", STAND_IN_CARDS="2", **environment)
     expect("NCCL is missing" in run.printed, "a warning", run.printed)
-    run("train --config MLP.toml --precision bf16 --out bare-run --overwrite", 2, **environment)
+    run("train --config MLP.toml --precision bf16 --steps 2 --out bare-run --overwrite", 0, **environment)
     expect("headers are missing" in run.printed, "a warning", run.printed)
 
 

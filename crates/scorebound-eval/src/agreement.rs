@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{EvalError, Evaluator};
 
-/// `f32` kernels that only sum in another order differ by about 1e-5 at most; TF32 differs by about 1e-3.
+/// `f32` kernels that only sum in another order differ by about 2e-5 at λ = 13; TF32 differs by about 1e-3.
 const LARGE: f64 = 1e-4;
 /// More than TF32 explains away from λ_max, and less than any dropout.
 const NOT_THE_SAME: f64 = 1e-2;

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use burn::tensor::Device;
-use scorebound_backend::{is_gpu, ops::Products};
+use burn::tensor::{DType, Device};
 use scorebound_data::{Data, Dataset, Transform};
 use scorebound_diffusion::Process;
 
@@ -108,10 +107,8 @@ impl<N: Trainable> Training<N> {
             return refuse("`flip` is for images, and the data is of vectors");
         }
         if self.settings.precision == Precision::Bf16 {
-            if !self.devices.iter().all(|device| !is_gpu(device) || Products::Bf16.is_native_on(device)) {
-                return refuse(
-                    "on a GPU, bf16 needs the cuda backend, CUDA's headers, and a card from 2020 (Ampere) on: set `precision` to f32",
-                );
+            if !self.devices.iter().all(|device| device.supports_dtype(DType::BF16)) {
+                return refuse("this device has no bf16: set `precision` to f32, or use another --backend");
             }
             if self.network.with_bf16_products().is_none() {
                 return refuse("a `precision` of bf16 needs a network that implements `with_bf16_products`");

@@ -2,6 +2,7 @@
 
 use anyhow::{Context as _, Result};
 use clap::builder::RangedU64ValueParser;
+use scorebound_backend::ops::Products;
 use scorebound_backend::{Backend, ComputeDevice, DeviceError};
 
 use crate::failure::wrong_call;
@@ -77,6 +78,14 @@ impl Context {
                 .collect()),
             names => names.iter().map(|name| device_named(name, best.backend())).collect(),
         }
+    }
+}
+
+/// Says so if one of the devices is slower at these products than at f32, and why if that can be mended.
+pub fn warn_of_emulation(devices: &[ComputeDevice], products: Products) {
+    if let Some(device) = devices.iter().find(|device| !products.is_native_on(device.burn())) {
+        eprintln!("note: {} only emulates {products}, which is slower than f32.", device.name());
+        warn_of(device, |lack| matches!(lack, DeviceError::NoCudaHeaders));
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, bail};
 use burn::tensor::Device;
 use indicatif::ProgressBar;
 use scorebound_backend::ops::Products;
-use scorebound_backend::{Backend, ComputeDevice, DeviceError, is_gpu};
+use scorebound_backend::{Backend, ComputeDevice, is_gpu};
 use scorebound_data::Transform;
 use scorebound_diffusion::schedule::Schedule;
 use scorebound_diffusion::{Mixture, Process, ScoreModel};
@@ -14,7 +14,7 @@ use scorebound_eval::{Estimators, Evaluator};
 use scorebound_nets::{Model, RunFolder, TrainedOn, diffusers};
 use scorebound_report::About;
 
-use crate::context::{Context, one_of, warn_of};
+use crate::context::{Context, one_of, warn_of_emulation};
 use crate::failure::only_with;
 use crate::{schedule, source};
 
@@ -133,10 +133,7 @@ impl ModelFlags {
         if self.precision != Products::F32 {
             about.settings.insert("precision".into(), self.precision.to_string().into());
             about.notes.push(format!("The network's inner products were taken in {}, which shifts every value by more than its standard error shows.", self.precision));
-            if let Some(device) = devices.iter().find(|device| !self.precision.is_native_on(device.burn())) {
-                eprintln!("note: {} only emulates {}, which is slower than f32.", device.name(), self.precision);
-                warn_of(device, |lack| matches!(lack, DeviceError::NoCudaHeaders));
-            }
+            warn_of_emulation(&devices, self.precision);
         }
         Ok(Opened { copies, transform, trained_on, about, batch_size: context.batch_size, precision: self.precision })
     }

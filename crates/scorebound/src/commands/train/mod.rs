@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, bail};
 use burn::module::Module;
-use scorebound_backend::DeviceError;
+use scorebound_backend::{DeviceError, ops::Products};
 use scorebound_data::{Item, Transform};
 use scorebound_diffusion::ScoreModel;
 use scorebound_eval::{Dequantization, ElboKind, Estimate, Estimators, Evaluator, Sampler, Scoring};
@@ -19,7 +19,7 @@ use scorebound_train::{Precision, Recipe, RunLock, Training};
 use serde_json::{Value, json};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::context::{Context, warn_of};
+use crate::context::{Context, warn_of, warn_of_emulation};
 use crate::failure::wrong_call;
 use crate::{output, source};
 pub use flags::Args;
@@ -97,11 +97,11 @@ impl Args {
         let training = Training::new(network, model.process(), data, transform.clone(), recipe.training.clone())
             .on_devices(devices.iter().map(|device| device.burn().clone()).collect());
         drop(model);
-        warn_of(&devices[0], |lack| match lack {
-            DeviceError::NoNccl => devices.len() > 1,
-            _ => recipe.training.precision != Precision::F32,
-        });
         training.check()?;
+        warn_of(&devices[0], |lack| devices.len() > 1 && matches!(lack, DeviceError::NoNccl));
+        if recipe.training.precision == Precision::Bf16 {
+            warn_of_emulation(&devices, Products::Bf16);
+        }
         recipe.data.fingerprint = Some(training.fingerprint()?);
         let lock = RunLock::acquire(&self.out)?;
         if self.resume { lock.resume(&recipe) } else { lock.begin(&recipe, self.overwrite) }?;
