@@ -52,7 +52,10 @@ impl Values for Buffer {
     fn of(tensor: FloatTensor<Cube>) -> Self {
         let CubeTensor { client, device, handle, meta, dtype, .. } = into_contiguous(same(tensor));
         assert_eq!(dtype, DType::F32, "every operand is f32, like the first");
-        Self { client, device, handle, len: addressable(meta.num_elements()) }
+        // CUDA pads even a flat tensor, and within a kernel a buffer's length is that of its memory.
+        let len = addressable(meta.num_elements());
+        let padding = handle.size_in_used() - (len * size_of::<f32>()) as u64;
+        Self { client, device, handle: handle.offset_end(padding), len }
     }
 
     fn shaped(self, shape: Shape) -> FloatTensor<Cube> {
@@ -119,7 +122,7 @@ impl Buffer {
 
     #[allow(unsafe_code)]
     pub fn arg(&self) -> BufferArg {
-        // SAFETY: every constructor gives the handle at least `len` values.
+        // SAFETY: every constructor gives the handle exactly `len` values.
         unsafe { BufferArg::from_raw_parts(self.handle.clone(), self.len) }
     }
 

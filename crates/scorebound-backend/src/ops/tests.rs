@@ -258,7 +258,8 @@ fn uploads_and_inner_products() {
             assert_eq!(host(left.clone()), a);
             let products = a.chunks(len).zip(b.chunks(len)).map(|(a, b)| a.iter().zip(b).map(|(a, b)| a * b).sum());
             assert_close(&host(dot(left.clone(), right)), &products.collect::<Vec<_>>(), device.name());
-            parts.push(left.flatten(0, 1));
+            // As burn uploads it, which on CUDA pads it.
+            parts.push(random(rows * len, 0).to_device(device.burn()));
             norm += a.iter().map(|a| a * a).sum::<f64>();
         }
         assert_close(&[host(squares(parts)).iter().sum()], &[norm], device.name());
