@@ -161,7 +161,7 @@ impl<N: Trainable> Session<N> {
         let save = || {
             checkpoints.save(&self.state, &self.optimizer.layout, &self.optimizer.slots, self.output.keep_checkpoints)
         };
-        let is_saved = matches!(DeviceFailure::catch(save), Ok(Ok(()))) || self.saved_step == self.state.step;
+        let is_saved = self.saved_step == self.state.step || matches!(DeviceFailure::catch(save), Ok(Ok(())));
         match checkpoints.list().into_iter().find(|(step, _)| *step < self.state.step + u64::from(is_saved)) {
             Some((step, _)) => TrainError::Interrupted { cause: cause.into(), step },
             None => cause,
