@@ -132,7 +132,7 @@ impl ModelFlags {
         (about.model.bin_width, about.notes) = (transform.bin_width(), notes);
         if self.precision != Products::F32 {
             about.settings.insert("precision".into(), self.precision.to_string().into());
-            about.notes.push(format!("The network's inner products were taken in {}, which shifts every value by more than its standard error shows.", self.precision));
+            about.notes.push(format!("The network's inner products were taken in {}, which shifts the values. Their standard errors do not cover that.", self.precision));
             warn_of_emulation(&devices, self.precision);
         }
         Ok(Opened { copies, transform, trained_on, about, batch_size: context.batch_size, precision: self.precision })
