@@ -1,8 +1,9 @@
 //! Which of a table's columns are read, and in what order.
 
 use crate::error::{DataError, Result};
-use crate::options::{Columns, OpenOptions};
+use crate::options::{Columns, Labels, OpenOptions};
 use crate::remarks::{Remarks, listed};
+use crate::tags::LABEL_NAMES;
 
 /// Whether two names differ at most in letter case, spaces around them and a comment's mark.
 pub(crate) fn is_same(one: &str, other: &str) -> bool {
@@ -23,8 +24,17 @@ pub(crate) struct Heading<'a> {
 pub(crate) struct Picked {
     pub values: Vec<usize>,
     pub id: Option<usize>,
+    pub label: Option<usize>,
+    pub given: Vec<usize>,
     pub unread: Vec<usize>,
     pub remarks: Remarks,
+}
+
+impl Picked {
+    /// The columns of numbers: the modelled ones, and then the given ones.
+    pub fn numbers(&self) -> impl Iterator<Item = &usize> {
+        self.values.iter().chain(&self.given)
+    }
 }
 
 impl Heading<'_> {
@@ -36,13 +46,21 @@ impl Heading<'_> {
         let remembered = trained.id.as_ref().filter(|_| is_wider).and_then(|name| self.find(name).ok());
         let id = asked.id.as_ref().map(|name| self.find(name)).transpose()?.or(remembered);
 
+        let label = self.label(options, is_wider || width.is_none())?;
+        let given = options.given.iter().map(|name| self.find(name)).collect::<Result<Vec<_>>>()?;
+        let apart = Vec::from_iter(id.into_iter().chain(label).chain(given.iter().copied()));
+        if let Some((_, &twice)) = apart.iter().enumerate().find(|(n, at)| apart[..*n].contains(at)) {
+            let problem = format!("{} is named twice among ‘id’, ‘labels’ and ‘given’", self.describe(twice));
+            return Err(DataError::invalid(self.place, problem));
+        }
+
         let mut remarks = Remarks::default();
-        let offered = self.chosen(asked, id)?;
+        let offered = self.chosen(asked, &apart)?;
         let values = match self.matched(known, &offered) {
             Some(matched) => matched,
             None => {
                 let is_told = !(asked.keep.is_empty() && asked.drop.is_empty());
-                let as_trained = self.chosen(trained, id).ok().filter(|_| !is_told);
+                let as_trained = self.chosen(trained, &apart).ok().filter(|_| !is_told);
                 let values = match as_trained {
                     Some(values) if is_wider => values,
                     Some(values) if self.has_no_names() && Some(values.len()) == width && values != offered => {
@@ -62,10 +80,47 @@ impl Heading<'_> {
         if values.is_empty() {
             return Err(DataError::invalid(self.place, "no column is left to model"));
         }
-        let id = id.or(self.index.first().copied().filter(|_| !options.first_rules));
-        let unread: Vec<_> = (0..self.names.len()).filter(|at| !values.contains(at) && id != Some(*at)).collect();
+        let id = id.or(self.index.first().copied().filter(|at| !options.first_rules && !apart.contains(at)));
+        let is_read = |at: &usize| values.contains(at) || apart.contains(at) || id == Some(*at);
+        let unread: Vec<_> = (0..self.names.len()).filter(|at| !is_read(at)).collect();
         remarks.skipped.extend((!unread.is_empty()).then(|| listed(unread.iter().map(|&at| self.describe(at)))));
-        Ok(Picked { values, id, unread, remarks })
+        Ok(Picked { values, id, label, given, unread, remarks })
+    }
+
+    /// The column of labels. One that the user did not name is looked for only if there is one `to_spare`.
+    pub fn label(&self, options: &OpenOptions, to_spare: bool) -> Result<Option<usize>> {
+        match &options.labels {
+            Some(Labels::Named(name)) => self.find(name).map(Some),
+            Some(Labels::Auto) if to_spare => {
+                let taken = || options.model_columns.iter().chain(&options.columns.keep).chain(&options.columns.drop);
+                let is_free = |at: &usize| !taken().any(|name| is_same(name, &self.names[*at]));
+                // In a table, `y` is more often a coordinate.
+                let usual = LABEL_NAMES.iter().filter(|name| **name != "y");
+                let usual =
+                    Vec::from_iter(usual.flat_map(|name| self.named(name, 0..self.names.len())).filter(is_free));
+                match (
+                    options.trained_labels.as_ref().and_then(|name| self.find(name).ok()).filter(is_free),
+                    &usual[..],
+                ) {
+                    (Some(at), _) | (None, &[at]) => Ok(Some(at)),
+                    (None, []) => Ok(None),
+                    (None, several) => {
+                        let several = listed(several.iter().map(|&at| self.describe(at)));
+                        Err(DataError::ambiguous(
+                            self.place,
+                            format!("any of {several} may be the labels; name one with ‘labels’"),
+                        ))
+                    }
+                }
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// What finds a column again.
+    pub fn name_or_number(&self, at: usize) -> String {
+        let is_unique = self.named(&self.names[at], 0..self.names.len()) == [at];
+        if is_unique { self.names[at].clone() } else { (at + 1).to_string() }
     }
 
     /// How a message names a column.
@@ -80,7 +135,7 @@ impl Heading<'_> {
         self.names.iter().all(String::is_empty)
     }
 
-    fn chosen(&self, columns: &Columns, id: Option<usize>) -> Result<Vec<usize>> {
+    fn chosen(&self, columns: &Columns, apart: &[usize]) -> Result<Vec<usize>> {
         let find = |names: &[String]| names.iter().map(|name| self.find(name)).collect::<Result<Vec<_>>>();
         let (mut kept, dropped) = (find(&columns.keep)?, find(&columns.drop)?);
         if let Some((_, &twice)) = kept.iter().enumerate().find(|(n, at)| kept[..*n].contains(at)) {
@@ -89,7 +144,7 @@ impl Heading<'_> {
         if kept.is_empty() {
             kept.extend((0..self.names.len()).filter(|at| !self.index.contains(at)));
         }
-        kept.retain(|at| !dropped.contains(at) && id != Some(*at));
+        kept.retain(|at| !dropped.contains(at) && !apart.contains(at));
         Ok(kept)
     }
 

@@ -11,9 +11,10 @@ use crate::conform::Target;
 use crate::depth::{Depth, to_byte};
 use crate::error::{DataError, Result};
 use crate::item::Item;
+use crate::labels;
 use crate::levels::Recoding;
 use crate::listing::Listing;
-use crate::options::OpenOptions;
+use crate::options::{Labels, OpenOptions};
 use crate::readers::{Generated, Values};
 use crate::source::Source;
 use crate::split::{OwnSplits, Selection, Split};
@@ -25,7 +26,7 @@ const WITNESSED: usize = 1 << 18;
 #[derive(Clone)]
 pub struct Data {
     name: Arc<str>,
-    split: Split,
+    pub(crate) split: Split,
     selection: Selection,
     /// How the split was made, in words.
     pub(crate) rule: &'static str,
@@ -65,7 +66,7 @@ impl Data {
     /// One split of `source`.
     pub(crate) fn select(
         name: String,
-        source: Source,
+        mut source: Source,
         own: Option<OwnSplits>,
         split: Split,
         options: &OpenOptions,
@@ -80,6 +81,10 @@ impl Data {
                     source.len()
                 ),
             ));
+        }
+        if let Some(Labels::File(path)) = &options.labels {
+            let covered = if let Selection::From(start) = selection { start..start + len } else { 0..source.len() };
+            source.relabel(labels::file::read(path, &source, covered)?);
         }
         let target = Target::choose(&name, &source, options)?;
         target.check_sizes(&source, (0..len).map(|index| selection.index(index)))?;
@@ -156,6 +161,41 @@ impl Data {
     /// The number of levels of quantised data, or `None` for floats.
     pub fn levels(&self) -> Option<u32> {
         self.recoding.map(Recoding::levels).or(self.read_levels)
+    }
+
+    /// Whether labels were read. Single items may still lack one.
+    pub fn has_labels(&self) -> bool {
+        self.source.tags.iter().any(|tags| tags.labels.is_some())
+    }
+
+    /// The names that the format has for the labels 0, 1, 2, …, which the items then bear.
+    pub fn class_names(&self) -> &[String] {
+        &self.source.tags[0].class_names
+    }
+
+    /// The column of a table that the labels are from.
+    pub fn label_column(&self) -> Option<&str> {
+        self.source.tags[0].label_column.as_deref()
+    }
+
+    /// The given columns, by name or by number.
+    pub fn given_columns(&self) -> &[String] {
+        &self.source.tags[0].given_columns
+    }
+
+    /// An item's label, without reading its values.
+    pub fn label(&self, index: usize) -> Option<String> {
+        self.source.label(self.source_index(index))
+    }
+
+    /// Its given values, in the same way.
+    pub fn given(&self, index: usize) -> Vec<f64> {
+        self.source.given(self.source_index(index))
+    }
+
+    /// Its file, or its file and row, for a message.
+    pub fn place(&self, index: usize) -> String {
+        self.source.place(self.source_index(index))
     }
 
     /// The first `limit` items, or all if there are fewer.
@@ -259,7 +299,8 @@ impl Dataset<Item, DataError> for Data {
         if let Some(recoding) = self.recoding {
             raw.values = recoding.apply(&raw.values, place)?;
         }
-        Ok(Item { name, values: self.target.conform(raw, place)? })
+        let (label, given) = (self.source.label(index), self.source.given(index));
+        Ok(Item { name, values: self.target.conform(raw, place)?, label, given })
     }
 
     /// Decodes in parallel.

@@ -11,12 +11,16 @@ pub struct Item {
     pub name: String,
     /// Channels first. Level indices `0..L` for quantised data, the user's own units otherwise.
     pub values: Vec<f64>,
+    /// Its class, if labels were read and it has one.
+    pub label: Option<String>,
+    /// Its values in the given columns, if any were read.
+    pub given: Vec<f64>,
 }
 
 impl Item {
     /// An item that comes from no file.
     pub fn new(name: String, values: Vec<f64>) -> Self {
-        Self { name, values }
+        Self { name, values, label: None, given: Vec::new() }
     }
 
     /// A hash of the values alone, the same on every machine and in every version. Noise keyed by

@@ -1,6 +1,7 @@
 //! Data that a program holds: arrays, frames, and burn's data sets.
 
 use std::error::Error;
+use std::sync::Arc;
 
 use burn_dataset::Dataset;
 
@@ -10,7 +11,8 @@ use crate::readers::frame::{self, Frame};
 use crate::readers::{Raw, Reader, Values};
 use crate::remarks::Remarks;
 use crate::source::Source;
-use crate::{Data, OpenOptions, Split};
+use crate::tags::{Tags, label};
+use crate::{Data, Labels, OpenOptions, Split};
 
 /// The type of an array's values: `u8` for 256 levels, and `f32` or `f64` for continuous data.
 pub trait Element: Copy + Into<f64> + Send + Sync + 'static + sealed::Levels {}
@@ -68,13 +70,72 @@ impl Data {
             Split::All => self.name().to_owned(),
             split => format!("{} ({split})", self.name()),
         };
+        let names_columns = matches!(options.labels, Some(Labels::Named(_)))
+            || !options.given.is_empty() && self.given_columns().is_empty();
+        if names_columns {
+            return Err(DataError::invalid(
+                name,
+                "it has no named columns, so give its labels or conditions as values",
+            ));
+        }
         if !options.columns.is_empty() {
             return Err(DataError::invalid(
                 name,
                 "‘columns’, ‘drop’ and ‘id’ apply when a table's file is opened, and this data is open already",
             ));
         }
-        let mut data = Self::of_reader(name, Whole(self.clone()), split, options)?;
+        self.wrapped(name, self.tags(), split, options)
+    }
+
+    /// The same items with one of these labels each.
+    pub fn with_labels(&self, labels: impl IntoIterator<Item = impl ToString>) -> Result<Self> {
+        let labels: Vec<String> = labels.into_iter().map(|label| label.to_string()).collect();
+        if labels.len() != self.len() {
+            return Err(DataError::mismatch(
+                self.name(),
+                format!("there are {} labels for its {} items", labels.len(), self.len()),
+            ));
+        }
+        self.labelled_by(move |index| labels[index].clone())
+    }
+
+    /// The same items, of which each has the label that this gives for its index.
+    pub fn labelled_by(&self, labels: impl Fn(usize) -> String + Send + Sync + 'static) -> Result<Self> {
+        let labels = Some(Arc::new(move |index| label(&labels(index))) as _);
+        self.tagged(Tags { labels, class_names: Vec::new(), label_column: None, ..self.tags() })
+    }
+
+    /// The same items, each with its share of `values` as its condition.
+    pub fn with_given(&self, values: Vec<f64>) -> Result<Self> {
+        if values.is_empty()
+            || !values.len().is_multiple_of(self.len())
+            || !values.iter().all(|value| value.is_finite())
+        {
+            let problem = format!("each of its {} items needs equally many given values, all finite", self.len());
+            return Err(DataError::mismatch(self.name(), problem));
+        }
+        self.tagged(self.tags().with_given((1..=values.len() / self.len()).map(|at| at.to_string()).collect(), values))
+    }
+
+    /// Its tags by its own indices.
+    fn tags(&self) -> Tags {
+        let (labelled, given) = (self.clone(), self.clone());
+        Tags {
+            labels: self.has_labels().then(|| Arc::new(move |index| labelled.label(index)) as _),
+            given: (!self.given_columns().is_empty()).then(|| Arc::new(move |index| given.given(index)) as _),
+            ..self.source.tags[0].clone()
+        }
+    }
+
+    fn tagged(&self, tags: Tags) -> Result<Self> {
+        let options = OpenOptions { shape: Some(self.shape().into()), ..OpenOptions::default() };
+        let mut data = self.wrapped(self.name().into(), tags, Split::All, &options)?;
+        (data.split, data.rule) = (self.split, self.rule);
+        Ok(data)
+    }
+
+    fn wrapped(&self, name: String, tags: Tags, split: Split, options: &OpenOptions) -> Result<Self> {
+        let mut data = Self::of_reader(name, Whole(self.clone(), tags), split, options)?;
         data.is_generated = self.is_generated;
         data.read_levels = self.levels();
         Ok(data)
@@ -168,7 +229,7 @@ impl Reader for Rows {
     }
 }
 
-struct Whole(Data);
+struct Whole(Data, Tags);
 
 impl Reader for Whole {
     fn len(&self) -> usize {
@@ -201,6 +262,10 @@ impl Reader for Whole {
 
     fn remarks(&self) -> Remarks {
         self.0.source.remarks.clone()
+    }
+
+    fn tags(&self) -> Tags {
+        self.1.clone()
     }
 
     fn column_names(&self) -> &[String] {

@@ -1,5 +1,7 @@
 //! How a source is to be read.
 
+use std::path::{Path, PathBuf};
+
 use serde::{Deserialize, Serialize};
 
 /// The shape and the columns in which [`Data::open`](crate::Data::open) delivers items.
@@ -23,6 +25,41 @@ pub struct OpenOptions {
     /// a data frame's index does not name the rows, there is no validation split, and a folder of
     /// images has splits only if it holds `train/`, one held-out folder and no other picture.
     pub first_rules: bool,
+    /// Where the items' labels are, if they are to be read.
+    pub labels: Option<Labels>,
+    /// A model's classes. If they are numbers, labels stay numbers where the format also has names for them; and a
+    /// lone folder's name is a label only if it is one of these.
+    pub model_classes: Vec<String>,
+    /// The column that held a model's labels, where [`Labels::Auto`] looks first.
+    pub trained_labels: Option<String>,
+    /// The columns of a table that are each row's condition, and are not modelled.
+    pub given: Vec<String>,
+}
+
+/// Where labels are.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Labels {
+    /// Where the format has them, if it has any.
+    Auto,
+    /// In the column of a table, or the array of an `.npz`, of this name.
+    Named(String),
+    /// In an IDX or `.npy` file with one for each item, or a text file of those or of names and labels.
+    File(PathBuf),
+}
+
+impl Labels {
+    /// `auto`, `none`, a file, or else a name.
+    pub fn parse(text: &str) -> Option<Self> {
+        let is_file = Path::new(text).is_file()
+            || [".csv", ".tsv", ".txt", ".npy", ".gz", "-ubyte"].iter().any(|end| text.ends_with(end));
+        match text {
+            "none" => None,
+            "auto" => Some(Self::Auto),
+            _ if is_file => Some(Self::File(text.into())),
+            _ => Some(Self::Named(text.into())),
+        }
+    }
 }
 
 /// A choice among a table's columns. Each is given by its name, in any letter case, or else by its

@@ -3,12 +3,15 @@
 use crate::error::{DataError, Result};
 use crate::readers::{Raw, Reader, Values};
 use crate::remarks::Remarks;
+use crate::tags::Tags;
 
 /// Readers end to end.
 #[derive(Default)]
 pub(crate) struct Source {
     /// Each reader, with the prefix for the names of its numbered rows.
     readers: Vec<(String, Box<dyn Reader>)>,
+    /// One for each reader.
+    pub tags: Vec<Tags>,
     pub remarks: Remarks,
 }
 
@@ -21,6 +24,7 @@ impl Source {
             ));
         }
         self.remarks.add(reader.remarks());
+        self.tags.push(reader.tags());
         self.readers.push((prefix, reader));
         Ok(())
     }
@@ -77,6 +81,25 @@ impl Source {
         Ok(reader.name(row)?.unwrap_or_else(|| format!("{prefix}{row}")))
     }
 
+    pub fn label(&self, index: usize) -> Option<String> {
+        let (at, row) = self.position(index);
+        self.tags[at].labels.as_ref()?(row)
+    }
+
+    pub fn given(&self, index: usize) -> Vec<f64> {
+        let (at, row) = self.position(index);
+        self.tags[at].given.as_ref().map_or(Vec::new(), |given| given(row))
+    }
+
+    /// Replaces the labels by these, of which each item has its own.
+    pub fn relabel(&mut self, labels: Vec<Option<String>>) {
+        let mut labels = labels.into_iter();
+        for ((_, reader), tags) in self.readers.iter().zip(&mut self.tags) {
+            tags.labels = Tags::of_labels(labels.by_ref().take(reader.len()).collect()).labels;
+            tags.class_names.clear();
+        }
+    }
+
     /// Whether any quantised image has three channels that differ. A damaged item is left for its reading to report.
     pub fn has_colour(&self) -> bool {
         fn differ<T: PartialEq>(planes: &[T]) -> bool {
@@ -91,10 +114,16 @@ impl Source {
     }
 
     fn locate(&self, index: usize) -> (&str, &dyn Reader, usize) {
+        let (at, row) = self.position(index);
+        (&self.readers[at].0, self.readers[at].1.as_ref(), row)
+    }
+
+    /// The item's reader, and its row there.
+    fn position(&self, index: usize) -> (usize, usize) {
         let mut row = index;
-        for (prefix, reader) in &self.readers {
+        for (at, (_, reader)) in self.readers.iter().enumerate() {
             if row < reader.len() {
-                return (prefix, reader.as_ref(), row);
+                return (at, row);
             }
             row -= reader.len();
         }

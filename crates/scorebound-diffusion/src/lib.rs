@@ -31,6 +31,7 @@
 //! The Curious Case of High Density Regions*.
 
 mod adapters;
+mod conditioning;
 mod dropout;
 mod mixture;
 mod model;
@@ -42,7 +43,8 @@ pub mod rows;
 pub mod schedule;
 pub mod solver;
 
-pub use adapters::{Converted, Narrowed, Prediction};
+pub use adapters::{Converted, Guided, Narrowed, Prediction};
+pub use conditioning::{Classes, Conditioning, Given};
 pub use dropout::Dropout;
 pub use mixture::{Derivatives, Mixture, MixtureError};
 pub use model::{ScoreModel, input_gradient};

@@ -45,6 +45,12 @@ pub trait ScoreModel: Send + Sync {
         None
     }
 
+    /// The same model under conditions, if it takes any. It then answers every [`Query`], and
+    /// [`Self::predict_noise`] is its answer without one.
+    fn conditional(&self) -> Option<&dyn Predictor> {
+        None
+    }
+
     /// D, the number of values in one sample.
     fn dim(&self) -> usize {
         self.shape().iter().product()
@@ -75,7 +81,11 @@ fn unconditional(query: &Query) -> Result<(), PredictError> {
 
 impl<T: ScoreModel + ?Sized> Predictor for T {
     fn signature(&self) -> Signature {
-        Signature { shape: self.shape(), process: self.process(), device: self.device(), dtype: self.dtype() }
+        Signature {
+            dtype: self.dtype(),
+            conditioning: self.conditional().map(|model| model.signature().conditioning).unwrap_or_default(),
+            ..Signature::new(self.shape(), self.process(), self.device())
+        }
     }
 
     fn identify(&self) -> String {
@@ -83,23 +93,35 @@ impl<T: ScoreModel + ?Sized> Predictor for T {
     }
 
     fn predict(&self, query: Query) -> Result<Tensor<2>, PredictError> {
+        if let Some(model) = self.conditional() {
+            return model.predict(query);
+        }
         unconditional(&query)?;
         Ok(self.predict_noise(query.points, &query.log_snr))
     }
 
     fn predict_with_gradient(&self, query: Query, direction: Tensor<2>) -> Result<Differentiated, PredictError> {
+        if let Some(model) = self.conditional() {
+            return model.predict_with_gradient(query, direction);
+        }
         unconditional(&query)?;
         let [noise, derivative] = self.predict_noise_with_gradient(query.points, &query.log_snr, direction);
         Ok(Differentiated { noise, derivative })
     }
 
     fn predict_with_divergence(&self, query: Query) -> Result<Option<Differentiated>, PredictError> {
+        if let Some(model) = self.conditional() {
+            return model.predict_with_divergence(query);
+        }
         unconditional(&query)?;
         let answer = self.predict_noise_with_divergence(query.points, &query.log_snr);
         Ok(answer.map(|[noise, derivative]| Differentiated { noise, derivative }))
     }
 
     fn closed_form(&self, condition: &Condition) -> Option<&Mixture> {
-        self.as_mixture().filter(|_| *condition == Condition::None)
+        match condition {
+            Condition::None => self.as_mixture(),
+            _ => self.conditional()?.closed_form(condition),
+        }
     }
 }

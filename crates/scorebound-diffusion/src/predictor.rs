@@ -5,7 +5,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use burn::tensor::{DType, Device, Tensor};
 
-use crate::{Condition, Mixture, Process, Query};
+use crate::{Condition, Conditioning, Mixture, Process, Query};
 
 /// What a model takes, and where.
 #[derive(Clone, Debug)]
@@ -19,12 +19,14 @@ pub struct Signature {
     pub device: Device,
     /// The type of the tensors that it takes and returns.
     pub dtype: DType,
+    /// Its conditions.
+    pub conditioning: Conditioning,
 }
 
 impl Signature {
     /// That of a model in `f32`.
     pub fn new(shape: Vec<usize>, process: Process, device: Device) -> Self {
-        Self { shape, process, device, dtype: DType::F32 }
+        Self { shape, process, device, dtype: DType::F32, conditioning: Conditioning::None }
     }
 
     /// D, the number of values in one sample.
@@ -96,7 +98,7 @@ impl Differentiated {
 /// A deterministic prediction of the noise in each row of a [`Query`]: `ε̂ = −σ·score(x | condition)`.
 /// A row's result must not depend on the other rows.
 ///
-/// Every [`ScoreModel`](crate::ScoreModel) is one, which takes no condition and cannot fail.
+/// Every [`ScoreModel`](crate::ScoreModel) is one.
 pub trait Predictor: Send + Sync {
     /// What the model takes.
     fn signature(&self) -> Signature;

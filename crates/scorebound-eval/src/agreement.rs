@@ -30,18 +30,19 @@ pub struct Agreement {
 impl Agreement {
     /// Compares `model` with `reference` on the smallest batch.
     pub fn between(model: &dyn ScoreModel, reference: &dyn ScoreModel) -> Self {
-        Self::at(&Narrowed::whole(model), reference, &Condition::None, LEVELS.len())
+        Self::at(&Narrowed::whole(model), &Narrowed::whole(reference), &Condition::None, LEVELS.len())
             .unwrap_or_else(|error| panic!("{error}"))
     }
 
     /// The model's batch repeats the few rows of the reference's, and each is compared.
     fn at(
         model: &dyn Predictor,
-        reference: &dyn ScoreModel,
+        reference: &dyn Predictor,
         condition: &Condition,
         size: usize,
     ) -> Result<Self, PredictError> {
-        let (mut worst, dim) = (Self { noise: 0.0, gradient: 0.0, batch_size: Some(size) }, reference.dim());
+        let (mut worst, dim) =
+            (Self { noise: 0.0, gradient: 0.0, batch_size: Some(size) }, reference.signature().dim());
         let largest = |actual: &[f64], expected: &[f64]| {
             let pairs = actual.chunks(dim).zip(expected.chunks(dim).cycle());
             // JSON has no NaN, so the largest number stands for it.
@@ -49,7 +50,7 @@ impl Agreement {
         };
         for log_snr in model.signature().process.grid(2) {
             let actual = on_levels(model, condition, size, log_snr)?;
-            let expected = on_levels(&Narrowed::whole(reference), condition, LEVELS.len(), log_snr)?;
+            let expected = on_levels(reference, condition, LEVELS.len(), log_snr)?;
             worst.noise = worst.noise.max(largest(&actual.noise, &expected.noise));
             worst.gradient = worst.gradient.max(largest(&actual.gradient, &expected.gradient));
         }
@@ -71,7 +72,7 @@ impl Agreement {
 
 pub fn with_reference(
     evaluator: &Evaluator,
-    reference: &dyn ScoreModel,
+    reference: &dyn Predictor,
     samples: usize,
 ) -> Result<Agreement, EvalError> {
     let compare = |size| Agreement::at(evaluator.model.uncounted(), reference, evaluator.condition(0), size);

@@ -66,6 +66,15 @@ impl Estimate {
         (self.mean + reach).is_finite().then_some(Interval { low: self.mean - reach, high: self.mean + reach })
     }
 
+    /// Wilson's 95% interval, for a share of `count` items. Student's would vanish where all of them agree.
+    pub fn interval_of_share(self, count: usize) -> Option<Interval> {
+        let spread = 1.96f64.powi(2) / count as f64;
+        let reach = (spread * (self.mean * (1.0 - self.mean) + 0.25 * spread)).sqrt();
+        let [low, high] =
+            [-reach, reach].map(|reach| ((self.mean + 0.5 * spread + reach) / (1.0 + spread)).clamp(0.0, 1.0));
+        reach.is_finite().then_some(Interval { low, high })
+    }
+
     /// The mean of all values plus that of the corrections, which only some of them have.
     pub(crate) fn corrected(values: &[(f64, Option<f64>)]) -> Self {
         let plain = Self::of(values.iter().map(|(value, _)| *value));
@@ -153,6 +162,8 @@ mod tests {
         assert_eq!(estimate.affine(-100.0, 1.0).to_string(), "-299 ± 153");
         assert_eq!(estimate.interval(3).unwrap().to_string(), "-3.6 to 9.6");
         assert!((Estimate { mean: 0.0, stderr: 1.0 }.interval(1 << 26).unwrap().high - 1.96).abs() < 1e-3);
+        let all_right = Estimate::of([1.0; 20]).interval_of_share(20).unwrap();
+        assert!((all_right.low - 0.8389).abs() < 1e-4 && all_right.high > 1.0 - 1e-12);
         assert_eq!(Estimate::of([2.0]).interval(1), None);
         assert_eq!(Estimate::of([2.0]).to_string(), "2.0000 ± ?");
         assert_eq!(Estimate { mean: -6.1234e31, stderr: 5.5e30 }.to_string(), "-6.12e31 ± 5.5e30");

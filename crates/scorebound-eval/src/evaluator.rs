@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use scorebound_backend::{DeviceFailure, is_gpu};
-use scorebound_data::Transform;
+use scorebound_data::{Item, Transform};
 use scorebound_diffusion::solver::Solver;
 use scorebound_diffusion::{Condition, Mixture, Narrowed, Noise, Predictor, Process, ScoreModel, Signature};
 
@@ -19,6 +19,8 @@ pub struct Evaluator<'a> {
     pub(crate) signature: Signature,
     /// At least one. The samples take them in turn.
     conditions: Arc<[Condition]>,
+    /// Whether those are the model's classes, of which each sample draws one.
+    draws_classes: bool,
     pub(crate) noise: Noise,
     pub(crate) estimators: Estimators,
     /// The steps before they were rounded up: a schedule's budget may be odd.
@@ -54,6 +56,7 @@ impl<'a> Evaluator<'a> {
             batch_size: Arc::new((values / signature.dim()).clamp(2, most).into()),
             signature,
             conditions: if conditions.is_empty() { [Condition::None].into() } else { conditions.into() },
+            draws_classes: false,
             noise: Noise::new(seed),
             given_steps: estimators.steps,
             estimators: estimators.resolved()?,
@@ -70,6 +73,16 @@ impl<'a> Evaluator<'a> {
     /// so a device that runs out of memory goes on with half as many.
     pub fn with_batch_size(self, batch_size: usize) -> Self {
         Self { batch_size: Arc::new(batch_size.max(1).into()), ..self }
+    }
+
+    /// Has each sample draw its class by the classes' frequencies, if the model has any.
+    pub fn with_drawn_classes(self) -> Self {
+        let Some(classes) = self.signature.conditioning.classes() else { return self };
+        Self {
+            conditions: (0..classes.names.len() as u32).map(Condition::Class).collect(),
+            draws_classes: true,
+            ..self
+        }
     }
 
     /// Gives the densities of the model's own samples in the units of data that `transform` standardised.
@@ -114,7 +127,27 @@ impl<'a> Evaluator<'a> {
     }
 
     pub(crate) fn condition(&self, index: u64) -> &Condition {
-        &self.conditions[(index % self.conditions.len() as u64) as usize]
+        let Some(classes) = self.signature.conditioning.classes().filter(|_| self.draws_classes) else {
+            return &self.conditions[(index % self.conditions.len() as u64) as usize];
+        };
+        let mut left = self.noise.uniform("class", index, 0);
+        let is_drawn = |share: &f64| {
+            left -= share;
+            left < 0.0
+        };
+        &self.conditions[classes.shares.iter().position(is_drawn).unwrap_or(0)]
+    }
+
+    /// The name of the class of the sample with this index, if it has one.
+    pub(crate) fn class(&self, index: u64) -> Option<String> {
+        self.signature.conditioning.name(self.condition(index)).map(String::from)
+    }
+
+    /// An item's label, as the model spells it if it knows it.
+    pub(crate) fn label(&self, item: &Item) -> Option<String> {
+        let label = item.label.as_ref()?;
+        let known = self.signature.conditioning.classes().and_then(|all| all.names.get(all.find(label)? as usize));
+        Some(known.unwrap_or(label).clone())
     }
 
     /// The model's own samples of these indices.

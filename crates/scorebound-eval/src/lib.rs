@@ -28,6 +28,7 @@
 
 mod agreement;
 mod bounds;
+mod classify;
 mod closing;
 mod counted;
 mod dequantize;
@@ -37,13 +38,17 @@ mod error;
 mod estimate;
 mod evaluator;
 mod exact;
+mod groups;
 mod landscape;
 mod likelihood;
+mod losses;
 mod measure;
 mod methods;
 mod modes;
 pub mod nonlinear;
 mod ode;
+mod outliers;
+mod pairs;
 mod paths;
 mod sampler;
 mod sampling;
@@ -53,6 +58,7 @@ mod settings;
 
 pub use agreement::Agreement;
 pub use bounds::{Bounds, BoundsRow};
+pub use classify::{ClassRow, ClassSummary, Classification, Classifier};
 pub use closing::{Gap, PathsRow, Stage, StageRow};
 pub use counted::Calls;
 pub use dequantize::Dequantization;
@@ -61,13 +67,15 @@ pub use estimate::{Estimate, Interval};
 pub use evaluator::Evaluator;
 pub use exact::Exact;
 pub use landscape::{Blur, Contest, ImageLandscape, Level};
-pub use likelihood::{Approach, Likelihood, LikelihoodRow};
+pub use likelihood::{Approach, Likelihood, LikelihoodGroup, LikelihoodRow};
 pub use measure::{Column, Estimator, MeasuredRow};
 pub use modes::{ModeCurves, Modes};
+pub use outliers::{OddRow, Oddness, Outliers, Profile, Reference};
+pub use pairs::{Differences, PairRow, Verdict};
 pub use sampler::Sampler;
 pub use sampling::{SampleGroup, SampleRow, Samples, Variation};
 pub use schedule::{Candidate, Comparison, ScheduleBound, Target, Tuning};
-pub use scoring::Scoring;
+pub use scoring::{Only, Scoring};
 pub use settings::{ElboKind, Estimators, OdeSolver};
 
 /// Changes whenever the same model, seed and settings would give other per-sample values.

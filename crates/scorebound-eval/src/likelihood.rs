@@ -5,6 +5,7 @@ use std::f64::consts::LN_2;
 use serde::{Deserialize, Serialize};
 
 use crate::Estimate;
+use crate::groups::grouped;
 
 /// An ODE has run away if it is this many nats from the ELBO for each dimension, and for this many more.
 const RUNAWAY: f64 = 10.0;
@@ -32,6 +33,9 @@ pub struct LikelihoodRow {
     pub name: String,
     /// A hash of its values, which addresses its noise.
     pub key: u64,
+    /// Its label, if any was read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     /// The ELBO.
     pub elbo: Estimate,
     /// The ODE's log-likelihood, which is NaN if its path left the range of a float.
@@ -96,6 +100,23 @@ pub struct Likelihood {
     /// The names of the items whose ODE ran away. They are in the mean too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub runaways: Vec<String>,
+    /// The means of each class or subfolder, if there are several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<LikelihoodGroup>,
+}
+
+/// Means over the items of one class or subfolder, in nats.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LikelihoodGroup {
+    /// Its name.
+    pub name: String,
+    /// The number of items.
+    pub samples: usize,
+    /// The ELBO.
+    pub elbo: Estimate,
+    /// The ODE's log-likelihood.
+    pub log_p_ode: Estimate,
 }
 
 impl Likelihood {
@@ -124,7 +145,14 @@ impl Likelihood {
         };
         let closing = Vec::from_iter((0..rows.iter().map(|row| row.closing.len()).min().unwrap_or(0)).map(approach));
         let log_p_sde = closing.last().map(|last| last.log_p_sde);
+        let group = |(name, rows): (String, Vec<&LikelihoodRow>)| LikelihoodGroup {
+            name,
+            samples: rows.len(),
+            elbo: Estimate::of(rows.iter().map(|row| row.elbo.mean)),
+            log_p_ode: Estimate::of(rows.iter().map(|row| row.log_p_ode.mean)),
+        };
         Self {
+            groups: grouped(rows, |row| (row.label.as_deref(), &row.name)).into_iter().map(group).collect(),
             log_p_sde,
             bits_per_dim_sde: log_p_sde.zip(bin_width).map(|(bound, width)| bound.bits_per_dim(dim, width)),
             effective_paths: Estimate::of_all(rows.iter().map(|row| row.effective_paths)),

@@ -1,14 +1,15 @@
 //! The list of estimators, each as a method of [`Evaluator`].
 
 use scorebound_data::{Item, Transform};
-use scorebound_diffusion::ScoreModel;
 use scorebound_diffusion::schedule::{Grid, Schedule};
+use scorebound_diffusion::{Narrowed, Predictor, ScoreModel};
 
 use crate::{
-    Agreement, Bounds, BoundsRow, Estimate, Estimator, EvalError, Evaluator, Exact, ImageLandscape, Level,
-    LikelihoodRow, MeasuredRow, Modes, SampleRow, Sampler, ScheduleBound, Scoring, Target, Tuning,
+    Agreement, Bounds, BoundsRow, ClassRow, Classifier, Estimate, Estimator, EvalError, Evaluator, Exact,
+    ImageLandscape, Level, LikelihoodRow, MeasuredRow, Modes, Oddness, Profile, SampleRow, Sampler, ScheduleBound,
+    Scoring, Target, Tuning,
 };
-use crate::{agreement, bounds, landscape, measure, modes, sampling, schedule, scoring};
+use crate::{agreement, bounds, classify, landscape, measure, modes, outliers, sampling, schedule, scoring};
 
 impl Evaluator<'_> {
     /// The bounds from the first `samples` samples.
@@ -40,6 +41,36 @@ impl Evaluator<'_> {
     /// The mean ELBO of these items alone, which needs no gradient: a cheap measure during training.
     pub fn mean_elbo(&self, items: &[Item], transform: &Transform, scoring: &Scoring) -> Result<Estimate, EvalError> {
         scoring::mean_elbo(self, items, transform, scoring)
+    }
+
+    /// Each item's class probabilities.
+    pub fn class_rows(
+        &self,
+        items: &[(u64, Item)],
+        transform: &Transform,
+        classifier: &Classifier,
+    ) -> Result<Vec<ClassRow>, EvalError> {
+        classify::rows(self, items, transform, classifier)
+    }
+
+    /// `classifier` with the cutoff and the temperature that suit these labelled items best.
+    pub fn calibrate(
+        &self,
+        items: &[(u64, Item)],
+        transform: &Transform,
+        classifier: &Classifier,
+    ) -> Result<Classifier, EvalError> {
+        classify::calibrate(self, items, transform, classifier)
+    }
+
+    /// What tells each item from ordinary ones by this score, for a [`Reference`](crate::Reference) to judge.
+    pub fn profiles(
+        &self,
+        items: &[(u64, Item)],
+        transform: &Transform,
+        score: Oddness,
+    ) -> Result<Vec<Profile>, EvalError> {
+        outliers::profiles(self, items, transform, score)
     }
 
     /// The samples with these indices, in the estimators' number of steps. With several thresholds,
@@ -104,6 +135,11 @@ impl Evaluator<'_> {
     /// Compares the model with `reference`, on a batch as large as those in which `samples` would be
     /// evaluated. These calls are not counted.
     pub fn agreement(&self, reference: &dyn ScoreModel, samples: usize) -> Result<Agreement, EvalError> {
+        self.agreement_with(&Narrowed::whole(reference), samples)
+    }
+
+    /// [`Self::agreement`] with any [`Predictor`].
+    pub fn agreement_with(&self, reference: &dyn Predictor, samples: usize) -> Result<Agreement, EvalError> {
         agreement::with_reference(self, reference, samples)
     }
 

@@ -112,7 +112,7 @@ fn phases(evaluator: &Evaluator, sampler: &Sampler, until: f64) -> Result<Vec<(D
         }
         Sampler::Guided { .. } => {
             return refuse(
-                "guidance needs a quantile between 0 and 1, and a window of λ from low to high that meets the model's range",
+                "density guidance, which is all that a model without conditions has, needs a quantile between 0 and 1, and a window of λ from low to high that meets the model's range",
             );
         }
         _ => return refuse("the first phase of high-density sampling is an SDE or an ODE"),

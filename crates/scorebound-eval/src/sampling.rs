@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use scorebound_data::{Item, Transform};
 use scorebound_diffusion::solver::Trajectory;
-use scorebound_diffusion::{noise_variance, rows};
+use scorebound_diffusion::{Condition, noise_variance, rows};
 use serde::{Deserialize, Serialize};
 
 use crate::error::all_finite;
@@ -42,6 +42,12 @@ pub struct SampleRow {
     pub x: Vec<f64>,
     /// The density tracked along its path, in nats.
     pub log_density: f64,
+    /// Its class, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<String>,
+    /// Its values of the given columns, if it has any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub given: Vec<f64>,
     /// Its threshold, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threshold: Option<f64>,
@@ -147,6 +153,8 @@ pub fn variations(
             index: 0,
             x,
             log_density,
+            class: evaluator.class(0),
+            given: given(evaluator, 0),
             threshold: None,
             variation,
             log_p_true,
@@ -180,6 +188,8 @@ pub fn sample_rows(evaluator: &Evaluator, end: &Trajectory, indices: &[u64], thr
     let row = |(row, (x, log_density)): (usize, (Vec<f64>, f64))| SampleRow {
         index: indices[row],
         log_density: log_density + evaluator.log_jacobian,
+        class: evaluator.class(indices[row]),
+        given: given(evaluator, indices[row]),
         threshold,
         variation: None,
         log_p_true: evaluator.true_log_density(indices[row], &x, end.log_snr()),
@@ -187,6 +197,13 @@ pub fn sample_rows(evaluator: &Evaluator, end: &Trajectory, indices: &[u64], thr
         x,
     };
     end.points().into_iter().zip(end.log_density()).enumerate().map(row).collect()
+}
+
+fn given(evaluator: &Evaluator, index: u64) -> Vec<f64> {
+    match (evaluator.condition(index), evaluator.signature.conditioning.given()) {
+        (Condition::Vector(values), Some(_)) => values.to_vec(),
+        _ => Vec::new(),
+    }
 }
 
 /// The path of the sample in `row`, thinned, if its `index` is among the first.

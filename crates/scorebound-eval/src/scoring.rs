@@ -10,6 +10,18 @@ use crate::likelihood::Approach;
 use crate::settings::check_count;
 use crate::{Dequantization, ElboKind, Estimate, EvalError, Evaluator, LikelihoodRow, OdeSolver, elbo, ode, paths};
 
+/// One of the two measures of likelihood.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::VariantNames)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Only {
+    /// The ELBO, which takes no gradient.
+    Elbo,
+    /// The ODE's log-likelihood.
+    Ode,
+}
+
 /// How each item is scored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -26,13 +38,16 @@ pub struct Scoring {
     /// Also run the forward tracker ω, in the ODE's number of steps.
     #[serde(default)]
     pub forward: bool,
+    /// Estimate only this measure, and leave the other NaN.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only: Option<Only>,
 }
 
 impl Scoring {
     /// One score of one point, which for quantised data is uniform in its bin.
     pub fn new(transform: &Transform) -> Self {
         let dequantize = if transform.bin_width().is_some() { Dequantization::Uniform } else { Dequantization::None };
-        Self { dequantize, importance_draws: 1, repeats: 1, spare_repeats: 0, forward: false }
+        Self { dequantize, importance_draws: 1, repeats: 1, spare_repeats: 0, forward: false, only: None }
     }
 
     fn check(&self, transform: &Transform, elbo: ElboKind) -> Result<(), EvalError> {
@@ -55,8 +70,8 @@ impl Scoring {
 /// An item, and the index that gives it its condition.
 #[derive(Clone, Copy)]
 pub struct Indexed<'a> {
-    index: u64,
-    item: &'a Item,
+    pub index: u64,
+    pub item: &'a Item,
 }
 
 /// Items that are counted from 0.
@@ -80,8 +95,12 @@ pub fn likelihood_rows(
     scoring: &Scoring,
 ) -> Result<Vec<LikelihoodRow>, EvalError> {
     let items: Vec<Indexed> = items.iter().map(|(index, item)| Indexed { index: *index, item }).collect();
-    let elbo = elbos(evaluator, &items, transform, scoring)?;
-    let log_p_ode = ode_scores(evaluator, &items, transform, scoring)?;
+    scoring.check(transform, evaluator.estimators.elbo)?;
+    check_items(evaluator, items.iter().map(|indexed| indexed.item))?;
+    let [has_elbo, has_ode] = [Only::Ode, Only::Elbo].map(|other| scoring.only != Some(other));
+    let unknown = || Ok(vec![Estimate::of([]); items.len()]);
+    let elbo = if has_elbo { elbos(evaluator, &items, transform, scoring) } else { unknown() }?;
+    let log_p_ode = if has_ode { ode_scores(evaluator, &items, transform, scoring) } else { unknown() }?;
     let steps = match evaluator.estimators.ode {
         OdeSolver::AdamsBashforth { steps } => steps,
         OdeSolver::DormandPrince { .. } => evaluator.estimators.steps,
@@ -98,6 +117,7 @@ pub fn likelihood_rows(
         index,
         name: item.name.clone(),
         key: item.key(),
+        label: evaluator.label(item),
         log_p_forward: forward.as_ref().map(|forward| forward[row]),
         log_p_sde: on_paths.get(row).and_then(|(closing, _)| Some(closing.last()?.log_p_sde)),
         effective_paths: on_paths.get(row).map(|(_, effective)| *effective),
@@ -110,8 +130,11 @@ pub fn likelihood_rows(
     };
     let rows = items.iter().enumerate().map(row).collect();
     all_finite(rows, |row: &LikelihoodRow| {
-        (![Some(row.elbo), row.log_p_forward, row.log_p_sde].iter().flatten().all(|score| score.mean.is_finite()))
-            .then(|| format!("item {} ({})", row.index, row.name))
+        (![Some(if has_elbo { row.elbo } else { row.log_p_ode }), row.log_p_forward, row.log_p_sde]
+            .iter()
+            .flatten()
+            .all(|score| score.mean.is_finite()))
+        .then(|| format!("item {} ({})", row.index, row.name))
     })
 }
 
@@ -178,7 +201,7 @@ pub fn check_items<'a>(evaluator: &Evaluator, items: impl IntoIterator<Item = &'
     }
 }
 
-fn elbos(
+pub fn elbos(
     evaluator: &Evaluator,
     items: &[Indexed],
     transform: &Transform,

@@ -4,7 +4,7 @@ use scorebound_diffusion::{Process, noise_variance};
 use serde::{Deserialize, Serialize};
 
 /// Timesteps of a network trained here, as in most DDPMs.
-const TIMESTEPS: usize = 1000;
+pub const TIMESTEPS: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -13,6 +13,10 @@ pub enum Clock {
     Table(Vec<f64>),
     /// The timestep is the noise's standard deviation, as in NCSN++.
     Sigma,
+    /// A flow's t, from 0 at the data to 1 at the noise, times this.
+    Flow(f64),
+    /// EDM's `¼·ln σ`.
+    Edm,
 }
 
 impl Clock {
@@ -26,7 +30,8 @@ impl Clock {
             Self::Table(table) => {
                 table.len() >= 2 && table.iter().all(|value| value.is_finite()) && table.is_sorted_by(|a, b| a > b)
             }
-            Self::Sigma => true,
+            Self::Flow(scale) => scale.is_normal(),
+            Self::Sigma | Self::Edm => true,
         }
     }
 
@@ -37,6 +42,8 @@ impl Clock {
                 before as f64 + (table[before] - log_snr) / (table[before] - table[before + 1])
             }
             Self::Sigma => noise_variance(log_snr).sqrt(),
+            Self::Flow(scale) => scale / (1.0 + (0.5 * log_snr).exp()),
+            Self::Edm => -log_snr / 8.0,
         }
     }
 }

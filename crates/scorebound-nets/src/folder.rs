@@ -40,13 +40,33 @@ pub struct TrainedOn {
     /// The [keys](scorebound_data::Item::key) of the items that chose the best weights.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub chosen_by: Vec<u64>,
+    /// How the model classified its validation items best.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calibration: Option<Calibration>,
+}
+
+/// How a class-conditional model's ELBOs become probabilities.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Calibration {
+    /// The λ above which the loss is neglected, if there is one.
+    pub cutoff: Option<f64>,
+    /// What divides the differences of the ELBOs.
+    pub temperature: f64,
+}
+
+impl Calibration {
+    /// This cutoff and this temperature.
+    pub fn new(cutoff: Option<f64>, temperature: f64) -> Self {
+        Self { cutoff, temperature }
+    }
 }
 
 impl TrainedOn {
     /// This split of this source.
     pub fn new(source: String, split: Split, fingerprint: String) -> Self {
-        let (steps, test_checksum, columns, prefers_best, chosen_by) = Default::default();
-        Self { source, split, fingerprint, steps, test_checksum, columns, prefers_best, chosen_by }
+        let (steps, test_checksum, columns, prefers_best, chosen_by, calibration) = Default::default();
+        Self { source, split, fingerprint, steps, test_checksum, columns, prefers_best, chosen_by, calibration }
     }
 }
 

@@ -19,6 +19,7 @@
 //! ```
 
 mod clock;
+mod conditions;
 pub mod diffusers;
 mod error;
 mod folder;
@@ -32,7 +33,7 @@ mod unet;
 mod weights;
 
 pub use error::ModelError;
-pub use folder::{RunFolder, TrainedOn};
+pub use folder::{Calibration, RunFolder, TrainedOn};
 pub use footprint::Footprint;
 pub use mlp::MlpConfig;
 pub use model::Model;

@@ -7,6 +7,7 @@ use scorebound_diffusion::Dropout;
 use serde::{Deserialize, Serialize};
 
 use crate::ModelError;
+use crate::conditions::Embedding;
 use crate::error::require;
 use crate::layers::{GroupNorm, Linear};
 use crate::weights::Source;
@@ -46,6 +47,8 @@ pub struct Mlp {
     /// It bounds the output.
     norm: Option<GroupNorm>,
     output: Linear,
+    /// What a condition adds to the embedding of the timestep, and to the first layer.
+    conditions: Vec<Embedding>,
 }
 
 #[derive(Module, Debug)]
@@ -56,7 +59,7 @@ struct Block {
 }
 
 impl Mlp {
-    pub fn new(source: &mut Source, config: &MlpConfig, dim: usize) -> Result<Self, ModelError> {
+    pub fn new(source: &mut Source, config: &MlpConfig, dim: usize, conditions: usize) -> Result<Self, ModelError> {
         let MlpConfig { width, blocks, gaussian } = *config;
         require!(
             width > 0 && (1..=MOST_BLOCKS).contains(&blocks),
@@ -75,6 +78,9 @@ impl Mlp {
             time: Linear::new(source, "time", [2 * FREQUENCIES, width], false)?,
             output: Linear::new(source, "output", [width, dim], true)?,
             norm: gaussian.then(|| GroupNorm::new(source, "norm", width, 1, 1e-5)).transpose()?,
+            conditions: (["condition.time", "condition.input"].iter().filter(|_| conditions > 0))
+                .map(|name| Embedding::new(source, name, [conditions, width]))
+                .collect::<Result<_, _>>()?,
         })
     }
 
@@ -82,7 +88,15 @@ impl Mlp {
     ///
     /// - x and result: `[batch, D]`
     /// - timesteps: one for all rows, or one for each
-    pub fn forward(&self, x: Tensor<2>, timesteps: &[f64], dropout: &mut Dropout, products: Products) -> Tensor<2> {
+    /// - conditions: the features of one for each timestep
+    pub fn forward(
+        &self,
+        x: Tensor<2>,
+        timesteps: &[f64],
+        conditions: Option<Tensor<2>>,
+        dropout: &mut Dropout,
+        products: Products,
+    ) -> Tensor<2> {
         let mut features = Vec::with_capacity(2 * FREQUENCIES * timesteps.len());
         for timestep in timesteps {
             let turn = (timestep * std::f64::consts::PI / 1000.0).sin_cos();
@@ -93,8 +107,12 @@ impl Mlp {
             }
         }
         let features = ops::upload(features, [timesteps.len(), 2 * FREQUENCIES], &x.device()).cast(x.dtype());
-        let time = silu(self.time.forward(features, None, Products::F32));
-        let mut hidden = self.input.forward(x, None, Products::F32);
+        let embedded = |at: usize| conditions.clone().map(|conditions| self.conditions[at].forward(conditions));
+        let time = silu(self.time.forward(features, embedded(0), Products::F32));
+        let mut hidden = match embedded(1) {
+            Some(shift) => self.input.forward_shifted(x, shift, Products::F32),
+            None => self.input.forward(x, None, Products::F32),
+        };
         for block in &self.blocks {
             let shift = block.time.forward(time.clone(), None, Products::F32);
             let inner = silu(block.first.forward_shifted(silu(hidden.clone()), shift, products));

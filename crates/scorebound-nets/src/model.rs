@@ -6,18 +6,21 @@ use burn::module::{Module, ModuleVisitor, Param};
 use burn::tensor::{Device, Tensor};
 use scorebound_backend::ops::Products;
 use scorebound_data::Transform;
-use scorebound_diffusion::{Process, RangeError, ScoreModel};
+use scorebound_diffusion::{Conditioning, PredictError, Predictor, Process, Query, RangeError, ScoreModel, Signature};
 use sha2::{Digest, Sha256};
 
 use crate::clock::Clock;
-use crate::{Dropout, Network};
+use crate::{Dropout, ModelError, Network};
 
-/// A network that is ready to evaluate, with the transform from its data to its `x`.
+/// A network that is ready to evaluate, with the transform from its data to its `x`. As a [`Predictor`] it takes
+/// its [conditions](crate::Blueprint::conditioning).
 #[derive(Clone, Debug)]
 pub struct Model {
-    network: Network,
+    network: Frozen,
     transform: Transform,
     process: Process,
+    /// The range within which that may be chosen, if it is wider.
+    pub(crate) widest: Option<Process>,
     device: Device,
     fingerprint: OnceLock<String>,
 }
@@ -27,12 +30,12 @@ impl Model {
     pub fn new(network: Network, transform: Transform) -> Self {
         let network = network.valid();
         let (process, device) = (network.blueprint().process, network.devices()[0].clone());
-        Self { network, transform, process, device, fingerprint: OnceLock::new() }
+        Self { network: Frozen(network), transform, process, widest: None, device, fingerprint: OnceLock::new() }
     }
 
     /// The network.
     pub fn network(&self) -> &Network {
-        &self.network
+        &self.network.0
     }
 
     /// From the data's own units to `x`.
@@ -42,29 +45,37 @@ impl Model {
 
     /// The model over part of its range of λ.
     pub fn narrowed(self, lambda_min: Option<f64>, lambda_max: Option<f64>) -> Result<Self, RangeError> {
-        Ok(Self { process: self.process.narrowed(lambda_min, lambda_max)?, ..self })
+        let [lambda_min, lambda_max] =
+            [lambda_min.or(Some(self.process.lambda_min())), lambda_max.or(Some(self.process.lambda_max()))];
+        Ok(Self { process: self.widest.unwrap_or(self.process).narrowed(lambda_min, lambda_max)?, ..self })
     }
 
-    /// The timestep that the network is given at this λ, unless it is given σ.
+    /// The timestep that the network is given at this λ, if it has a table of them.
     pub fn timestep(&self, log_snr: f64) -> Option<f64> {
-        let clock = &self.network.blueprint().timesteps;
-        (*clock != Clock::Sigma).then(|| clock.timestep(log_snr))
+        let clock = &self.network().blueprint().timesteps;
+        matches!(clock, Clock::Table(_)).then(|| clock.timestep(log_snr))
     }
 
     /// The model with [looser products](Network::with_products). Its fingerprint stays the same.
     pub fn with_products(self, products: Products) -> Self {
-        Self { network: self.network.with_products(products), ..self }
+        Self { network: Frozen(self.network().with_products(products)), ..self }
+    }
+
+    /// The model with [other conditions](Network::with_conditioning).
+    pub fn with_conditioning(&self, conditioning: Conditioning) -> Result<Self, ModelError> {
+        let network = Frozen(self.network().with_conditioning(conditioning)?.valid());
+        Ok(Self { network, fingerprint: OnceLock::new(), ..self.clone() })
     }
 
     /// A copy on another device.
     pub fn on(&self, device: &Device) -> Self {
-        Self { network: self.network.clone().fork(device), device: device.clone(), ..self.clone() }
+        Self { network: Frozen(self.network().clone().fork(device)), device: device.clone(), ..self.clone() }
     }
 }
 
 impl ScoreModel for Model {
     fn shape(&self) -> Vec<usize> {
-        self.network.blueprint().shape.clone()
+        self.network().blueprint().shape.clone()
     }
 
     fn process(&self) -> Process {
@@ -80,9 +91,9 @@ impl ScoreModel for Model {
         }
         let compute = || {
             let settings =
-                serde_json::to_vec(&(self.network.blueprint(), &self.transform)).expect("the settings are JSON");
+                serde_json::to_vec(&(self.network().blueprint(), &self.transform)).expect("the settings are JSON");
             let mut hasher = Hasher(Sha256::new_with_prefix(settings));
-            self.network.visit(&mut hasher);
+            self.network().visit(&mut hasher);
             hasher.0.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
         };
         self.fingerprint.get_or_init(compute).clone()
@@ -93,6 +104,31 @@ impl ScoreModel for Model {
     }
 
     fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64]) -> Tensor<2> {
-        self.network.predict_noise(u, log_snr, &mut Dropout::off())
+        self.network().predict_noise(u, log_snr, &mut Dropout::off())
+    }
+
+    fn conditional(&self) -> Option<&dyn Predictor> {
+        (!self.network().blueprint().conditioning.is_none()).then_some(&self.network)
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Frozen(Network);
+
+/// Only [`Model`] asks it, which has the identity and the range of λ.
+impl Predictor for Frozen {
+    fn signature(&self) -> Signature {
+        let blueprint = self.0.blueprint();
+        let mut signature = Signature::new(blueprint.shape.clone(), blueprint.process, Device::flex());
+        signature.conditioning = blueprint.conditioning.clone();
+        signature
+    }
+
+    fn identify(&self) -> String {
+        String::new()
+    }
+
+    fn predict(&self, query: Query) -> Result<Tensor<2>, PredictError> {
+        self.0.predict_given(query.points, &query.log_snr, &query.conditions, &mut Dropout::off())
     }
 }

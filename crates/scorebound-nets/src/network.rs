@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use burn::module::{Module, ParamId};
-use burn::tensor::{Device, Tensor};
-use scorebound_backend::ops::Products;
-use scorebound_diffusion::{Dropout, Prediction, Process, rows};
+use burn::tensor::{Device, Tensor, TensorData};
+use scorebound_backend::ops::{self, Products};
+use scorebound_diffusion::{Condition, Conditioning, Dropout, PredictError, Prediction, Process, rows};
 use serde::{Deserialize, Serialize};
 
 use crate::ModelError;
-use crate::clock::Clock;
+use crate::clock::{Clock, TIMESTEPS};
+use crate::conditions;
 use crate::error::require;
 use crate::gaussian::{Fit, Gaussian};
 use crate::mlp::{Mlp, MlpConfig};
@@ -39,12 +40,45 @@ pub struct Blueprint {
     pub(crate) prediction: Prediction,
     pub(crate) process: Process,
     pub(crate) timesteps: Clock,
+    #[serde(default, skip_serializing_if = "Conditioning::is_none")]
+    pub(crate) conditioning: Conditioning,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) edm: Option<Edm>,
+}
+
+/// An imported model's departures from [`Prediction::Edm`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edm {
+    pub sigma_data: f64,
+    /// Whether `c_out` has the other sign, which diffusers calls `v_prediction`.
+    pub is_negated: bool,
+}
+
+impl Edm {
+    pub const USUAL: Self = Self { sigma_data: 0.5, is_negated: false };
 }
 
 impl Blueprint {
-    /// A network for samples of `shape`, whose timestep falls evenly from 999 to 0 as λ rises.
+    /// A network for samples of `shape`, whose timestep falls evenly from 999 to 0 as λ rises. A U-Net for a
+    /// flow or for EDM has the timestep that diffusers' schedulers give those.
     pub fn new(shape: Vec<usize>, architecture: Architecture, prediction: Prediction, process: Process) -> Self {
-        Self { shape, architecture, prediction, process, timesteps: Clock::even(process) }
+        let timesteps = match (&architecture, prediction) {
+            (Architecture::UNet(_), Prediction::Flow) => Clock::Flow(TIMESTEPS as f64),
+            (Architecture::UNet(_), Prediction::Edm) => Clock::Edm,
+            _ => Clock::even(process),
+        };
+        Self { shape, architecture, prediction, process, timesteps, conditioning: Conditioning::None, edm: None }
+    }
+
+    /// The network that takes these conditions.
+    #[must_use]
+    pub fn with_conditioning(self, conditioning: Conditioning) -> Self {
+        Self { conditioning, ..self }
+    }
+
+    /// The conditions that the network takes.
+    pub fn conditioning(&self) -> &Conditioning {
+        &self.conditioning
     }
 
     /// The network with fresh weights, which depend on the seed alone.
@@ -79,18 +113,25 @@ impl Blueprint {
             self.shape
         );
         require!(self.timesteps.is_valid(), "λ must fall from each timestep to the next");
+        require!(self.conditioning.is_valid(), "its `conditioning` needs a positive share or std for each name");
+        require!(
+            self.edm.is_none_or(|edm| edm.sigma_data.is_normal() && edm.sigma_data > 0.0),
+            "`sigma_data` must be positive"
+        );
+        let conditions = conditions::width(&self.conditioning);
         self.process.narrowed(None, None).map_err(|error| ModelError::Invalid(error.to_string()))?;
         Ok(match (&self.architecture, self.shape.as_slice()) {
             (Architecture::UNet(config), &[channels, height, width]) => {
-                Body::UNet(UNet::new(source, config, [channels, height, width])?)
+                Body::UNet(UNet::new(source, config, [channels, height, width], conditions)?)
             }
             (Architecture::UNet(_), _) => {
                 return Err(ModelError::Invalid("a U-Net needs images; vectors take an MLP".into()));
             }
-            (Architecture::Mlp(config), _) if config.gaussian => {
-                Body::Table(Table { mlp: Mlp::new(source, config, dim)?, gaussian: Gaussian::new(source, dim, fit)? })
-            }
-            (Architecture::Mlp(config), _) => Body::Mlp(Mlp::new(source, config, dim)?),
+            (Architecture::Mlp(config), _) if config.gaussian => Body::Table(Table {
+                mlp: Mlp::new(source, config, dim, conditions)?,
+                gaussian: Gaussian::new(source, dim, fit)?,
+            }),
+            (Architecture::Mlp(config), _) => Body::Mlp(Mlp::new(source, config, dim, conditions)?),
         })
     }
 }
@@ -127,25 +168,64 @@ impl Network {
         &self.blueprint
     }
 
-    /// ε̂ at `u = x/α`. The network itself sees `x` and the timestep.
+    /// [`Self::predict_given`] no condition.
+    ///
+    /// # Panics
+    ///
+    /// If the network needs one.
+    pub fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64], dropout: &mut Dropout) -> Tensor<2> {
+        let conditions = vec![Condition::None; log_snr.len()];
+        self.predict_given(u, log_snr, &conditions, dropout).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// ε̂ at `u = x/α`. The network itself sees `x`, the timestep and the condition.
     ///
     /// # Shapes
     ///
-    /// - u and result: `[batch, D]`, with one λ for each row
-    pub fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64], dropout: &mut Dropout) -> Tensor<2> {
-        let Blueprint { prediction, process, timesteps, .. } = self.blueprint();
-        // Where all rows share their λ, as on a solver's grid, it is embedded once.
-        let distinct = if log_snr.iter().all(|other| *other == log_snr[0]) { &log_snr[..1] } else { log_snr };
+    /// - u and result: `[batch, D]`, with one λ and one condition for each row
+    pub fn predict_given(
+        &self,
+        u: Tensor<2>,
+        log_snr: &[f64],
+        conditions: &[Condition],
+        dropout: &mut Dropout,
+    ) -> Result<Tensor<2>, PredictError> {
+        let Blueprint { prediction, process, timesteps, conditioning, edm, .. } = self.blueprint();
+        // Where all rows share their λ and condition, as on a solver's grid, those are embedded once.
+        let is_shared =
+            log_snr.iter().all(|other| *other == log_snr[0]) && conditions.iter().all(|it| *it == conditions[0]);
+        let distinct = if is_shared { &log_snr[..1] } else { log_snr };
         let timesteps: Vec<f64> = distinct.iter().map(|&log_snr| timesteps.timestep(log_snr)).collect();
-        let mut forward = |x| match &self.body {
-            Body::UNet(unet) => unet.forward(x, &timesteps, dropout, self.products),
-            Body::Mlp(mlp) | Body::Table(Table { mlp, .. }) => mlp.forward(x, &timesteps, dropout, self.products),
+        let features = conditions::features(conditioning, &conditions[..distinct.len()])?;
+        let shape = [distinct.len(), conditions::width(conditioning)];
+        let features = (shape[1] > 0).then(|| ops::upload(features, shape, &u.device()).cast(u.dtype()));
+        let forward = |x| match &self.body {
+            Body::UNet(unet) => unet.forward(x, &timesteps, features, dropout, self.products),
+            Body::Mlp(mlp) | Body::Table(Table { mlp, .. }) => {
+                mlp.forward(x, &timesteps, features, dropout, self.products)
+            }
         };
         if let Body::Table(Table { gaussian, .. }) = &self.body {
-            return gaussian.predict_noise(u, distinct, forward);
+            return Ok(gaussian.predict_noise(u, distinct, forward));
         }
-        let x = rows::scale(u, log_snr.iter().map(|&log_snr| process.alpha(log_snr)));
-        prediction.to_noise(*process, x.clone(), forward(x), log_snr)
+        // Another σ_data is the usual one for data in other units.
+        let unit = edm.map_or(1.0, |edm| edm.sigma_data / Edm::USUAL.sigma_data);
+        let log_snr: Vec<f64> = log_snr.iter().map(|log_snr| log_snr + 2.0 * unit.ln()).collect();
+        let x = rows::scale(u, log_snr.iter().map(|&log_snr| prediction.input_scale(*process, log_snr) / unit));
+        let output = forward(x.clone());
+        let output = if edm.is_some_and(|edm| edm.is_negated) { -output } else { output };
+        Ok(prediction.to_noise(*process, x, output, &log_snr))
+    }
+
+    /// These weights in a network that takes other conditions. Any weights that those add start at zero, so an
+    /// unconditional network goes on computing what it did.
+    pub fn with_conditioning(&self, conditioning: Conditioning) -> Result<Self, ModelError> {
+        let (blueprint, mut tensors) = (self.blueprint().clone().with_conditioning(conditioning), self.tensors());
+        for (name, fresh) in blueprint.init(0, &Device::flex())?.tensors() {
+            let shape = fresh.shape().to_vec();
+            tensors.entry(name).or_insert_with(|| TensorData::new(vec![0.0f32; shape.iter().product()], shape));
+        }
+        blueprint.load(tensors, &self.devices()[0])
     }
 
     /// A copy whose inner convolutions and linear layers multiply at this precision, and whose

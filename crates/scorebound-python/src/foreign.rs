@@ -31,6 +31,7 @@ impl Foreign {
         let place = |condition: &Condition| match condition {
             Condition::None => Ok(0),
             Condition::Index(place) => Ok(*place),
+            Condition::Class(place) => Ok(u64::from(*place)),
             other => Err(PredictError::Condition(other.clone())),
         };
         let places = query.conditions.iter().map(place).collect::<Result<Vec<_>, _>>()?;

@@ -6,7 +6,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
 use scorebound::report::ResultFile;
 use scorebound::{
-    BoundSchedule, Bounds, Export, Landscape, Likelihood, Merge, Modes, Progress, Report, Sample, TuneSchedule,
+    BoundSchedule, Bounds, Classify, Compare, Export, Landscape, Likelihood, Merge, Modes, Outliers, Progress, Report,
+    Sample, TuneSchedule,
 };
 
 use crate::cli::sampler::Choice;
@@ -16,12 +17,18 @@ use crate::model::Model;
 use crate::result::Result;
 use crate::watch::{self, briefly};
 
-macro_rules! with_model {
+macro_rules! with_range {
     ($job:expr, $keywords:expr) => {
         set!($job, $keywords;
             out: path, overwrite: switch, lambda_min: number, lambda_max: number, precision: choice, seed: count,
             batch_size: count,
         )
+    };
+}
+
+macro_rules! with_model {
+    ($job:expr, $keywords:expr) => {
+        set!(with_range!($job, $keywords), $keywords; classes: names, given_data: source, guidance: number)
     };
 }
 
@@ -33,7 +40,7 @@ macro_rules! with_steps {
 
 macro_rules! with_data {
     ($job:expr, $keywords:expr) => {
-        set!($job, $keywords; split: choice, limit: count, resize: switch, columns: names, drop: names, id: text)
+        set!($job, $keywords; split: choice, limit: count, resize: switch, columns: names, drop: names, id: text, labels: text)
     };
 }
 
@@ -85,7 +92,20 @@ pub fn evaluate(job: &str, model: &Model, settings: Bound<PyDict>, display: Boun
         "likelihood" => {
             let job = with_estimators!(Likelihood::new(needed(keywords.source("data")?, "data")?), keywords);
             run!(set!(with_data!(job, keywords), keywords;
-                dequantize: choice, importance_draws: count, repeats: count, forward: switch,
+                dequantize: choice, importance_draws: count, repeats: count, forward: switch, only: choice,
+            ))
+        }
+        "classify" => {
+            let job = with_data!(Classify::new(needed(keywords.source("data")?, "data")?), keywords);
+            run!(set!(with_range!(job, keywords), keywords;
+                valid_data: source, draws: count, cutoff: number, temperature: number, shard: parsed, per_sample: path,
+            ))
+        }
+        "outliers" => {
+            let [data, reference] = ["data", "reference"].map(|name| needed(keywords.source(name)?, name));
+            run!(set!(with_model!(with_data!(Outliers::new(data?, reference?), keywords), keywords), keywords;
+                score: choice, level: number, reference_limit: count, elbo_draws: count, shard: parsed, per_sample: path,
+                condition: condition,
             ))
         }
         "modes" => {
@@ -133,6 +153,19 @@ pub fn sample<'py>(
         watch::run(display, threads(keywords)?, model.line.as_ref(), |progress| job.run(&model.model, progress))?;
     let values = PyByteArray::new(py, bytemuck::cast_slice(&drawn.values.concat()));
     Ok((Result(drawn.into_file()), values))
+}
+
+#[pyfunction]
+pub fn default_split(py: Python, model: &Model, data: PathBuf) -> PyResult<String> {
+    briefly(py, || Likelihood::new(data).split_for(&model.model)).map(|split| split.to_string())
+}
+
+#[pyfunction]
+pub fn compare(py: Python, a: &Result, b: &Result, settings: Bound<PyDict>) -> PyResult<Result> {
+    let keywords = Keywords(settings);
+    let job = set!(Compare::new(), keywords; out: path, overwrite: switch, per_sample: path);
+    keywords.finish()?;
+    briefly(py, || job.run_on_results(&a.0, &b.0, &Progress::new())).map(|it| Result(it.into_file()))
 }
 
 #[pyfunction]

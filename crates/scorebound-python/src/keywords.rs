@@ -91,6 +91,9 @@ impl<'py> Keywords<'py> {
 
     /// The package holds the conditions, and says how many there are.
     pub fn conditions(&self, name: &str) -> PyResult<Option<Vec<Condition>>> {
+        if self.switch("unconditional")? == Some(true) {
+            return Ok(Some(vec![Condition::None]));
+        }
         Ok(self.count(name)?.filter(|&count| count > 0).map(|count| (0..count).map(Condition::Index).collect()))
     }
 

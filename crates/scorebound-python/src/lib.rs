@@ -27,7 +27,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        jobs::{evaluate, export, merge, report, sample},
+        jobs::{compare, default_split, evaluate, export, merge, report, sample},
         model::Model,
         result::Result,
         source::Source,

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use scorebound::burn::tensor::DType;
 use scorebound::data::Transform;
-use scorebound::diffusion::{Scaling, Signature};
+use scorebound::diffusion::{Classes, Scaling, Signature};
 use scorebound::{ComputeDevice, Load, Process};
 use serde::Deserialize;
 use serde_json::json;
@@ -34,6 +34,8 @@ struct Description {
     transform: Transform,
     is_latent: bool,
     notes: Vec<String>,
+    /// The names of its conditions, if those are classes.
+    classes: Option<Vec<String>>,
 }
 
 #[pymethods]
@@ -41,7 +43,7 @@ impl Model {
     #[staticmethod]
     fn load(py: Python, path: PathBuf, settings: Bound<PyDict>) -> PyResult<Self> {
         let keywords = Keywords(settings);
-        let job = set!(Load::new(path).devices(keywords.devices()?), keywords; scheduler: path, weights: parsed);
+        let job = set!(Load::new(path).devices(keywords.devices()?), keywords; scheduler: path, weights: parsed, null_class: count);
         keywords.finish()?;
         Ok(Self { model: briefly(py, || job.run())?, line: None })
     }
@@ -53,6 +55,9 @@ impl Model {
         let process = Process::new(it.scaling, it.lambda_min, it.lambda_max).map_err(raised)?;
         let mut signature = Signature::new(it.shape, process, ComputeDevice::cpu().burn().clone());
         signature.dtype = DType::F64;
+        if let Some(names) = it.classes {
+            signature.conditioning = Classes::new(names.into_iter().map(|name| (name, 1.0))).into();
+        }
         let line = Line::default();
         let foreign =
             Foreign { adapter: adapter.into(), caller: line.sender.clone(), signature, identity: it.identity };
@@ -70,6 +75,8 @@ impl Model {
             "lambda_max": signature.process.lambda_max(),
             "levels": transform.levels(),
             "columns": transform.columns(),
+            "classes": signature.conditioning.classes().map_or(&[][..], |classes| &classes.names),
+            "given": signature.conditioning.given().map_or(&[][..], |given| &given.columns),
         });
         described.to_string()
     }

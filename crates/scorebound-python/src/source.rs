@@ -8,7 +8,7 @@ use pyo3::types::PyBytes;
 use scorebound::Data;
 use scorebound::data::{Cells, Frame};
 
-use crate::errors::raised;
+use crate::errors::{raised, refused};
 use crate::watch::briefly;
 
 #[pyclass(frozen, module = "scorebound._native")]
@@ -31,6 +31,16 @@ impl Source {
         Ok(Self(data?.into()))
     }
 
+    /// An array with a label for each item.
+    fn with_labels(&self, labels: Vec<String>) -> PyResult<Self> {
+        Ok(Self(self.data()?.with_labels(labels).map_err(raised)?.into()))
+    }
+
+    /// The same with given values, in f64.
+    fn with_given(&self, values: &[u8]) -> PyResult<Self> {
+        Ok(Self(self.data()?.with_given(pod_collect_to_vec(values)).map_err(raised)?.into()))
+    }
+
     #[staticmethod]
     fn frame(index: Vec<String>, columns: Vec<(String, Bound<PyAny>)>) -> PyResult<Self> {
         let cells = |cells: Bound<PyAny>| match cells.cast::<PyBytes>() {
@@ -39,5 +49,16 @@ impl Source {
         };
         let columns = columns.into_iter().map(|(name, column)| Ok((name, cells(column)?))).collect::<PyResult<_>>()?;
         Ok(Self(Frame::new(index, columns).map_err(raised)?.into()))
+    }
+}
+
+impl Source {
+    fn data(&self) -> PyResult<&Data> {
+        match &self.0 {
+            scorebound::Source::Data(data) => Ok(data),
+            _ => Err(refused(
+                "labels or given values as an array go with data that is one; for a file, name their columns",
+            )),
+        }
     }
 }

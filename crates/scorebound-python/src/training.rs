@@ -23,10 +23,11 @@ pub fn train(settings: Bound<PyDict>, display: Bound<PyAny>) -> PyResult<(Model,
         resize: switch, weighting: choice, steps: count, patience: count, resume: switch, overwrite: switch, init: path,
         scheduler: path, learning_rate: number, batch_size: count, accumulate: count, precision: choice, dropout: number,
         flip: switch, lambda_min: number, lambda_max: number, seed: count, checkpoint_every: count,
-        checkpoint_minutes: number, keep_checkpoints: count,
+        checkpoint_minutes: number, keep_checkpoints: count, given: names, prediction: choice, condition_dropout: number,
     );
     let job = out.iter().fold(job, Train::out);
     let job = keywords.text("id")?.as_deref().into_iter().fold(job, Train::id);
+    let job = keywords.text("labels")?.as_deref().into_iter().fold(job, Train::labels);
     let job = keywords.text("recipe")?.as_deref().into_iter().fold(job, Train::recipe);
     let job = keywords.schedule()?.given().map_err(refused)?.into_iter().fold(job, Train::schedule);
     let dequantize = keywords.option::<Dequantize>("dequantize")?.map(|how| how == Dequantize::Uniform);

@@ -20,6 +20,9 @@ pub enum ReportError {
     /// Shards do not make one whole.
     #[error("{0}")]
     Merge(String),
+    /// Two results are not of the same items and measure.
+    #[error("{0}")]
+    Compare(String),
 }
 
 /// For `map_err` on an operation on `path`.

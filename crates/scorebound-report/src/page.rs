@@ -1,5 +1,6 @@
 //! One HTML page of any runs and results, with everything inside it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -10,8 +11,9 @@ use walkdir::WalkDir;
 
 use crate::error::{check_replaceable, in_file};
 use crate::plots::{self, Figure};
+use crate::stored::extremes::Extreme;
 use crate::stored::result;
-use crate::text::{Table, comparison};
+use crate::text::{Table, comparison, ranking};
 use crate::{Outcome, ReportError, ResultFile, write_whole};
 
 /// How deep the folders are searched.
@@ -26,9 +28,18 @@ struct Section {
     conclusion: Option<String>,
     /// Each picture's description and its data URL.
     pictures: Vec<[String; 2]>,
+    /// Lists of items, each under its heading.
+    galleries: Vec<(&'static str, Vec<Shown>)>,
     notes: Vec<String>,
     /// What reproduces it.
     settings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Shown {
+    name: String,
+    value: String,
+    url: Option<String>,
 }
 
 struct Page {
@@ -70,7 +81,7 @@ struct Run {
     recipe: String,
     source: String,
     /// What runs on the same data in the same units have in common.
-    data: [Option<toml::Value>; 6],
+    data: [Option<toml::Value>; 8],
 }
 
 /// The runs in these folders, those on the same data together.
@@ -81,7 +92,7 @@ fn by_data(folders: Vec<PathBuf>) -> Result<Vec<Vec<Run>>, ReportError> {
         let keys: toml::Table = recipe.parse().map_err(in_file(&folder))?;
         let key = |name: &str| keys.get("data")?.get(name).cloned();
         let source = key("source").and_then(|source| source.try_into().ok()).unwrap_or_else(|| "data in memory".into());
-        let mut data = ["source", "image_size", "columns", "drop", "id", "levels"].map(key);
+        let mut data = ["source", "image_size", "columns", "drop", "id", "levels", "labels", "given"].map(key);
         data[0] = key("source").or(key("fingerprint"));
         let run = Run { folder, source, data, recipe };
         match groups.iter_mut().find(|group| group[0].data == run.data) {
@@ -92,7 +103,24 @@ fn by_data(folders: Vec<PathBuf>) -> Result<Vec<Vec<Run>>, ReportError> {
     Ok(groups)
 }
 
+/// The scores of data that share their items with others.
+fn on_same_data<'a>(results: impl Iterator<Item = &'a ResultFile>) -> Vec<Vec<&'a ResultFile>> {
+    let mut groups = BTreeMap::<Vec<u64>, Vec<_>>::new();
+    for result in results {
+        if let Outcome::Likelihood { per_sample, .. } = &result.outcome {
+            groups.entry(per_sample.iter().map(|row| row.key).collect()).or_default().push(result);
+        }
+    }
+    groups.into_values().filter(|group| group.len() > 1).collect()
+}
+
 impl ResultFile {
+    fn galleries(&self) -> Vec<(&'static str, Vec<Shown>)> {
+        let shown =
+            |item: Extreme| Shown { name: item.name.into(), value: item.value, url: self.picture_url(item.index) };
+        self.extremes().into_iter().map(|(heading, items)| (heading, items.into_iter().map(shown).collect())).collect()
+    }
+
     /// Its tables and notes as a piece of HTML, such as a notebook shows.
     pub fn to_html(&self) -> String {
         let html = Environment::new().render_named_str("result.html", include_str!("result.html"), self.section());
@@ -162,6 +190,10 @@ pub fn write_page(folders: &[PathBuf], path: &Path) -> Result<(), ReportError> {
         }
         page.add(section, alike.iter().map(|group| plots::bounds(group)).collect(), Vec::new())?;
     }
+    for alike in on_same_data(results.iter().map(|(_, result)| result)) {
+        let title = format!("Models side by side on {}", alike[0].about.data.as_ref().map_or("", |data| &data.source));
+        page.add(Section { title, tables: vec![ranking(&alike)], ..Section::default() }, Vec::new(), Vec::new())?;
+    }
     let groups = by_data(runs)?;
     for runs in &groups {
         let title = if groups.len() > 1 { format!("Training on {}", runs[0].source) } else { "Training".into() };
@@ -175,7 +207,7 @@ pub fn write_page(folders: &[PathBuf], path: &Path) -> Result<(), ReportError> {
     }
     for (folder, result) in &results {
         let settings = vec![serde_json::to_string_pretty(&result.about).map_err(in_file(folder))?];
-        let section = Section { settings, ..result.section() };
+        let section = Section { settings, galleries: result.galleries(), ..result.section() };
         page.add(section, plots::of(result), pictures(folder, "grid"))?;
     }
     // A template whose name ends in `.html` escapes every value.

@@ -34,6 +34,10 @@ fn text(name: &str, value: &str) -> (String, Option<Cell>) {
     (name.into(), Some(Cell::Text(value.into())))
 }
 
+fn label(name: &str, value: Option<&String>) -> (String, Option<Cell>) {
+    (name.into(), value.cloned().map(Cell::Text))
+}
+
 fn written(cell: Option<Cell>) -> String {
     match cell {
         Some(Cell::Number(value)) => digits(value),
@@ -61,7 +65,14 @@ impl ResultFile {
     /// Makes sure that a table can go to `path`, and would replace nothing but an earlier one.
     pub fn prepare_per_sample(path: &Path) -> Result<(), ReportError> {
         let check = |beginning| check_replaceable(path, beginning, "a table of scorebound's");
-        let others = ["index,name,elbo,", "index,estimator,", "index,log_density"];
+        let others = [
+            "index,name,elbo",
+            "index,name,log_p_ode",
+            "index,name,predicted,",
+            "index,name,score,",
+            "index,estimator,",
+            "index,log_density",
+        ];
         others.into_iter().fold(check("index,r0,"), |checked, beginning| checked.or_else(|_| check(beginning)))?;
         scorebound_files::check_writable(path.parent().unwrap_or(path))
             .map_err(|error| in_file(path)(format!("cannot write it: {error}")))
@@ -109,10 +120,16 @@ impl ResultFile {
             match cell {
                 Some(Cell::Text(value)) => columns[at].2.push(value),
                 Some(Cell::Number(value)) => columns[at].1.push(value),
-                None => columns[at].1.push(f64::NAN),
+                None => {
+                    columns[at].1.push(f64::NAN);
+                    columns[at].2.push(String::new());
+                }
             }
         }
-        let typed = |numbers, text: Vec<_>| if text.is_empty() { Column::Numbers(numbers) } else { Column::Text(text) };
+        // An empty cell is in both lists, so the longer is whole.
+        let typed = |numbers: Vec<_>, text: Vec<_>| {
+            if text.len() > numbers.len() { Column::Text(text) } else { Column::Numbers(numbers) }
+        };
         columns.into_iter().map(|(name, numbers, text)| (name, typed(numbers, text))).collect()
     }
 
@@ -163,19 +180,35 @@ impl ResultFile {
                 first
                     .into_iter()
                     .chain(estimates.into_iter().flat_map(both))
-                    .chain([number("log_p_true", row.log_p_true), number("effective_paths", row.effective_paths)])
+                    .chain([
+                        number("log_p_true", row.log_p_true),
+                        number("effective_paths", row.effective_paths),
+                        label("label", row.label.as_ref()),
+                    ])
                     .collect()
             })),
             Outcome::Samples { per_sample, .. } => {
                 Box::new((self.about.first_place(per_sample.len())..).zip(per_sample).map(move |(place, row)| {
-                    vec![
+                    let names = self
+                        .about
+                        .setting("given_columns")
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .filter_map(|it| it.as_str());
+                    let given = names.zip(&row.given).map(|(name, value)| number(&format!("given_{name}"), *value));
+                    [
                         number("index", place as f64),
                         number("log_density", row.log_density),
                         number("bits_per_dim", bits(Estimate::of([row.log_density])).map(|bits| bits.mean)),
                         number("threshold", row.threshold),
                         ("variation".into(), json!(row.variation).as_str().map(|name| Cell::Text(name.into()))),
                         number("log_p_true", row.log_p_true),
+                        label("class", row.class.as_ref()),
                     ]
+                    .into_iter()
+                    .chain(given)
+                    .collect()
                 }))
             }
             Outcome::Measures { summary, per_sample } => Box::new(per_sample.iter().map(move |row| {
@@ -186,6 +219,41 @@ impl ResultFile {
                 first
                     .chain(summary.columns.iter().zip(&row.values).map(|(column, value)| number(&column.name, *value)))
                     .collect()
+            })),
+            Outcome::Comparison { per_sample, .. } => Box::new(per_sample.iter().map(|row| {
+                vec![
+                    number("index", row.index as f64),
+                    text("name", &row.name),
+                    number("elbo_difference", row.elbo_difference),
+                    number("log_p_ode_difference", row.log_p_ode_difference),
+                    number("log_p_sde_difference", row.log_p_sde_difference),
+                    label("label", row.label.as_ref()),
+                ]
+            })),
+            Outcome::Classification { summary, per_sample } => Box::new(per_sample.iter().map(|row| {
+                let class =
+                    |name, class: Option<u32>| label(name, class.and_then(|class| summary.classes.get(class as usize)));
+                let first = [
+                    number("index", row.index as f64),
+                    text("name", &row.name),
+                    class("predicted", Some(row.predicted)),
+                    class("label", row.label),
+                    number("margin", row.margin.mean),
+                    number("margin_stderr", row.margin.stderr),
+                ];
+                let each = summary.classes.iter().zip(&row.log_probabilities);
+                first.into_iter().chain(each.map(|(name, log)| number(&format!("p_{name}"), log.exp()))).collect()
+            })),
+            Outcome::Outliers { per_sample, .. } => Box::new(per_sample.iter().map(|row| {
+                vec![
+                    number("index", row.index as f64),
+                    text("name", &row.name),
+                    number("score", row.score),
+                    number("p_value", row.p_value),
+                    number("log_likelihood", row.log_likelihood),
+                    number("dimension", row.dimension),
+                    label("label", row.label.as_ref()),
+                ]
             })),
             _ => Box::new(std::iter::empty()),
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use scorebound_data::{Data, DataError, Dataset, Transform};
-use scorebound_diffusion::Noise;
+use scorebound_diffusion::{Condition, Noise};
 
 use crate::Settings;
 
@@ -14,16 +14,29 @@ pub struct Feed {
     data: Data,
     transform: Transform,
     settings: Settings,
+    /// One for each item, or none.
+    conditions: Vec<Condition>,
     order: Option<(u64, Vec<usize>)>,
+}
+
+/// Some samples.
+pub struct Loaded {
+    /// Their `x`, one after the other.
+    pub clean: Vec<f64>,
+    /// One for each, or none in an unconditional run.
+    pub conditions: Vec<Condition>,
 }
 
 impl Feed {
     pub fn new(data: Data, transform: Transform, settings: Settings) -> Self {
-        Self { data, transform, settings, order: None }
+        Self { data, transform, settings, conditions: Vec::new(), order: None }
     }
 
-    /// The `x` of these samples, one after the other.
-    pub fn load(&mut self, samples: Range<u64>) -> Result<Vec<f64>, DataError> {
+    pub fn with_conditions(self, conditions: Vec<Condition>) -> Self {
+        Self { conditions, ..self }
+    }
+
+    pub fn load(&mut self, samples: Range<u64>) -> Result<Loaded, DataError> {
         let (noise, len) = (Noise::new(self.settings.seed), self.data.len());
         let index = |sample: u64| {
             let epoch = sample / len as u64;
@@ -35,7 +48,14 @@ impl Feed {
             });
             order[(sample % len as u64) as usize]
         };
-        let items = self.data.get_many(samples.clone().map(index).collect())?;
+        let indices: Vec<usize> = samples.clone().map(index).collect();
+        let dropped = self.settings.condition_dropout.unwrap_or(0.0);
+        let condition = |(sample, &index): (u64, &usize)| {
+            let own = self.conditions.get(index)?;
+            Some(if noise.uniform("no class", sample, 0) < dropped { Condition::None } else { own.clone() })
+        };
+        let conditions = samples.clone().zip(&indices).filter_map(condition).collect();
+        let items = self.data.get_many(indices)?;
         let bin_width = self.transform.bin_width().filter(|_| self.settings.dequantize);
         let mut clean = Vec::new();
         for (sample, item) in samples.zip(items) {
@@ -49,7 +69,7 @@ impl Feed {
             }
             clean.extend(x);
         }
-        Ok(clean)
+        Ok(Loaded { clean, conditions })
     }
 }
 
@@ -63,12 +83,24 @@ mod tests {
     fn each_epoch_holds_each_item_once_in_its_own_order() {
         let data = Data::generated("rows", Split::Train, 1, 50, |row| vec![row as f64]);
         let mut feed = Feed::new(data, Transform::Identity, Settings::default());
-        let all = feed.load(0..100).unwrap();
+        let all = feed.load(0..100).unwrap().clean;
         assert_ne!(all[..50], all[50..]);
-        assert_eq!(feed.load(45..55).unwrap(), all[45..55]);
+        assert_eq!(feed.load(45..55).unwrap().clean, all[45..55]);
         for epoch in all.chunks(50) {
             assert!((0..50).all(|row| epoch.contains(&f64::from(row))));
         }
+    }
+
+    #[test]
+    fn a_sample_has_its_items_condition_unless_that_is_dropped() {
+        let data = Data::generated("rows", Split::Train, 1, 50, |row| vec![row as f64]);
+        let settings = Settings { condition_dropout: Some(0.25), ..Settings::default() };
+        let mut feed =
+            Feed::new(data, Transform::Identity, settings).with_conditions((0..50).map(Condition::Class).collect());
+        let Loaded { clean, conditions } = feed.load(0..2000).unwrap();
+        let kept = Vec::from_iter(clean.iter().zip(conditions).filter(|(_, condition)| *condition != Condition::None));
+        assert!((1440..1560).contains(&kept.len()));
+        assert!(kept.iter().all(|(x, condition)| *condition == Condition::Class(**x as u32)));
     }
 
     #[test]
@@ -76,7 +108,7 @@ mod tests {
         let data = Data::open("digits", Split::Train, &OpenOptions::default()).unwrap();
         let load = |flip, dequantize| {
             let settings = Settings { flip, dequantize, ..Settings::default() };
-            Feed::new(data.clone(), Transform::Levels { levels: 17 }, settings).load(0..400).unwrap()
+            Feed::new(data.clone(), Transform::Levels { levels: 17 }, settings).load(0..400).unwrap().clean
         };
         let (plain, flipped) = (load(false, false), load(true, false));
         let changed: Vec<_> = plain.chunks(64).zip(flipped.chunks(64)).filter(|(a, b)| a != b).collect();

@@ -26,6 +26,7 @@
 
 mod buckets;
 mod checkpoint;
+mod conditions;
 mod error;
 mod feed;
 mod importance;
@@ -44,6 +45,7 @@ mod tensorboard;
 mod training;
 mod validation;
 
+pub use conditions::{conditions_of, fit_conditioning};
 pub use error::{MonitorError, TrainError};
 pub use kept::Weights;
 pub use objective::{Precision, Trainable, Weighting};

@@ -3,7 +3,7 @@
 use burn::module::{Module, ParamId};
 use burn::tensor::{Gradients, Tensor};
 use scorebound_backend::ops;
-use scorebound_diffusion::{Dropout, Noise, noise_variance, rows};
+use scorebound_diffusion::{Condition, Dropout, Noise, log_normal, noise_variance, rows};
 use scorebound_nets::Network;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,18 @@ pub trait Trainable: Module + 'static {
     /// ε̂ at `u = x/α`, as `[batch, D]` with one λ for each row. Masks taken from `dropout` repeat
     /// when a run resumes, which those of burn's own dropout do not.
     fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64], dropout: &mut Dropout) -> Tensor<2>;
+
+    /// The same under one condition for each row, if the network takes these. A class is counted from 0 in the order of
+    /// the model's names, given values are in the data's units, and some rows have [`Condition::None`].
+    fn predict_given(
+        &self,
+        _u: Tensor<2>,
+        _log_snr: &[f64],
+        _conditions: &[Condition],
+        _dropout: &mut Dropout,
+    ) -> Option<Tensor<2>> {
+        None
+    }
 
     /// A copy for [`Precision::Bf16`], if there can be one: it takes and returns f32, and its
     /// gradients flow back to this network's parameters.
@@ -30,6 +42,16 @@ pub trait Trainable: Module + 'static {
 impl Trainable for Network {
     fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64], dropout: &mut Dropout) -> Tensor<2> {
         Network::predict_noise(self, u, log_snr, dropout)
+    }
+
+    fn predict_given(
+        &self,
+        u: Tensor<2>,
+        log_snr: &[f64],
+        conditions: &[Condition],
+        dropout: &mut Dropout,
+    ) -> Option<Tensor<2>> {
+        Network::predict_given(self, u, log_snr, conditions, dropout).ok()
     }
 
     fn with_bf16_products(&self) -> Option<Self> {
@@ -65,6 +87,10 @@ pub enum Weighting {
     Elbo,
     /// `sigmoid(2 − λ)`, which neglects the finest noise and gives better pictures.
     Quality,
+    /// `e^(−λ/2)`, which makes the loss that of flow matching with t uniform (Kingma and Gao, 2023).
+    Flow,
+    /// That of Karras et al. (2022): `(σ² + σ_data²)/σ_data²` with σ_data = ½, under `ln σ ~ N(−1.2, 1.2²)`.
+    Edm,
 }
 
 impl Weighting {
@@ -72,6 +98,8 @@ impl Weighting {
         match self {
             Self::Elbo => 1.0,
             Self::Quality => (1.0 + (log_snr - 2.0).exp()).recip(),
+            Self::Flow => noise_variance(log_snr).sqrt(),
+            Self::Edm => 2.0 * (4.0 * noise_variance(log_snr) + 1.0) * log_normal(&[log_snr - 2.4], 2.4 * 2.4).exp(),
         }
     }
 }
@@ -83,6 +111,8 @@ pub struct Part {
     pub keys: Vec<u64>,
     pub clean: Vec<f64>,
     pub log_snr: Vec<f64>,
+    /// One for each sample, or none in an unconditional run.
+    pub conditions: Vec<Condition>,
     /// What multiplies each sample's `½‖ε̂ − ε‖²` in the loss that is differentiated.
     pub weights: Vec<f64>,
     pub noise: Noise,
@@ -106,7 +136,14 @@ impl Part {
 
         let narrowed = (self.precision == Precision::Bf16).then(|| network.with_bf16_products()).flatten();
         let dropout = &mut Dropout::new(self.dropout, self.noise, &self.keys);
-        let error = narrowed.as_ref().unwrap_or(network).predict_noise(u, &self.log_snr, dropout) - noise;
+        let network = narrowed.as_ref().unwrap_or(network);
+        let predicted = match &self.conditions[..] {
+            [] => network.predict_noise(u, &self.log_snr, dropout),
+            conditions => network
+                .predict_given(u, &self.log_snr, conditions, dropout)
+                .expect("the network takes its data's conditions"),
+        };
+        let error = predicted - noise;
         let errors = error.square().sum_dim(1) * 0.5;
         let gradients = rows::scale(errors.clone(), self.weights).backward();
         (gradients, errors.without_autodiff().reshape([shape[0]]))

@@ -54,6 +54,12 @@ pub struct DataSection {
     pub drop: Option<Vec<String>>,
     /// The one that names each row.
     pub id: Option<String>,
+    /// Where the items' classes are: `auto`, a column or a file. The model is then conditional on them.
+    pub labels: Option<String>,
+    /// Names for the labels 0, 1, 2, …
+    pub class_names: Option<Vec<String>>,
+    /// The columns of a table on which the model is conditional.
+    pub given: Option<Vec<String>>,
     /// The levels of 16-bit images, in place of the least power of two that holds their values.
     pub levels: Option<u32>,
     /// Training items that are held back to choose the best weights, where no other validation data is.
@@ -234,8 +240,15 @@ impl Recipe {
                 .collect::<Table>()
         });
         let is_free = |key: &str| {
-            ["data.source", "data.valid_source", "process.schedule", "training.accumulate", "training.patience"]
-                .contains(&key)
+            [
+                "data.source",
+                "data.valid_source",
+                "data.labels",
+                "process.schedule",
+                "training.accumulate",
+                "training.patience",
+            ]
+            .contains(&key)
                 || key == "data.checksum" && now.get("data.fingerprint") != before.get("data.fingerprint")
                 || key == "training.steps" && self.training.steps > stored.training.steps
         };

@@ -10,7 +10,7 @@ use scorebound_data::DataError;
 use scorebound_diffusion::Noise;
 
 use crate::checkpoint::{Checkpoints, State};
-use crate::feed::Feed;
+use crate::feed::{Feed, Loaded};
 use crate::importance::Importance;
 use crate::metrics::Metrics;
 use crate::objective::Part;
@@ -49,7 +49,7 @@ struct Session<N: Trainable> {
     replicas: Replicas<N>,
     feed: Feed,
     /// The next step's samples, which are read while this one computes.
-    ahead: Option<Result<Vec<f64>, DataError>>,
+    ahead: Option<Result<Loaded, DataError>>,
     files: Option<(Checkpoints, Metrics)>,
     monitor: Option<Monitor<N>>,
     validation: Option<Validation<N>>,
@@ -70,6 +70,7 @@ impl<N: Trainable> Session<N> {
             process,
             data,
             transform,
+            conditions,
             settings,
             output,
             devices,
@@ -93,7 +94,7 @@ impl<N: Trainable> Session<N> {
             skipped: 0,
             data: fingerprint,
         };
-        let feed = Feed::new(data, transform, settings.clone());
+        let feed = Feed::new(data, transform, settings.clone()).with_conditions(conditions);
         let mut files = None;
         if let Some(folder) = folder {
             let checkpoints = Checkpoints::of(&folder);
@@ -209,7 +210,7 @@ impl<N: Trainable> Session<N> {
         let (step, size) = (self.state.step + 1, self.settings.batch_size);
         let (noise, weighting) = (Noise::new(self.settings.seed), self.settings.weighting);
         let (samples, next) = (self.samples_of(step), self.samples_of(step + 1));
-        let clean = self.ahead.take().unwrap_or_else(|| self.feed.load(samples.clone()))?;
+        let Loaded { clean, conditions } = self.ahead.take().unwrap_or_else(|| self.feed.load(samples.clone()))?;
         let draws = self.state.importance.draw(weighting, noise.uniform("lambda", step, 0), size);
         let weights: Vec<f64> =
             draws.iter().map(|draw| weighting.at(draw.log_snr) * draw.weight / size as f64).collect();
@@ -221,6 +222,7 @@ impl<N: Trainable> Session<N> {
                 keys: rows.clone().map(|row| samples.start + row as u64).collect(),
                 clean: clean[rows.start * dim..rows.end * dim].to_vec(),
                 log_snr: draws[rows.clone()].iter().map(|draw| draw.log_snr).collect(),
+                conditions: conditions.get(rows.clone()).unwrap_or_default().to_vec(),
                 weights: weights[rows].iter().map(|weight| weight / dim as f64).collect(),
                 noise,
                 dropout: self.settings.dropout,

@@ -36,6 +36,9 @@ pub struct Settings {
     pub clip_norm: f64,
     /// The rate of dropout.
     pub dropout: f64,
+    /// The share of samples that lose their condition, so that the network has a density without one too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub condition_dropout: Option<f64>,
     /// Mirror half of the images left to right.
     pub flip: bool,
     /// Spread quantised values evenly over their bins. Without it the model learns the levels.
@@ -65,6 +68,7 @@ impl Default for Settings {
             weight_decay: 0.0,
             clip_norm: 5.0,
             dropout: 0.0,
+            condition_dropout: None,
             flip: false,
             dequantize: true,
             ema_decay: 0.999,
@@ -88,6 +92,7 @@ impl Settings {
             (self.weight_decay >= 0.0 && self.weight_decay.is_finite(), "`weight_decay` must not be negative"),
             (self.clip_norm > 0.0, "`clip_norm` must be positive"),
             (share(self.dropout), "`dropout` must be at least 0 and below 1"),
+            (self.condition_dropout.is_none_or(share), "`condition_dropout` must be at least 0 and below 1"),
             (share(self.ema_decay), "`ema_decay` must be at least 0 and below 1"),
         ];
         rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err(TrainError::Settings((*rule).into())))

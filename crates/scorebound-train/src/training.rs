@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use burn::tensor::{DType, Device};
+use scorebound_backend::ops;
 use scorebound_data::{Data, Dataset, Transform};
-use scorebound_diffusion::Process;
+use scorebound_diffusion::{Condition, Dropout, Process};
 
 use crate::observer::{self, Observer};
 use crate::validation::{Best, Validation};
@@ -20,6 +21,7 @@ pub struct Training<N> {
     pub(crate) process: Process,
     pub(crate) data: Data,
     pub(crate) transform: Transform,
+    pub(crate) conditions: Vec<Condition>,
     pub(crate) settings: Settings,
     pub(crate) output: Output,
     pub(crate) devices: Vec<Device>,
@@ -63,6 +65,7 @@ impl<N: Trainable> Training<N> {
             process,
             data,
             transform,
+            conditions: Vec::new(),
             settings,
             output,
             devices,
@@ -72,6 +75,11 @@ impl<N: Trainable> Training<N> {
             stop,
             observer: Box::new(|_| {}),
         }
+    }
+
+    /// Gives each item of the data its condition, as [`conditions_of`](crate::conditions_of) finds them.
+    pub fn with_conditions(self, conditions: Vec<Condition>) -> Self {
+        Self { conditions, ..self }
     }
 
     /// Splits each batch over these devices. Their gradients are summed on the first, which then
@@ -136,12 +144,28 @@ impl<N: Trainable> Training<N> {
                 return refuse("a `precision` of bf16 needs a network that implements `with_bf16_products`");
             }
         }
-        parameters::check_stateless(&self.network, self.process, self.data.shape().iter().product())
+        let dim = self.data.shape().iter().product();
+        if !self.conditions.is_empty() && !self.takes_conditions(dim) {
+            return refuse(
+                "conditional training needs one condition for each item, and a network whose `predict_given` takes them",
+            );
+        }
+        parameters::check_stateless(&self.network, self.process, dim)
     }
 
-    /// Identifies the data and its transform, wherever the files are.
+    fn takes_conditions(&self, dim: usize) -> bool {
+        let network = self.network.valid();
+        let dropped = self.settings.condition_dropout.filter(|share| *share > 0.0).map(|_| Condition::None);
+        let mut tried = [self.conditions[0].clone()].into_iter().chain(dropped);
+        let u = ops::upload(vec![0.0; dim], [1, dim], &network.devices()[0]);
+        self.conditions.len() == self.data.len()
+            && tried.all(|it| network.predict_given(u.clone(), &[0.0], &[it], &mut Dropout::off()).is_some())
+    }
+
+    /// Identifies the data, its conditions and its transform, wherever the files are.
     pub fn fingerprint(&self) -> Result<String, TrainError> {
-        let transform = serde_json::to_vec(&self.transform).expect("a transform is JSON");
+        let mut transform = serde_json::to_vec(&self.transform).expect("a transform is JSON");
+        self.conditions.iter().for_each(|it| serde_json::to_writer(&mut transform, it).expect("a condition is JSON"));
         Ok(format!("{}-{:08x}", self.data.fingerprint()?, crc32c::crc32c(&transform)))
     }
 }

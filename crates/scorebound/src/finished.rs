@@ -3,8 +3,10 @@
 use std::fmt;
 use std::ops::Deref;
 
-use scorebound_eval::{Bounds, BoundsRow, Likelihood, LikelihoodRow, MeasuredRow};
-use scorebound_report::{Measures, Outcome, ResultFile};
+use scorebound_eval::{
+    Bounds, BoundsRow, ClassRow, Classification, Likelihood, LikelihoodRow, MeasuredRow, OddRow, Outliers, PairRow,
+};
+use scorebound_report::{Compared, Measures, Outcome, ResultFile};
 
 /// A job's result. It dereferences to its summary, and `Display` gives the table that people read.
 #[derive(Clone, Debug)]
@@ -51,7 +53,17 @@ macro_rules! with_rows {
     )*};
 }
 
-with_rows!(Bounds: BoundsRow, Likelihood: LikelihoodRow, Measures: MeasuredRow);
+with_rows!(Bounds: BoundsRow, Likelihood: LikelihoodRow, Measures: MeasuredRow, Classification: ClassRow, Outliers: OddRow);
+
+impl Finished<Compared> {
+    /// One row for each item.
+    pub fn per_sample(&self) -> &[PairRow] {
+        let Outcome::Comparison { per_sample, .. } = &self.file.outcome else {
+            unreachable!("a job knows its outcome")
+        };
+        per_sample
+    }
+}
 
 impl<S> Deref for Finished<S> {
     type Target = S;

@@ -23,6 +23,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod budget;
+mod conditions;
 mod error;
 mod finished;
 mod jobs;
@@ -47,17 +48,20 @@ pub use scorebound_train as train;
 pub use backend::{Backend, ComputeDevice};
 pub use budget::{OdeMethod, Protocol};
 pub use data::{Data, Split};
-pub use diffusion::{Condition, Dropout, Prediction, Predictor, Process, ScoreModel};
+pub use diffusion::{Condition, Conditioning, Dropout, Prediction, Predictor, Process, ScoreModel};
 pub use error::Error;
 pub use eval::Estimate;
 pub use finished::Finished;
 pub use jobs::bounds::Bounds;
+pub use jobs::classify::Classify;
+pub use jobs::compare::Compare;
 pub use jobs::demo::{Demo, Demonstration};
 pub use jobs::files::{Export, Merge, Report};
 pub use jobs::landscape::{Landscape, Survey};
 pub use jobs::likelihood::Likelihood;
 pub use jobs::measure::Measure;
 pub use jobs::modes::Modes;
+pub use jobs::outliers::Outliers;
 pub use jobs::sample::{Drawn, Sample};
 pub use jobs::schedule::{BoundSchedule, TuneSchedule};
 pub use jobs::train::{Train, Trained};

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use scorebound_backend::{Backend, ComputeDevice};
+use scorebound_diffusion::Classes;
 use scorebound_diffusion::schedule::Schedule;
 use scorebound_nets::{RunFolder, diffusers};
 use scorebound_train::{RunLock, Weights};
@@ -24,13 +25,14 @@ pub struct Load {
     model: PathBuf,
     scheduler: Option<PathBuf>,
     weights: Option<Weights>,
+    null_class: Option<usize>,
     devices: Option<Vec<ComputeDevice>>,
 }
 
 impl Load {
     /// A run folder, a diffusers folder, `hf:OWNER/NAME` or a mixture file.
     pub fn new(model: impl Into<PathBuf>) -> Self {
-        Self { model: model.into(), scheduler: None, weights: None, devices: None }
+        Self { model: model.into(), scheduler: None, weights: None, null_class: None, devices: None }
     }
 
     setters! {
@@ -39,13 +41,33 @@ impl Load {
         /// Which of a run's weights. The default is its best, if it was trained for likelihood and
         /// validated, and otherwise its last.
         weights(Weights) => weights;
+        /// The embedding of a class-conditional diffusers U-Net that stands for no class, which guidance needs.
+        null_class(usize) => null_class;
         /// The devices over which evaluations are spread. The default is the best one.
         devices(impl Into<Vec<ComputeDevice>>) => devices;
     }
 
     /// Opens the model.
     pub fn run(&self) -> Result<Model> {
-        on_device(|| self.open(or_best(self.devices.as_deref())?))
+        on_device(|| self.with_null_class(self.open(or_best(self.devices.as_deref())?)?))
+    }
+
+    fn with_null_class(&self, model: Model) -> Result<Model> {
+        let Some(null) = self.null_class else { return Ok(model) };
+        let takes = model.signature().conditioning;
+        let found = takes
+            .classes()
+            .filter(|all| all.null.is_none() && all.names.len() > null.max(1) && model.trained_on.is_none());
+        let (Some(classes), Some(network)) = (found, model.network()) else {
+            return Err(refusal(
+                "‘null_class’ must be one of the class embeddings of a diffusers U-Net that names none itself",
+            ));
+        };
+        let others = classes.names.iter().enumerate().filter(|(at, _)| *at != null);
+        let mut classes = Classes::new(others.map(|(_, name)| (name.clone(), 1.0)));
+        classes.null = Some(null);
+        let network = network.with_conditioning(classes.into())?;
+        Ok(Model { notes: model.notes, ..Model::of_network(&model.name, network, model.devices) })
     }
 
     fn open(&self, devices: Vec<ComputeDevice>) -> Result<Model> {

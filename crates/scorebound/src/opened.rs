@@ -4,12 +4,12 @@ use scorebound_backend::ops::Products;
 use scorebound_backend::{Backend, ComputeDevice, DeviceError, is_gpu};
 use scorebound_data::Transform;
 use scorebound_diffusion::schedule::Schedule;
-use scorebound_diffusion::{Condition, Mixture, Narrowed, Predictor, Process, ScoreModel};
+use scorebound_diffusion::{Condition, Guided, Mixture, Narrowed, Predictor, Process, ScoreModel};
 use scorebound_eval::{Estimators, Evaluator};
 use scorebound_report::About;
-use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use serde_json::json;
 
+use crate::conditions::{Asked, Conditions};
 use crate::error::{Result, check_count, only_with};
 use crate::memory::{self, Need};
 use crate::model::{Kind, Model};
@@ -23,13 +23,14 @@ pub struct Usage {
     pub precision: Option<Products>,
     pub seed: Option<u64>,
     pub batch_size: Option<usize>,
-    pub conditions: Option<Vec<Condition>>,
+    pub asked: Asked,
 }
 
 pub struct Opened<'a> {
     pub model: &'a Model,
     pub usage: &'a Usage,
     pub about: About,
+    pub conditions: Conditions,
     pub progress: &'a Progress,
     /// One on each device, over the job's range of λ.
     copies: Vec<Box<dyn Predictor + 'a>>,
@@ -50,7 +51,8 @@ impl Usage {
         let [clean, noisy] = ends.map(Schedule::ends).transpose()?.map_or([None; 2], |ends| ends.map(Some));
         let lambda_min = self.lambda_min.or(noisy.map(|noisy| noisy.max(own.lambda_min())));
         let lambda_max = self.lambda_max.or(clean.map(|clean| clean.min(own.lambda_max())));
-        let copies: Vec<Box<dyn Predictor>> = match &model.kind {
+        let conditions = Conditions::new(&self.asked, model)?;
+        let mut copies: Vec<Box<dyn Predictor>> = match &model.kind {
             // A mixture is known at every λ, so its range may also be widened.
             Kind::Mixture(mixture) => {
                 let lambda_max =
@@ -64,6 +66,9 @@ impl Usage {
                 .collect::<Result<_>>()?,
             Kind::Own(model) => vec![Box::new(Narrowed::new(&**model, lambda_min, lambda_max)?)],
         };
+        if let Some(weight) = self.asked.guidance() {
+            copies = copies.into_iter().map(|copy| Box::new(Guided::new(copy, weight)) as _).collect();
+        }
         if let Some(ends) = ends.filter(|_| !matches!(model.kind, Kind::Mixture(_))) {
             notes.extend(cut_note(ends, own)?);
         }
@@ -78,7 +83,6 @@ impl Usage {
         about.model.weights = model.weights();
         about.model.latent = model.is_latent;
         about.notes = notes;
-        about.settings.extend(self.conditions.iter().map(|conditions| ("conditions".into(), recorded(conditions))));
         if matches!(model.kind, Kind::Own(_)) {
             // A network's fingerprint covers its transform.
             about
@@ -90,19 +94,15 @@ impl Usage {
             about.notes.push(format!("The network's inner products were taken in {precision}, which shifts the values. Their standard errors do not cover that."));
             warn_of_emulation(&model.devices, precision, progress);
         }
-        Ok(Opened { model, usage: self, about, progress, copies })
+        Ok(Opened { model, usage: self, about, conditions, progress, copies })
     }
 }
 
 impl Opened<'_> {
-    pub fn conditions(&self) -> &[Condition] {
-        self.usage.conditions.as_deref().unwrap_or_default()
-    }
-
     /// The model's true density, if that is known and all samples share it.
     pub fn closed_form(&self) -> Option<&Mixture> {
-        let condition = self.conditions().first().unwrap_or(&Condition::None);
-        let is_shared = self.conditions().iter().all(|other| other == condition);
+        let condition = self.conditions.listed.first().unwrap_or(&Condition::None);
+        let is_shared = !self.conditions.are_drawn && self.conditions.listed.iter().all(|other| other == condition);
         self.copies[0]
             .closed_form(condition)
             .filter(|mixture| is_shared && mixture.process() == self.about.model.process)
@@ -110,7 +110,8 @@ impl Opened<'_> {
 
     /// The calls that one exact divergence takes.
     pub fn exact_divergence_calls(&self) -> usize {
-        self.closed_form().map_or(self.about.dim, |_| 1)
+        let condition = self.conditions.listed.first().unwrap_or(&Condition::None);
+        self.copies[0].closed_form(condition).map_or(self.about.dim, |_| 1)
     }
 
     /// Checks that the model can follow `schedule` on its own steps, and notes if that is cut short.
@@ -131,22 +132,29 @@ impl Opened<'_> {
         let share = samples.div_ceil(self.copies.len() as u64) as usize;
         let is_rounded = self.usage.precision.unwrap_or_default() != Products::F32;
         let (mut evaluators, mut agreements, mut reference) = (Vec::new(), Vec::new(), None);
+        self.conditions.check()?;
+        let listed = if self.conditions.are_drawn { &[Condition::Class(0)] } else { &self.conditions.listed[..] };
         for model in &self.copies {
-            let evaluator = Evaluator::conditioned(&**model, self.conditions(), estimators.clone(), self.about.seed)?
+            let evaluator = Evaluator::conditioned(&**model, listed, estimators.clone(), self.about.seed)?
                 .with_units(&self.model.transform)
                 .with_cancel(self.progress.cancel_flag())
                 .with_progress(|rows| self.progress.tell(Event::Called(rows)));
+            let evaluator = if self.conditions.are_drawn { evaluator.with_drawn_classes() } else { evaluator };
             let evaluator = self.usage.batch_size.into_iter().fold(evaluator, Evaluator::with_batch_size);
             let on_host = self.model.network().filter(|_| !is_gpu(&model.signature().device));
             let footprint = on_host.map(|network| network.network().blueprint().footprint()).transpose()?;
             memory::check(Need::batch(evaluator.batch_size().min(share), self.about.dim, estimators.steps, footprint))?;
             if let Some(network) = self.model.network().filter(|_| is_rounded || is_gpu(&model.signature().device)) {
                 let reference = reference.get_or_insert_with(|| network.on(ComputeDevice::cpu().burn()));
-                agreements.push(evaluator.agreement(reference, share)?);
+                agreements.push(match self.usage.asked.guidance() {
+                    Some(weight) => evaluator.agreement_with(&Guided::new(Box::new(reference.clone()), weight), share),
+                    None => evaluator.agreement(reference, share),
+                }?);
             }
             evaluators.push(evaluator);
         }
-        let mut about = self.about.clone();
+        let mut about = self.about.clone().with_settings(self.conditions.settings());
+        about.notes.extend(self.conditions.notes());
         about.cpu_agreement = agreements.into_iter().max_by(|a, b| a.noise.total_cmp(&b.noise));
         Ok((evaluators, about))
     }
@@ -167,15 +175,6 @@ impl Opened<'_> {
             _ => 32,
         }
     }
-}
-
-/// A few conditions as they are, and more by their hash.
-fn recorded(conditions: &[Condition]) -> Value {
-    if conditions.len() <= 8 {
-        return json!(conditions);
-    }
-    let hash = Sha256::digest(json!(conditions).to_string());
-    json!({ "count": conditions.len(), "hash": String::from_iter(hash[..8].iter().map(|byte| format!("{byte:02x}"))) })
 }
 
 /// Says so if a schedule reaches outside a network's range.

@@ -24,8 +24,8 @@ macro_rules! out_setters {
     };
 }
 
-/// For the fields `usage: Usage` and `out: Out`.
-macro_rules! model_setters {
+/// Those of `model_setters` that are not of conditions.
+macro_rules! plain_model_setters {
     () => {
         $crate::settings::out_setters!();
         $crate::settings::setters! {
@@ -40,11 +40,37 @@ macro_rules! model_setters {
             /// The samples in one call of the model. No result depends on it.
             batch_size(usize) => usage.batch_size;
         }
+    };
+}
 
-        /// Gives every sample or item this condition.
+/// For the fields `usage: Usage` and `out: Out`.
+macro_rules! model_setters {
+    () => {
+        $crate::settings::plain_model_setters!();
+        $crate::settings::setters! {
+            /// The weight w of classifier-free guidance, `ε̂_∅ + w·(ε̂_c − ε̂_∅)`. The default, 1, is none.
+            guidance(f64) => usage.asked.guidance;
+            /// A table of the model's given columns, whose rows the samples take in turn.
+            given_data(impl Into<$crate::Source>) => usage.asked.given_data;
+        }
+
+        /// Gives every sample or item this class.
+        #[must_use]
+        pub fn class(self, class: impl ToString) -> Self {
+            self.classes([class])
+        }
+
+        /// One class for each item of the data. A model's own samples take them in turn.
+        #[must_use]
+        pub fn classes(mut self, classes: impl IntoIterator<Item = impl ToString>) -> Self {
+            self.usage.asked.classes = Some(classes.into_iter().map(|class| class.to_string()).collect());
+            self
+        }
+
+        /// Gives every sample or item this condition. [`None`](crate::Condition::None) asks for the density without one.
         #[must_use]
         pub fn condition(mut self, condition: scorebound_diffusion::Condition) -> Self {
-            self.usage.conditions = Some(vec![condition]);
+            self.usage.asked.conditions = Some(vec![condition]);
             self
         }
     };
@@ -101,6 +127,9 @@ macro_rules! data_setters {
             resize(bool) => data.resize;
             /// The column of a table that names each row. The default is the one that the model was trained with.
             id(impl Into<String>) => data.columns.id;
+            /// Where the items' labels are: `auto`, a column, a file or `none`. The default is `auto` for a model that takes a
+            /// class. For any other, labels only group the items.
+            labels(impl Into<String>) => data.labels;
         }
 
         /// Reads these columns of a table, by name or by number. The default is the model's own.
@@ -124,12 +153,21 @@ macro_rules! row_setters {
     () => {
         $crate::settings::setters! {
             /// One condition for each item of the data. A model's own samples take them in turn.
-            conditions(impl Into<Vec<scorebound_diffusion::Condition>>) => usage.conditions;
+            conditions(impl Into<Vec<scorebound_diffusion::Condition>>) => usage.asked.conditions;
             /// Takes the range of λ from this schedule's ends.
             schedule(scorebound_diffusion::schedule::Schedule) => rows.schedule;
             /// Stops once the standard error is this small: that of R^U, of the data's ODE likelihood, or
             /// of an estimator's first column.
             target_stderr(f64) => rows.target_stderr;
+        }
+        $crate::settings::part_setters!();
+    };
+}
+
+/// For a field `rows: RowSettings`.
+macro_rules! part_setters {
+    () => {
+        $crate::settings::setters! {
             /// Does only one part, such as `"2/8".parse()?`, for [`Merge`](crate::Merge) to join.
             shard(scorebound_report::Shard) => rows.shard;
             /// Writes one CSV row for each sample or item.
@@ -138,4 +176,7 @@ macro_rules! row_setters {
     };
 }
 
-pub(crate) use {data_setters, estimator_setters, model_setters, out_setters, row_setters, sampler_setters, setters};
+pub(crate) use {
+    data_setters, estimator_setters, model_setters, out_setters, part_setters, plain_model_setters, row_setters,
+    sampler_setters, setters,
+};

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use scorebound_data::{Data, Frame, Item, OpenOptions, Split};
-use scorebound_diffusion::{Mixture, Noise, ScoreModel};
+use scorebound_data::{Data, Frame, Item, Labels, OpenOptions, Split};
+use scorebound_diffusion::{Conditioning, Mixture, Noise, ScoreModel};
 
 use crate::error::{Result, in_file, refusal};
 
@@ -61,17 +61,37 @@ impl Source {
             _ if !options.columns.is_empty() && self.mixture_file().is_some() => {
                 Err(refusal("‘columns’, ‘drop’ and ‘id’ only go with a table"))
             }
+            _ if self.mixture_file().is_some()
+                && (!options.given.is_empty() || options.labels.as_ref().is_some_and(|it| *it != Labels::Auto)) =>
+            {
+                Err(refusal("a mixture has no columns; ‘labels’ auto takes the labels of its components"))
+            }
             Self::Data(data) => Ok(data.reopen(split, options)?),
             Self::Frame(frame) => Ok(frame.open(split, options)?),
             Self::Path(path) if !is_mixture(path) => Ok(Data::open(path, split, options)?),
             Self::Path(path) => {
                 let (mixture, noise) = (open_mixture(path)?, Noise::new(0).fork(u64::from(split == Split::Train)));
-                Ok(Data::generated(&path.to_string_lossy(), split, mixture.dim(), draws, move |row| {
-                    mixture.draw(noise, row as u64)
-                }))
+                let drawn = mixture.clone();
+                let data = Data::generated(&path.to_string_lossy(), split, mixture.dim(), draws, move |row| {
+                    drawn.draw(noise, row as u64)
+                });
+                if options.labels.is_none() || mixture.conditional().is_none() || draws == 0 {
+                    return Ok(data);
+                }
+                Ok(data.labelled_by(move |row| mixture.label(noise, row as u64).unwrap_or_default().into())?)
             }
         }
     }
+}
+
+/// Sets the options that find a model's labels or given columns.
+pub fn read_conditions(options: &mut OpenOptions, conditioning: &Conditioning) {
+    if let Some(classes) = conditioning.classes() {
+        options.labels = Some(Labels::Auto);
+        options.model_classes.clone_from(&classes.names);
+        options.trained_labels.clone_from(&classes.column);
+    }
+    options.given = conditioning.given().map(|given| given.columns.clone()).unwrap_or_default();
 }
 
 pub fn is_mixture(path: &Path) -> bool {

@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 use crate::error::{DataError, Result};
+use crate::labels::{beside, folders};
 use crate::names::lossy;
-use crate::options::OpenOptions;
+use crate::options::{Labels, OpenOptions};
 use crate::readers::{Reader, check_not_pointer, cifar, csv, digits, idx, images, npy, npz};
 use crate::remarks::Remarks;
 use crate::source::Source;
 use crate::split::{OwnSplits, Split};
+use crate::tags::Tags;
 
 /// What one reader reads.
 #[derive(Clone)]
@@ -61,7 +63,10 @@ impl Listing {
                 [holds, Split::All].contains(&split) || holds != Split::All && (!own_splits || options.shape.is_none());
             for part in parts.into_iter().filter(|_| is_needed) {
                 let prefix = if several { format!("{}:", part.label(holds)) } else { String::new() };
-                source.push(prefix, part.read(&options)?)?;
+                let reader = part.clone().read(&options)?;
+                let tags = part.tags(reader.tags(), reader.len(), &options)?;
+                source.push(prefix, reader)?;
+                source.tags.last_mut().into_iter().for_each(|last| *last = tags.clone());
                 if options.model_columns.is_empty() {
                     options.model_columns = source.column_names().to_vec();
                 }
@@ -72,6 +77,12 @@ impl Listing {
             return Err(DataError::invalid(
                 source.place(0),
                 "‘columns’, ‘drop’ and ‘id’ are for CSV and Parquet tables, and this is none",
+            ));
+        }
+        if !options.given.is_empty() && source.column_names().is_empty() {
+            return Err(DataError::invalid(
+                source.place(0),
+                "given columns are those of a CSV or Parquet table, and this is none",
             ));
         }
         Ok((source, own_splits.then(|| OwnSplits { train: ends[0], test: ends[1] - ends[0] })))
@@ -93,6 +104,26 @@ impl Part {
             Self::Npz { array, .. } => array.clone(),
             _ => split.to_string(),
         }
+    }
+
+    /// The tags of its `rows`, of which the reader has found its `own`.
+    fn tags(&self, own: Tags, rows: usize, options: &OpenOptions) -> Result<Tags> {
+        Ok(match (self, &options.labels) {
+            (_, None | Some(Labels::File(_))) => Tags { labels: None, ..own },
+            (Self::Csv(_) | Self::Parquet(_), _) => own,
+            (Self::Npz { path, array }, Some(Labels::Named(name))) => beside::npz(path, array, rows, Some(name))?,
+            (_, Some(Labels::Named(name))) => {
+                return Err(DataError::invalid(
+                    name,
+                    "there is no such file, and the data has no columns; ‘labels’ auto takes those that come with it",
+                ));
+            }
+            (Self::Npz { path, array }, _) => beside::npz(path, array, rows, None)?,
+            (Self::Idx(path), _) => beside::idx(path, rows)?,
+            (Self::Cifar(path), _) => own.named(beside::cifar_names(path), &options.model_classes),
+            (Self::Images { root, files }, _) => folders::read(root, files, &options.model_classes),
+            (Self::Digits { .. } | Self::Npy(_), _) => own,
+        })
     }
 
     /// The reader, which has at least one item.

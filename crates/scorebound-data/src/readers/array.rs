@@ -9,6 +9,7 @@ use super::{Raw, Reader, Values};
 use crate::error::{DataError, Result};
 use crate::limits::check_bytes;
 use crate::remarks::Remarks;
+use crate::tags::{Tags, label};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -61,6 +62,7 @@ pub(crate) struct Array {
     /// One for each row, or none.
     pub(super) row_names: Vec<String>,
     pub(super) remarks: Remarks,
+    pub(super) tags: Tags,
 }
 
 impl Array {
@@ -105,14 +107,26 @@ impl Array {
                 format!("it holds the value {value}, which has no likelihood; remove the row or fill in the value"),
             ));
         }
-        let (column_names, row_names, remarks) = Default::default();
-        Ok(Self { place, bytes, element, layout, quantised, is_deep: false, column_names, row_names, remarks })
+        let (column_names, row_names, remarks, tags) = Default::default();
+        Ok(Self { place, bytes, element, layout, quantised, is_deep: false, column_names, row_names, remarks, tags })
     }
 
     /// Takes images of `uint16` for 16-bit ones, and not for bytes or floats.
     pub(crate) fn with_depth(self, is_wanted: bool) -> Self {
         let is_words = self.element.kind == Kind::Unsigned && self.element.size == 2;
         Self { is_deep: is_wanted && is_words && self.layout.shape.len() == 3, ..self }
+    }
+
+    /// The rows as labels: one number each, or one 1 among zeros.
+    pub(super) fn into_labels(self) -> Result<Vec<Option<String>>> {
+        let of_row = |row| match self.gather(row, |bytes| self.element.decode(bytes))[..] {
+            [number] => Ok(label(&number.to_string())),
+            ref numbers => match numbers.iter().position(|number| *number == 1.0) {
+                Some(at) if numbers.iter().filter(|number| **number != 0.0).count() == 1 => Ok(Some(at.to_string())),
+                _ => Err(DataError::invalid(self.place(row), "a label is one number, or one 1 among zeros")),
+            },
+        };
+        (0..self.len()).map(of_row).collect()
     }
 
     /// The row's numbers, channels first.
@@ -172,6 +186,10 @@ impl Reader for Array {
 
     fn remarks(&self) -> Remarks {
         self.remarks.clone()
+    }
+
+    fn tags(&self) -> Tags {
+        self.tags.clone()
     }
 
     fn column_names(&self) -> &[String] {

@@ -6,6 +6,7 @@ use super::array::{Array, Element};
 use super::axes::{Axis, Layout};
 use super::read_file;
 use crate::error::{DataError, Result};
+use crate::tags::Tags;
 
 /// A label byte, then three planes of 32 × 32.
 pub(super) const RECORD: usize = 1 + 3 * 32 * 32;
@@ -28,5 +29,8 @@ pub(crate) fn read(path: &Path) -> Result<Array> {
     }
     let rows = Axis { len: bytes.len() / RECORD, stride: RECORD };
     let item = [(3, 32 * 32), (32, 32), (32, 1)].map(|(len, stride)| Axis { len, stride });
-    Array::new(place, bytes, Element::BYTE, Layout { start: 1, ..Layout::images(rows, item) })
+    let tags = Tags::of_labels(bytes.iter().step_by(RECORD).map(|label| Some(label.to_string())).collect());
+    let mut array = Array::new(place, bytes, Element::BYTE, Layout { start: 1, ..Layout::images(rows, item) })?;
+    array.tags = tags;
+    Ok(array)
 }

@@ -1,12 +1,15 @@
 //! The built-in `digits`: the test set of "Optical Recognition of Handwritten Digits" by
 //! E. Alpaydin and C. Kaynak (UCI Machine Learning Repository, CC BY 4.0), in scikit-learn's
-//! order, without the labels.
+//! order.
 
 use super::array::Array;
 use super::{Raw, Reader, idx};
 use crate::error::Result;
+use crate::tags::Tags;
 
 const IMAGES: &[u8] = include_bytes!("digits-idx3-ubyte.gz");
+/// One figure for each image.
+const LABELS: &str = include_str!("digits-labels.txt");
 
 /// One split of the digits. Every sixth image, from the first, is held out.
 pub(crate) struct Digits {
@@ -39,6 +42,10 @@ impl Reader for Digits {
 
     fn read(&self, row: usize) -> Result<Raw> {
         self.images.read(self.rows[row])
+    }
+
+    fn tags(&self) -> Tags {
+        Tags::of_labels(self.rows.iter().map(|&row| Some(LABELS[row..=row].into())).collect())
     }
 
     fn name(&self, row: usize) -> Result<Option<String>> {

@@ -7,6 +7,7 @@ use super::table::Table;
 use crate::columns::Heading;
 use crate::error::{DataError, Result};
 use crate::options::OpenOptions;
+use crate::tags;
 
 pub(crate) const PLACE: &str = "the data frame";
 
@@ -18,7 +19,7 @@ pub enum Cells {
     Floats(Vec<f64>),
     /// Whole numbers, which as IDs keep every digit.
     Integers(Vec<i64>),
-    /// Anything else. Such a column can name the rows, or be left out.
+    /// Anything else. Such a column can name the rows, label them, or be left out.
     Text(Vec<String>),
 }
 
@@ -75,13 +76,14 @@ impl Frame {
         let (picked, mut table) = (heading.pick(options)?, Table::default());
         table.begin(&heading, &picked)?;
         for (row, label) in self.index.iter().enumerate() {
-            for &at in &picked.values {
+            for (count, &at) in picked.numbers().enumerate() {
                 let refuse =
                     |problem| DataError::invalid(format!("{PLACE}, row {label}, {}", heading.describe(at)), problem);
-                table.push(PLACE, self.columns[at].number(row).map_err(refuse)?)?;
+                table.push(PLACE, self.columns[at].number(row).map_err(refuse)?, count >= picked.values.len())?;
             }
+            table.labels.extend(picked.label.map(|at| tags::label(&self.columns[at].text(row))));
             table.ids.push(picked.id.map_or_else(|| label.clone(), |at| self.columns[at].text(row)));
         }
-        table.finish(PLACE.into(), options.shape.as_deref())
+        table.finish(PLACE.into(), options)
     }
 }

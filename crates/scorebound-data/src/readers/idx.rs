@@ -27,16 +27,28 @@ pub(crate) fn read(path: &Path, model: Option<&[usize]>) -> Result<Array> {
 }
 
 pub(super) fn parse(place: String, file: impl BufRead + 'static, model: Option<&[usize]>) -> Result<Array> {
-    let corrupt = |error| DataError::corrupt(&place, format!("its IDX header cannot be read ({error})"));
-    let mut stream = unpack(file).map_err(corrupt)?;
-    let magic = word(&mut stream).map_err(corrupt)?;
-    let element = element(magic).ok_or_else(|| DataError::corrupt(&place, "it does not start as an IDX file does"))?;
-    let dims = (0..magic[3]).map(|_| Ok(u32::from_be_bytes(word(&mut stream)?) as usize));
-    let dims: Vec<_> = dims.collect::<io::Result<_>>().map_err(corrupt)?;
-    if dims.len() == 1 {
+    let (header, stream) = header(&place, file)?;
+    if header.dims.len() == 1 {
         return Err(DataError::invalid(place, "this IDX file holds labels; give the file of images"));
     }
-    Array::from_stream(place, &Header { element, dims, fortran_order: false }, stream, model)
+    Array::from_stream(place, &header, stream, model)
+}
+
+pub(crate) fn labels(path: &Path) -> Result<Vec<Option<String>>> {
+    let (place, file) = (path.display().to_string(), File::open(path).map_err(DataError::io(path))?);
+    let (header, stream) = header(&place, BufReader::new(file))?;
+    Array::from_stream(place, &header, stream, None)?.into_labels()
+}
+
+/// The header, and what follows it.
+fn header(place: &str, file: impl BufRead + 'static) -> Result<(Header, Box<dyn Read>)> {
+    let corrupt = |error| DataError::corrupt(place, format!("its IDX header cannot be read ({error})"));
+    let mut stream = unpack(file).map_err(corrupt)?;
+    let magic = word(&mut stream).map_err(corrupt)?;
+    let element = element(magic).ok_or_else(|| DataError::corrupt(place, "it does not start as an IDX file does"))?;
+    let dims = (0..magic[3]).map(|_| Ok(u32::from_be_bytes(word(&mut stream)?) as usize));
+    let dims: Vec<_> = dims.collect::<io::Result<_>>().map_err(corrupt)?;
+    Ok((Header { element, dims, fortran_order: false }, stream))
 }
 
 fn unpack(mut file: impl BufRead + 'static) -> io::Result<Box<dyn Read>> {

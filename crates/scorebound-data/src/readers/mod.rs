@@ -20,6 +20,7 @@ use std::path::Path;
 use crate::error::{DataError, Result};
 use crate::limits::check_bytes;
 use crate::remarks::Remarks;
+use crate::tags::Tags;
 
 /// An item before it is brought to the data's shape.
 pub(crate) struct Raw {
@@ -79,6 +80,11 @@ pub(crate) trait Reader: Send + Sync {
 
     fn remarks(&self) -> Remarks {
         Remarks::default()
+    }
+
+    /// The labels and given columns that are stored among the values.
+    fn tags(&self) -> Tags {
+        Tags::default()
     }
 }
 

@@ -4,10 +4,12 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+use npyz::{DType, Endianness, NpyFile, NpyHeader, Order, TypeChar};
 
 use super::array::{Array, Element, Header, Kind};
 use crate::error::{DataError, Result, unwinding};
+use crate::limits::check_bytes;
+use crate::tags::label;
 
 /// NumPy itself refuses a longer header.
 const MAX_HEADER_BYTES: u32 = 10_000;
@@ -19,7 +21,44 @@ pub(crate) fn read(path: &Path, model: Option<&[usize]>) -> Result<Array> {
 
 pub(super) fn parse(place: String, mut stream: impl Read, model: Option<&[usize]>) -> Result<Array> {
     let header = read_header(&place, &mut stream)?;
-    let element = element(&header).ok_or_else(|| {
+    numbers(place, &header, stream, model)
+}
+
+pub(crate) fn labels(path: &Path) -> Result<Vec<Option<String>>> {
+    parse_labels(path.display().to_string(), BufReader::new(File::open(path).map_err(DataError::io(path))?))
+}
+
+/// An array of numbers, truth values or strings.
+pub(super) fn parse_labels(place: String, mut stream: impl Read) -> Result<Vec<Option<String>>> {
+    let header = read_header(&place, &mut stream)?;
+    let plain = match header.dtype() {
+        _ if element(&header).is_some() => return numbers(place, &header, stream, None)?.into_labels(),
+        DType::Plain(plain) if matches!(header.shape(), [_] | [_, 1]) => Some(plain),
+        _ => None,
+    };
+    let size = plain.as_ref().and_then(|plain| plain.num_bytes()).unwrap_or(0);
+    check_bytes(&place, header.shape().first().unwrap_or(&0).saturating_mul(size.max(size_of::<String>()) as u64))?;
+    let file = NpyFile::with_header(header, stream);
+    let cells = unwinding(&place, || {
+        let cells = match plain.map(|plain| plain.type_char()) {
+            Some(TypeChar::UnicodeStr | TypeChar::ByteStr) => file.into_vec::<String>(),
+            Some(TypeChar::Bool) => file
+                .into_vec::<bool>()
+                .map(|all| all.iter().map(|it| if *it { "True" } else { "False" }.into()).collect()),
+            _ => {
+                return Err(DataError::invalid(
+                    &place,
+                    "labels are a list of numbers or strings; save them with `.astype(str)`",
+                ));
+            }
+        };
+        cells.map_err(|error| DataError::corrupt(&place, error))
+    })?;
+    Ok(cells.iter().map(|cell| label(cell)).collect())
+}
+
+fn numbers(place: String, header: &NpyHeader, stream: impl Read, model: Option<&[usize]>) -> Result<Array> {
+    let element = element(header).ok_or_else(|| {
         let descr = header.dtype().descr();
         let fix = match descr.contains("|b1") {
             true => "for black and white images save `array.astype(\"uint8\") * 255`",

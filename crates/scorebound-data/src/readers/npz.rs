@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
 
+use npyz::NpyHeader;
 use zip::ZipArchive;
 
 use super::array::Array;
@@ -12,6 +13,21 @@ use crate::error::{DataError, Result};
 
 /// Each array's name, and its rank as data: 3 for images, 2 for vectors, 1 for labels and 0 for all else.
 pub(crate) fn arrays(path: &Path) -> Result<Vec<(String, u8)>> {
+    let rank = |header: &NpyHeader| match header.shape() {
+        _ if npy::element(header).is_none() => 0,
+        [] => 0,
+        [_] | [_, 1] => 1,
+        [_, _] => 2,
+        _ => 3,
+    };
+    Ok(headers(path)?.into_iter().map(|(name, header)| (name, rank(&header))).collect())
+}
+
+pub(crate) fn shapes(path: &Path) -> Result<Vec<(String, Vec<u64>)>> {
+    Ok(headers(path)?.into_iter().map(|(name, header)| (name, header.shape().into())).collect())
+}
+
+fn headers(path: &Path) -> Result<Vec<(String, NpyHeader)>> {
     let corrupt = |error| DataError::corrupt(path.display(), error);
     let mut archive = open(path)?;
     let mut arrays = Vec::new();
@@ -24,15 +40,7 @@ pub(crate) fn arrays(path: &Path) -> Result<Vec<(String, u8)>> {
                 format!("`{file}` in it is not an array; save the data with `numpy.savez`"),
             ));
         };
-        let header = npy::read_header(&place(path, name), &mut entry)?;
-        let rank = match header.shape() {
-            _ if npy::element(&header).is_none() => 0,
-            [] => 0,
-            [_] | [_, 1] => 1,
-            [_, _] => 2,
-            _ => 3,
-        };
-        arrays.push((name.to_owned(), rank));
+        arrays.push((name.to_owned(), npy::read_header(&place(path, name), &mut entry)?));
     }
     Ok(arrays)
 }
@@ -41,6 +49,12 @@ pub(crate) fn read(path: &Path, array: &str, model: Option<&[usize]>) -> Result<
     let mut archive = open(path)?;
     let entry = archive.by_name(&format!("{array}.npy")).map_err(|error| DataError::corrupt(path.display(), error))?;
     npy::parse(place(path, array), entry, model)
+}
+
+pub(crate) fn labels(path: &Path, array: &str) -> Result<Vec<Option<String>>> {
+    let mut archive = open(path)?;
+    let entry = archive.by_name(&format!("{array}.npy")).map_err(|error| DataError::corrupt(path.display(), error))?;
+    npy::parse_labels(place(path, array), entry)
 }
 
 fn open(path: &Path) -> Result<ZipArchive<BufReader<File>>> {

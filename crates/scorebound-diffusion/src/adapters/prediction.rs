@@ -4,30 +4,58 @@ use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
 
 use crate::predictor::shaped;
-use crate::{Differentiated, PredictError, Predictor, Process, Query, Signature, rows};
+use crate::{Differentiated, PredictError, Predictor, Process, Query, Signature, noise_variance, rows};
+
+/// The spread of the data that [`Prediction::Edm`] assumes.
+const SIGMA_DATA: f64 = 0.5;
 
 /// What a network's output is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[derive(strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Prediction {
     /// The noise ε.
     #[serde(rename = "epsilon")]
+    #[strum(serialize = "epsilon")]
     Noise,
     /// `α·ε − σ·x₀`.
     #[serde(rename = "v", alias = "v_prediction")]
+    #[strum(serialize = "v")]
     Velocity,
     /// The clean sample `x₀`.
     Sample,
     /// The score, `−ε/σ`.
     Score,
+    /// The velocity `ε − x₀` of flow matching, at `x = (1 − t)·x₀ + t·ε`.
+    Flow,
+    /// The F of EDM's denoiser `c_skip·u + c_out·F(c_in·u)`, with σ_data = ½ (Karras et al., 2022, table 1).
+    Edm,
 }
 
 impl Prediction {
-    /// ε̂, from this kind of `output` at the points `x = α·u`. It is linear in the two together.
+    /// What multiplies `u` in the network's input: α, a flow's `1 − t`, or EDM's `c_in`.
+    pub fn input_scale(self, process: Process, log_snr: f64) -> f64 {
+        let variance = noise_variance(log_snr);
+        match self {
+            Self::Flow => (1.0 + variance.sqrt()).recip(),
+            Self::Edm => (variance + SIGMA_DATA * SIGMA_DATA).sqrt().recip(),
+            _ => process.alpha(log_snr),
+        }
+    }
+
+    /// ε̂, from this kind of `output` at the network's inputs `x`. It is linear in the two together.
     pub fn to_noise(self, process: Process, x: Tensor<2>, output: Tensor<2>, log_snr: &[f64]) -> Tensor<2> {
         let times = |values: Tensor<2>, factor: fn(f64, f64) -> f64| {
-            rows::scale(values, log_snr.iter().map(|&log_snr| factor(process.alpha(log_snr), process.sigma(log_snr))))
+            let at = |&log_snr: &f64| match self {
+                Self::Flow | Self::Edm => {
+                    let scale = self.input_scale(process, log_snr);
+                    factor(scale, scale * noise_variance(log_snr).sqrt())
+                }
+                _ => factor(process.alpha(log_snr), process.sigma(log_snr)),
+            };
+            rows::scale(values, log_snr.iter().map(at))
         };
         match self {
             Self::Noise => output,
@@ -37,6 +65,8 @@ impl Prediction {
             }
             Self::Sample => times(x - times(output, |alpha, _| alpha), |_, sigma| sigma.recip()),
             Self::Score => times(output, |_, sigma| -sigma),
+            Self::Flow => x + times(output, |alpha, _| alpha),
+            Self::Edm => times(x, |_, sigma| sigma) - times(output, |alpha, _| SIGMA_DATA * alpha),
         }
     }
 }
@@ -57,7 +87,7 @@ impl<M: Predictor> Converted<M> {
     }
 
     fn times_alpha(&self, values: Tensor<2>, query: &Query) -> Tensor<2> {
-        rows::scale(values, query.log_snr.iter().map(|&log_snr| self.process.alpha(log_snr)))
+        rows::scale(values, query.log_snr.iter().map(|&log_snr| self.prediction.input_scale(self.process, log_snr)))
     }
 
     fn in_x(&self, query: Query) -> Query {

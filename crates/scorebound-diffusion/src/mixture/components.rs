@@ -1,19 +1,33 @@
 //! A mixture and its components.
 
+use std::sync::Arc;
+
 use nalgebra::{DMatrix, DVector};
 
-use crate::{Noise, Process};
+use crate::{Classes, Noise, Process};
 
 /// A mixture of Gaussians, parsed from TOML with [`str::parse`].
 ///
 /// As a [`ScoreModel`](crate::ScoreModel) it gives the true score times `score_scale`, in `f64`: with a scale other
-/// than 1 it is a model whose error is known.
+/// than 1 it is a model whose error is known. If its components have labels, it also takes a class.
 #[derive(Clone, Debug)]
 pub struct Mixture {
     pub(super) components: Vec<Component>,
     pub(super) process: Process,
     pub(super) score_scale: f64,
     pub(super) fingerprint: String,
+    pub(super) labelled: Option<Box<Labelled>>,
+}
+
+/// A mixture whose components have labels, by class.
+#[derive(Clone, Debug)]
+pub struct Labelled {
+    pub classes: Arc<Classes>,
+    /// Each class's components.
+    pub parts: Vec<Mixture>,
+    pub whole: Mixture,
+    /// Each component's class.
+    pub of_component: Vec<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,7 +52,10 @@ impl Component {
 
 impl Mixture {
     /// The same mixture under another forward process.
-    pub fn with_process(self, process: Process) -> Self {
+    pub fn with_process(mut self, process: Process) -> Self {
+        if let Some(labelled) = &mut self.labelled {
+            labelled.parts.iter_mut().chain([&mut labelled.whole]).for_each(|part| part.process = process);
+        }
         Self { process, ..self }
     }
 
@@ -65,14 +82,24 @@ impl Mixture {
         self.components.iter().map(|component| component.mean.as_slice())
     }
 
-    /// One clean draw.
-    pub fn draw(&self, noise: Noise, sample: u64) -> Vec<f64> {
+    /// The label of a [draw](Self::draw), if the components have any.
+    pub fn label(&self, noise: Noise, sample: u64) -> Option<&str> {
+        let labelled = self.labelled.as_ref()?;
+        Some(&labelled.classes.names[labelled.of_component[self.choose(noise, sample)] as usize])
+    }
+
+    fn choose(&self, noise: Noise, sample: u64) -> usize {
         let mut left = noise.uniform("choice", sample, 0);
-        let chosen = self.components.iter().find(|component| {
+        let chosen = self.components.iter().position(|component| {
             left -= component.weight;
             left < 0.0
         });
-        let chosen = chosen.unwrap_or(&self.components[0]);
+        chosen.unwrap_or(0)
+    }
+
+    /// One clean draw.
+    pub fn draw(&self, noise: Noise, sample: u64) -> Vec<f64> {
+        let chosen = &self.components[self.choose(noise, sample)];
         let z = DVector::from_vec(noise.normal("draw", &[sample], 0, chosen.mean.len()));
         (chosen.off_axes(z.zip_map(&chosen.variances, |z, variance| z * variance.sqrt())) + &chosen.mean).data.into()
     }

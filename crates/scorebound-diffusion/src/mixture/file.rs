@@ -6,8 +6,8 @@ use nalgebra::{DMatrix, DVector};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::components::{Component, Mixture};
-use crate::{Process, RangeError, Scaling};
+use super::components::{Component, Labelled, Mixture};
+use crate::{Classes, Process, RangeError, Scaling};
 
 /// The most values in all components' means together.
 const MOST_VALUES: usize = 1 << 24;
@@ -50,6 +50,7 @@ enum Kind {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Entry {
+    label: Option<Name>,
     weight: Option<f64>,
     mean: Numbers,
     variance: Option<Numbers>,
@@ -61,6 +62,13 @@ struct Entry {
 enum Numbers {
     One(f64),
     Each(Vec<f64>),
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a name or a whole number")]
+enum Name {
+    Text(String),
+    Number(i64),
 }
 
 impl Numbers {
@@ -139,6 +147,54 @@ impl File {
     }
 }
 
+/// The mixture by class, if its components have labels. Classes are in the order in which they first appear.
+fn labelled(entries: &[Entry], whole: &Mixture) -> Result<Option<Box<Labelled>>, String> {
+    if entries.iter().all(|entry| entry.label.is_none()) {
+        return Ok(None);
+    }
+    let (mut names, mut parts, mut of_component) = (Vec::<String>::new(), Vec::<Vec<Component>>::new(), Vec::new());
+    for (entry, component) in entries.iter().zip(&whole.components) {
+        let name = match &entry.label {
+            Some(Name::Text(name)) if !name.trim().is_empty() => name.trim().to_owned(),
+            Some(Name::Number(number)) => number.to_string(),
+            _ => return Err("give every component a `label`, or none".into()),
+        };
+        let class = names.iter().position(|known| *known == name).unwrap_or(names.len());
+        if class == names.len() {
+            names.push(name);
+            parts.push(Vec::new());
+        }
+        parts[class].push(component.clone());
+        of_component.push(class as u32);
+    }
+    let weight = |components: &Vec<Component>| components.iter().map(|component| component.weight).sum::<f64>();
+    let classes = Classes::new(names.into_iter().zip(parts.iter().map(weight))).into();
+    let part = |mut components: Vec<Component>| {
+        let total = weight(&components);
+        components.iter_mut().for_each(|component| component.weight /= total);
+        mixture(components, whole.process, whole.score_scale)
+    };
+    Ok(Some(Box::new(Labelled {
+        classes,
+        parts: parts.into_iter().map(part).collect(),
+        whole: whole.clone(),
+        of_component,
+    })))
+}
+
+fn mixture(components: Vec<Component>, process: Process, score_scale: f64) -> Mixture {
+    let mut hash = Sha256::new_with_prefix(score_scale.to_le_bytes());
+    for Component { weight, mean, variances, axes } in &components {
+        let values = mean.iter().chain(variances).chain(axes.iter().flatten()).chain([weight]);
+        values.for_each(|value| hash.update(value.to_le_bytes()));
+    }
+    Mixture { components, process, score_scale, fingerprint: short(hash), labelled: None }
+}
+
+fn short(hash: Sha256) -> String {
+    hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 impl FromStr for Mixture {
     type Err = MixtureError;
 
@@ -153,14 +209,12 @@ impl FromStr for Mixture {
             format!("`score_scale` must be positive, not {score_scale}")
         })
         .map_err(MixtureError::Invalid)?;
-        let components = file.components().map_err(MixtureError::Invalid)?;
-
-        let mut hash = Sha256::new_with_prefix(score_scale.to_le_bytes());
-        for Component { weight, mean, variances, axes } in &components {
-            let values = mean.iter().chain(variances).chain(axes.iter().flatten()).chain([weight]);
-            values.for_each(|value| hash.update(value.to_le_bytes()));
+        let mut whole = mixture(file.components().map_err(MixtureError::Invalid)?, process, score_scale);
+        whole.labelled = labelled(&file.components, &whole).map_err(MixtureError::Invalid)?;
+        if let Some(Labelled { classes, of_component, .. }) = whole.labelled.as_deref() {
+            let all = format!("{} {:?} {of_component:?}", whole.fingerprint, classes.names);
+            whole.fingerprint = short(Sha256::new_with_prefix(all));
         }
-        let fingerprint = hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-        Ok(Self { components, process, score_scale, fingerprint })
+        Ok(whole)
     }
 }

@@ -62,3 +62,10 @@ pub fn estimate(
     let sum = terms.try_fold(first.derivative, |sum, term| term.map(|term| sum + term.derivative))?;
     Ok(Differentiated { noise: first.noise, derivative: sum / solver.probes.unwrap_or(1) as f64 })
 }
+
+impl Solver<'_> {
+    /// ε̂, and its divergence in `u` as `[batch, 1]`: exact, or by this solver's probes.
+    pub fn divergence(&self, u: Tensor<2>, log_snr: &[f64]) -> Result<Differentiated, PredictError> {
+        with_fixed_probes(self, u, log_snr)
+    }
+}

@@ -10,6 +10,8 @@ use crate::error::InFile;
 use crate::folder::read_json;
 use crate::{ModelError, UNetConfig};
 
+const MOST_CLASSES: usize = 1 << 16;
+
 /// The fields of a config that have not been dealt with yet.
 pub struct Fields(Map<String, Value>);
 
@@ -60,8 +62,16 @@ pub fn not_pixels(part: &str) -> String {
     )
 }
 
-/// The U-Net's settings, and the shape of its images.
-pub fn read_unet(path: &Path) -> Result<(UNetConfig, Vec<usize>), ModelError> {
+/// What a U-Net's config says.
+pub struct Described {
+    pub unet: UNetConfig,
+    /// That of its images.
+    pub shape: Vec<usize>,
+    /// How many class embeddings it has.
+    pub embeddings: usize,
+}
+
+pub fn read_unet(path: &Path) -> Result<Described, ModelError> {
     let (class, fields) = Fields::read(path)?;
     match class.as_deref() {
         None | Some("UNet2DModel") => parse_unet(fields),
@@ -70,7 +80,7 @@ pub fn read_unet(path: &Path) -> Result<(UNetConfig, Vec<usize>), ModelError> {
     .in_file(path)
 }
 
-fn parse_unet(mut fields: Fields) -> Result<(UNetConfig, Vec<usize>), String> {
+fn parse_unet(mut fields: Fields) -> Result<Described, String> {
     #[derive(serde::Deserialize)]
     #[serde(untagged, expecting = "expected a side, or a height and a width")]
     enum Size {
@@ -89,10 +99,9 @@ fn parse_unet(mut fields: Fields) -> Result<(UNetConfig, Vec<usize>), String> {
                 .into(),
         );
     }
-    for key in ["class_embed_type", "num_class_embeds"] {
-        if fields.take::<Value>(key)?.is_some() {
-            return Err(format!("`{key}` is set: only unconditional models are supported"));
-        }
+    let embeddings = fields.take("num_class_embeds")?.unwrap_or(0);
+    if embeddings > MOST_CLASSES {
+        return Err(format!("`num_class_embeds` may be at most {MOST_CLASSES}"));
     }
     // Dropout acts in training only, and the count sizes only a learned time embedding.
     fields.discard(&["dropout", "num_train_timesteps"]);
@@ -114,5 +123,5 @@ fn parse_unet(mut fields: Fields) -> Result<(UNetConfig, Vec<usize>), String> {
     }
     let config: UNetConfig = serde_json::from_value(Value::Object(fields.0)).map_err(|error| error.to_string())?;
     config.validate([channels, height, width]).map_err(|error| error.to_string())?;
-    Ok((config, vec![channels, height, width]))
+    Ok(Described { unet: config, shape: vec![channels, height, width], embeddings })
 }

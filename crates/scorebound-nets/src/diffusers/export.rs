@@ -4,15 +4,16 @@ use std::fs;
 use std::path::Path;
 
 use scorebound_data::Transform;
-use scorebound_diffusion::{Scaling, noise_variance};
+use scorebound_diffusion::{Conditioning, Scaling, noise_variance};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::weight_files::{USUAL, is_weights};
 use crate::clock::Clock;
 use crate::error::{InFile, require};
 use crate::folder::{read_json, write_json, write_whole};
-use crate::{Architecture, Model, ModelError, Prediction, weights};
+use crate::network::Edm;
+use crate::{Architecture, Blueprint, Model, ModelError, Prediction, conditions, weights};
 
 /// The version of diffusers whose format is written.
 const DIFFUSERS_VERSION: &str = "0.43.0";
@@ -25,33 +26,15 @@ const MOST_ERROR: f64 = 0.02;
 /// that is not within 0.02 is refused. Any other weights in `unet/` are removed.
 pub fn export(model: &Model, folder: &Path) -> Result<(), ModelError> {
     let blueprint = model.network().blueprint();
-    let refuse =
-        |why: &str| Err(ModelError::Invalid(format!("only a variance-preserving U-Net can be exported: {why}")));
     let Architecture::UNet(unet) = &blueprint.architecture else {
         return refuse("diffusers has no MLP");
     };
-    let (Clock::Table(table), Scaling::VariancePreserving) = (&blueprint.timesteps, blueprint.process.scaling()) else {
-        return refuse("this one is variance exploding");
-    };
-    let prediction = match blueprint.prediction {
-        Prediction::Noise => "epsilon",
-        Prediction::Velocity => "v_prediction",
-        Prediction::Sample => "sample",
-        _ => return refuse("DDPM has no prediction of the score"),
-    };
-
-    let betas = betas(table);
-    check_betas(&betas, table)?;
-    let scheduler = json!({
-        "_class_name": "DDPMScheduler",
-        "_diffusers_version": DIFFUSERS_VERSION,
-        "num_train_timesteps": table.len(),
-        "prediction_type": prediction,
-        "clip_sample": false,
-        "variance_type": "fixed_small",
-        "trained_betas": betas,
-        "_scorebound_log_snr": table,
-    });
+    require!(
+        blueprint.conditioning.given().is_none(),
+        "this model cannot be exported: a UNet2DModel takes no given columns"
+    );
+    let mut scheduler = scheduler(blueprint)?;
+    scheduler["_diffusers_version"] = json!(DIFFUSERS_VERSION);
 
     let (channels, sides) = (blueprint.shape[0], &blueprint.shape[1..]);
     let mut config = json!(unet);
@@ -61,11 +44,15 @@ pub fn export(model: &Model, folder: &Path) -> Result<(), ModelError> {
     config["sample_size"] = if sides[0] == sides[1] { json!(sides[0]) } else { json!(sides) };
     config["in_channels"] = json!(channels);
     config["out_channels"] = json!(channels);
+    if !blueprint.conditioning.is_none() {
+        config["num_class_embeds"] = json!(conditions::width(&blueprint.conditioning));
+        config["_scorebound_conditioning"] = json!(blueprint.conditioning);
+    }
 
     let index = json!({
         "_class_name": "DDPMPipeline",
         "_diffusers_version": DIFFUSERS_VERSION,
-        "scheduler": ["diffusers", "DDPMScheduler"],
+        "scheduler": ["diffusers", scheduler["_class_name"]],
         "unet": ["diffusers", "UNet2DModel"],
     });
     write_whole(&folder.join("unet").join(USUAL), &weights::serialize(&model.network().tensors()))?;
@@ -79,6 +66,53 @@ pub fn export(model: &Model, folder: &Path) -> Result<(), ModelError> {
     write_json(&folder.join("unet/config.json"), &config)?;
     write_json(&folder.join("scheduler/scheduler_config.json"), &scheduler)?;
     write_json(&folder.join("model_index.json"), &index)
+}
+
+fn refuse<T>(why: &str) -> Result<T, ModelError> {
+    Err(ModelError::Invalid(format!("only a variance-preserving U-Net can be exported: {why}")))
+}
+
+/// The config of the scheduler that gives the network its own timesteps.
+fn scheduler(blueprint: &Blueprint) -> Result<Value, ModelError> {
+    let range = [blueprint.process.lambda_min(), blueprint.process.lambda_max()];
+    Ok(match (&blueprint.timesteps, blueprint.process.scaling()) {
+        (Clock::Flow(count), _) => json!({
+            "_class_name": "FlowMatchEulerDiscreteScheduler",
+            "num_train_timesteps": *count as usize,
+            "_scorebound_range": range,
+        }),
+        (Clock::Edm, _) => {
+            let Edm { sigma_data, is_negated } = blueprint.edm.unwrap_or(Edm::USUAL);
+            let [sigma_max, sigma_min] = range.map(|log_snr| noise_variance(log_snr).sqrt());
+            json!({
+                "_class_name": "EDMEulerScheduler",
+                "prediction_type": if is_negated { "v_prediction" } else { "epsilon" },
+                "sigma_data": sigma_data,
+                "sigma_min": sigma_min,
+                "sigma_max": sigma_max,
+            })
+        }
+        (Clock::Table(table), Scaling::VariancePreserving) => {
+            let prediction = match blueprint.prediction {
+                Prediction::Noise => "epsilon",
+                Prediction::Velocity => "v_prediction",
+                Prediction::Sample => "sample",
+                _ => return refuse("DDPM has no prediction of the score"),
+            };
+            let betas = betas(table);
+            check_betas(&betas, table)?;
+            json!({
+                "_class_name": "DDPMScheduler",
+                "num_train_timesteps": table.len(),
+                "prediction_type": prediction,
+                "clip_sample": false,
+                "variance_type": "fixed_small",
+                "trained_betas": betas,
+                "_scorebound_log_snr": table,
+            })
+        }
+        _ => return refuse("this one is variance exploding"),
+    })
 }
 
 /// The betas for a table of λ.
@@ -116,21 +150,31 @@ fn check_betas(betas: &[f64], table: &[f64]) -> Result<(), ModelError> {
     Ok(())
 }
 
-/// The table of λ that [`export`] left in a scheduler's config.
+/// What [`export`] leaves in a config that diffusers has no field for. It passes over those that start with an underscore.
+#[derive(Deserialize)]
+struct Stored {
+    _scorebound_log_snr: Option<Vec<f64>>,
+    _scorebound_range: Option<[f64; 2]>,
+    _scorebound_transform: Option<Transform>,
+    _scorebound_conditioning: Option<Conditioning>,
+}
+
+/// The table of λ, in a scheduler's config.
 pub fn stored_table(config: &Path) -> Result<Option<Vec<f64>>, ModelError> {
-    #[derive(Deserialize)]
-    struct Stored {
-        _scorebound_log_snr: Option<Vec<f64>>,
-    }
     Ok(read_json::<Stored>(config)?._scorebound_log_snr)
 }
 
-/// The data transform that [`export`] left in a U-Net's config. diffusers has no field for it,
-/// and passes over those that start with an underscore.
+/// A flow's range of λ, in the same.
+pub fn stored_range(config: &Path) -> Result<Option<[f64; 2]>, ModelError> {
+    Ok(read_json::<Stored>(config)?._scorebound_range)
+}
+
+/// The data transform, in a U-Net's config.
 pub fn stored_transform(config: &Path) -> Result<Option<Transform>, ModelError> {
-    #[derive(Deserialize)]
-    struct Stored {
-        _scorebound_transform: Option<Transform>,
-    }
     Ok(read_json::<Stored>(config)?._scorebound_transform)
+}
+
+/// The classes, in the same.
+pub fn stored_conditioning(config: &Path) -> Result<Option<Conditioning>, ModelError> {
+    Ok(read_json::<Stored>(config)?._scorebound_conditioning)
 }

@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use burn::tensor::Device;
+use scorebound_diffusion::{Classes, Conditioning};
 
+use super::config::Described;
 use super::scheduler::Scheduler;
 use super::weight_files::{self, Choice};
 use super::{config, export};
 use crate::error::{InFile, require};
 use crate::unet::TimeEmbeddingType;
-use crate::{Architecture, Blueprint, Model, ModelError, Prediction};
+use crate::{Architecture, Blueprint, Model, ModelError, Prediction, conditions};
 
 pub const INDEX: &str = "model_index.json";
 const SCHEDULERS: [&str; 2] = ["scheduler/scheduler_config.json", "scheduler_config.json"];
@@ -116,8 +118,9 @@ impl Files<'_> {
             name => Err(self.refusal(format_args!("{name} is missing"))),
         };
         let config = fetch("config.json")?;
-        let (unet, shape) = config::read_unet(&config)?;
-        let Scheduler { process, timesteps, prediction, mut transform, mut notes } = self.scheduler(scheduler)?;
+        let Described { unet, shape, embeddings } = config::read_unet(&config)?;
+        let Scheduler { process, timesteps, prediction, mut transform, mut notes, edm, widest } =
+            self.scheduler(scheduler)?;
         require!(
             (unet.time_embedding_type == TimeEmbeddingType::Fourier) == (prediction == Prediction::Score),
             "`time_embedding_type` \"fourier\" and ScoreSdeVeScheduler are supported only together"
@@ -126,6 +129,8 @@ impl Files<'_> {
             stored.check(&shape).in_file(&config)?;
             transform = stored;
         }
+        let stored = export::stored_conditioning(&config)?.filter(|stored| conditions::width(stored) == embeddings);
+        let conditioning = stored.unwrap_or_else(|| numbered_classes(embeddings));
 
         let choice = self.weights()?;
         let chosen = fetch(choice.name)?;
@@ -144,8 +149,25 @@ impl Files<'_> {
                     .into(),
             );
         }
-        let blueprint = Blueprint { shape, architecture: Architecture::UNet(unet), prediction, process, timesteps };
+        let blueprint = Blueprint {
+            shape,
+            architecture: Architecture::UNet(unet),
+            prediction,
+            process,
+            timesteps,
+            conditioning,
+            edm,
+        };
         let network = blueprint.load(weight_files::read(&files)?, device).in_file(&chosen)?;
-        Ok(Imported { model: Model::new(network, transform), notes })
+        let mut model = Model::new(network, transform);
+        model.widest = widest;
+        Ok(Imported { model, notes })
     }
+}
+
+/// diffusers records neither names nor frequencies, nor whether an embedding stands for no class.
+fn numbered_classes(count: usize) -> Conditioning {
+    let mut classes = Classes::new((0..count).map(|class| (class.to_string(), 1.0)));
+    classes.null = None;
+    if count == 0 { Conditioning::None } else { classes.into() }
 }

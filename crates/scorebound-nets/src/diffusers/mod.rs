@@ -1,4 +1,4 @@
-//! Models in diffusers' format: an unconditional `UNet2DModel` with its scheduler.
+//! Models in diffusers' format: a `UNet2DModel`, with or without classes, with its scheduler.
 //!
 //! Every field of either config is used, known not to change the function, or refused by name.
 //! Clipping and thresholding belong to diffusers' sampler, not to the model, and are not applied.

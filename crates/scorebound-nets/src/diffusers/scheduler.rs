@@ -10,9 +10,12 @@ use super::config::Fields;
 use super::export;
 use crate::clock::Clock;
 use crate::error::InFile;
+use crate::network::Edm;
 use crate::{ModelError, Prediction};
 
 const MOST_TIMESTEPS: usize = 1 << 20;
+/// A flow's ends are at λ = ±∞. At the first of these the prior's error is negligible.
+const FLOW_RANGE: [f64; 2] = [-16.0, 10.0];
 
 /// Schedulers that share DDPM's forward process and give the network its timestep index. They
 /// differ only in how they sample.
@@ -82,6 +85,9 @@ pub struct Scheduler {
     /// The range that the scheduler's pipeline takes pixels to have.
     pub transform: Transform,
     pub notes: Vec<String>,
+    pub edm: Option<Edm>,
+    /// The range of λ that may be asked for, if it is wider than the default.
+    pub widest: Option<Process>,
 }
 
 impl Scheduler {
@@ -92,26 +98,66 @@ impl Scheduler {
         let built = listed.and_then(|class| class.strip_suffix("Scheduler")).filter(|name| DDPM_FAMILY.contains(name));
         let scheduler = match class.strip_suffix("Scheduler") {
             Some("ScoreSdeVe") => Self::variance_exploding(&mut fields),
+            Some("FlowMatchEulerDiscrete" | "FlowMatchHeunDiscrete") => {
+                Self::flow(&mut fields, export::stored_range(path)?)
+            }
+            Some("EDMEuler" | "EDMDPMSolverMultistep") => Self::edm(&mut fields),
             Some(name) if DDPM_FAMILY.contains(&name) => {
                 Self::discrete(built.unwrap_or(name), &mut fields, export::stored_table(path)?)
             }
-            _ => Err(format!("`_class_name` is {class}, which is neither of DDPM's family nor ScoreSdeVeScheduler")),
+            _ => Err(format!(
+                "`_class_name` is {class}, which is not of DDPM's family, flow matching's or EDM's, nor ScoreSdeVeScheduler"
+            )),
         };
         fields.discard(&SAMPLER_FIELDS);
         scheduler.and_then(|scheduler| fields.finish().map(|()| scheduler)).in_file(path)
     }
 
+    fn of_pixels(process: Process, timesteps: Clock, prediction: Prediction) -> Self {
+        let transform = Transform::Levels { levels: 256 };
+        Self { process, timesteps, prediction, transform, notes: Vec::new(), edm: None, widest: None }
+    }
+
+    /// `exported` is the range that a model was trained on. `shift` and the like only move a sampler's steps.
+    fn flow(fields: &mut Fields, exported: Option<[f64; 2]>) -> Result<Self, String> {
+        if fields.take("invert_sigmas")? == Some(true) {
+            return Err("`invert_sigmas` is not supported".into());
+        }
+        fields.discard(&[
+            "shift",
+            "base_shift",
+            "max_shift",
+            "base_image_seq_len",
+            "max_image_seq_len",
+            "stochastic_sampling",
+        ]);
+        let count = timestep_count(fields)? as f64;
+        let range =
+            |[from, to]: [f64; 2]| Process::new(Scaling::VariancePreserving, from, to).map_err(|it| it.to_string());
+        // The last of the scheduler's own timesteps is t = 1/count.
+        let widest = range([FLOW_RANGE[0], FLOW_RANGE[1].max(2.0 * (count - 1.0).ln())])?;
+        let scheduler = Self::of_pixels(range(exported.unwrap_or(FLOW_RANGE))?, Clock::Flow(count), Prediction::Flow);
+        Ok(Self { widest: exported.is_none().then_some(widest), ..scheduler })
+    }
+
+    fn edm(fields: &mut Fields) -> Result<Self, String> {
+        fields.discard(&["num_train_timesteps", "rho", "sigma_schedule", "thresholding"]);
+        let is_negated = match fields.take::<String>("prediction_type")?.as_deref() {
+            None | Some("epsilon") => false,
+            Some("v_prediction") => true,
+            Some(other) => return Err(format!("EDM has no `prediction_type` \"{other}\"")),
+        };
+        let edm = Edm { sigma_data: fields.take("sigma_data")?.unwrap_or(Edm::USUAL.sigma_data), is_negated };
+        let process = between_sigmas(fields, Scaling::VariancePreserving, [80.0, 0.002])?;
+        Ok(Self { edm: (edm != Edm::USUAL).then_some(edm), ..Self::of_pixels(process, Clock::Edm, Prediction::Edm) })
+    }
+
     fn variance_exploding(fields: &mut Fields) -> Result<Self, String> {
         fields.discard(&["num_train_timesteps"]);
-        let sigmas: [f64; 2] = [fields.take("sigma_max")?.unwrap_or(1348.0), fields.take("sigma_min")?.unwrap_or(0.01)];
-        let [lambda_min, lambda_max] = sigmas.map(|sigma| -2.0 * sigma.ln());
+        let process = between_sigmas(fields, Scaling::VarianceExploding, [1348.0, 0.01])?;
         Ok(Self {
-            process: Process::new(Scaling::VarianceExploding, lambda_min, lambda_max)
-                .map_err(|error| format!("`sigma_min` and `sigma_max`: {error}"))?,
-            timesteps: Clock::Sigma,
-            prediction: Prediction::Score,
             transform: Transform::UnitLevels { levels: 256 },
-            notes: Vec::new(),
+            ..Self::of_pixels(process, Clock::Sigma, Prediction::Score)
         })
     }
 
@@ -126,6 +172,9 @@ impl Scheduler {
         // Versions before `prediction_type` had this switch.
         let usual = if fields.take("predict_epsilon")? == Some(false) { Prediction::Sample } else { Prediction::Noise };
         let prediction = fields.take("prediction_type")?.unwrap_or(usual);
+        if matches!(prediction, Prediction::Flow | Prediction::Edm) {
+            return Err(format!("a `prediction_type` of \"{prediction}\" does not go with betas"));
+        }
 
         let mut notes = Vec::new();
         let clips = fields.take("clip_sample")?.unwrap_or(name.starts_with("DDPM") || name.starts_with("DDIM"));
@@ -159,25 +208,31 @@ impl Scheduler {
         }
         let table = exported.filter(|exact| !is_rescaled && export::betas(exact) == betas).unwrap_or(table);
         let process = Process::new(Scaling::VariancePreserving, table[table.len() - 1], table[0]);
-        Ok(Self {
-            process: process.map_err(|error| format!("the betas are unusable: {error}"))?,
-            timesteps: Clock::Table(table),
-            prediction,
-            transform: Transform::Levels { levels: 256 },
-            notes,
-        })
+        let process = process.map_err(|error| format!("the betas are unusable: {error}"))?;
+        Ok(Self { notes, ..Self::of_pixels(process, Clock::Table(table), prediction) })
     }
 }
 
+/// The range from `sigma_max` to `sigma_min`, which have these defaults.
+fn between_sigmas(fields: &mut Fields, scaling: Scaling, usual: [f64; 2]) -> Result<Process, String> {
+    let sigmas: [f64; 2] =
+        [fields.take("sigma_max")?.unwrap_or(usual[0]), fields.take("sigma_min")?.unwrap_or(usual[1])];
+    let [lambda_min, lambda_max] = sigmas.map(|sigma| -2.0 * sigma.ln());
+    Process::new(scaling, lambda_min, lambda_max).map_err(|error| format!("`sigma_min` and `sigma_max`: {error}"))
+}
+
+fn timestep_count(fields: &mut Fields) -> Result<usize, String> {
+    let count = Some(fields.take("num_train_timesteps")?.unwrap_or(1000));
+    (count.filter(|count| (2..=MOST_TIMESTEPS).contains(count)))
+        .ok_or_else(|| format!("`num_train_timesteps` must be 2 to {MOST_TIMESTEPS}"))
+}
+
 fn betas(name: &str, fields: &mut Fields) -> Result<Vec<f64>, String> {
-    let count: usize = fields.take("num_train_timesteps")?.unwrap_or(1000);
+    let count = timestep_count(fields)?;
     let usual = if name.starts_with("Heun") || name.starts_with("KDPM2") { (0.00085, 0.012) } else { (1e-4, 0.02) };
     let (start, end): (f64, f64) =
         (fields.take("beta_start")?.unwrap_or(usual.0), fields.take("beta_end")?.unwrap_or(usual.1));
     let schedule = fields.take("beta_schedule")?.unwrap_or_else(|| "linear".to_owned());
-    if !(2..=MOST_TIMESTEPS).contains(&count) {
-        return Err(format!("`num_train_timesteps` must be 2 to {MOST_TIMESTEPS}"));
-    }
     let spaced = |from: f64, to: f64| (0..count).map(move |step| from + (to - from) * step as f64 / (count - 1) as f64);
     let cosine = |step: usize| ((step as f64 / count as f64 + 0.008) / 1.008 * FRAC_PI_2).cos().powi(2);
     let betas: Vec<f64> = match (fields.take("trained_betas")?, schedule.as_str()) {

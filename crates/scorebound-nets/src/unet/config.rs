@@ -35,6 +35,16 @@ pub struct UNetConfig {
     pub(crate) attn_norm_num_groups: Option<usize>,
     pub(crate) norm_eps: f64,
     pub(crate) resnet_time_scale_shift: TimeConditioning,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) class_embed_type: Option<ClassEmbeddingType>,
+}
+
+/// How a class is embedded, if not by a table.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ClassEmbeddingType {
+    /// As if its number were a timestep.
+    Timestep,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -122,6 +132,7 @@ impl Default for UNetConfig {
             attn_norm_num_groups: None,
             norm_eps: 1e-5,
             resnet_time_scale_shift: TimeConditioning::Default,
+            class_embed_type: None,
         }
     }
 }

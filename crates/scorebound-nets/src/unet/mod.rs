@@ -34,15 +34,20 @@ pub struct UNet {
 }
 
 impl UNet {
-    /// A U-Net for images of `[channels, height, width]`.
-    pub fn new(source: &mut Source, config: &UNetConfig, shape: [usize; 3]) -> Result<Self, ModelError> {
+    /// A U-Net for images of `[channels, height, width]`, and conditions of this many features.
+    pub fn new(
+        source: &mut Source,
+        config: &UNetConfig,
+        shape: [usize; 3],
+        conditions: usize,
+    ) -> Result<Self, ModelError> {
         config.validate(shape)?;
         let (levels, base) = (config.block_out_channels.len(), config.block_out_channels[0]);
         let time_len = config.time_embedding_dim.filter(|&len| len > 0).unwrap_or(4 * base);
         let builder = &mut Builder { source, config, time_len, divisor: 1.0 };
         let mut kept = vec![base];
         Ok(Self {
-            time: TimeEmbedding::new(builder.source, config, time_len)?,
+            time: TimeEmbedding::new(builder.source, config, time_len, conditions)?,
             input: Conv::new(builder.source, "conv_in", [shape[0], base], 3, false)?,
             down: (0..levels).map(|level| DownBlock::new(builder, level, &mut kept)).collect::<Result<_, _>>()?,
             middle: config
@@ -63,9 +68,17 @@ impl UNet {
     ///
     /// - x and result: `[batch, channels·height·width]`, channels first
     /// - timesteps: one for all rows, or one for each
-    pub fn forward(&self, x: Tensor<2>, timesteps: &[f64], dropout: &mut Dropout, products: Products) -> Tensor<2> {
+    /// - conditions: the features of one for each timestep
+    pub fn forward(
+        &self,
+        x: Tensor<2>,
+        timesteps: &[f64],
+        conditions: Option<Tensor<2>>,
+        dropout: &mut Dropout,
+        products: Products,
+    ) -> Tensor<2> {
         let (flat, [channels, height, width]) = (x.dims(), self.shape);
-        let context = &mut Context { time: self.time.forward(timesteps, &x), dropout, products };
+        let context = &mut Context { time: self.time.forward(timesteps, conditions, &x), dropout, products };
         let x = if self.centres_input { x * 2.0 - 1.0 } else { x };
         let mut input = x.reshape([flat[0], channels, height, width]).permute([0, 2, 3, 1]);
 

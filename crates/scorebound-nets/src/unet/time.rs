@@ -1,4 +1,4 @@
-//! The U-Net's embedding of the timestep.
+//! The U-Net's embedding of the timestep and the condition.
 
 use std::f64::consts::TAU;
 
@@ -8,6 +8,8 @@ use scorebound_backend::ops::{self, Products, silu};
 
 use super::config::{TimeEmbeddingType, UNetConfig};
 use crate::ModelError;
+use crate::conditions::Embedding;
+use crate::error::require;
 use crate::layers::Linear;
 use crate::weights::{Source, Start};
 
@@ -21,10 +23,18 @@ pub struct TimeEmbedding {
     features: usize,
     first: Linear,
     second: Linear,
+    class_table: Option<Embedding>,
+    /// Two, for a class that is embedded as a timestep is.
+    class_layers: Vec<Linear>,
 }
 
 impl TimeEmbedding {
-    pub fn new(source: &mut Source, config: &UNetConfig, len: usize) -> Result<Self, ModelError> {
+    pub fn new(source: &mut Source, config: &UNetConfig, len: usize, conditions: usize) -> Result<Self, ModelError> {
+        let as_timestep = config.class_embed_type.is_some();
+        require!(
+            !as_timestep || conditions > 0 && config.time_embedding_type == TimeEmbeddingType::Positional,
+            "a `class_embed_type` of \"timestep\" needs `num_class_embeds`, the number of classes, and positional timesteps"
+        );
         let base = config.block_out_channels[0];
         let (fourier, frequencies, features) = match config.time_embedding_type {
             TimeEmbeddingType::Positional => {
@@ -44,6 +54,12 @@ impl TimeEmbedding {
             features,
             first: Linear::new(source, "time_embedding.linear_1", [features, len], false)?,
             second: Linear::new(source, "time_embedding.linear_2", [len; 2], false)?,
+            class_table: (conditions > 0 && !as_timestep)
+                .then(|| Embedding::new(source, "class_embedding", [conditions, len]))
+                .transpose()?,
+            class_layers: ([(1, features), (2, len)].into_iter().filter(|_| as_timestep))
+                .map(|(at, inputs)| Linear::new(source, &format!("class_embedding.linear_{at}"), [inputs, len], false))
+                .collect::<Result<_, _>>()?,
         })
     }
 
@@ -51,10 +67,22 @@ impl TimeEmbedding {
         self.fourier.is_some()
     }
 
-    /// The embedding after SiLU, with a row for each timestep, on the device and in the type of
-    /// `like`. Angles reach hundreds of radians, so they are taken in `f64` on the host, which also
-    /// makes them the same on every backend.
-    pub fn forward(&self, timesteps: &[f64], like: &Tensor<2>) -> Tensor<2> {
+    /// The embedding after SiLU, with a row for each timestep, on the device and in the type of `like`.
+    pub fn forward(&self, timesteps: &[f64], conditions: Option<Tensor<2>>, like: &Tensor<2>) -> Tensor<2> {
+        let class = conditions.map(|conditions| match (&self.class_table, &self.class_layers[..]) {
+            (Some(table), _) => table.forward(conditions),
+            (None, layers) => {
+                let waves = self.waves(&Vec::from_iter((0..conditions.dims()[1]).map(|class| class as f64)), like);
+                let bias = Tensor::zeros([self.features], (&like.device(), like.dtype()));
+                through([&layers[0], &layers[1]], ops::linear(conditions, waves, bias, None), None)
+            }
+        });
+        silu(through([&self.first, &self.second], self.waves(timesteps, like), class))
+    }
+
+    /// Angles reach hundreds of radians, so they are taken in `f64` on the host, which also makes them the same on
+    /// every backend.
+    fn waves(&self, timesteps: &[f64], like: &Tensor<2>) -> Tensor<2> {
         let half = self.frequencies.len();
         let (sines, cosines) = if self.cosines_first { (half, 0) } else { (0, half) };
         let mut features = vec![0.0f32; timesteps.len() * self.features];
@@ -66,7 +94,10 @@ impl TimeEmbedding {
                 row[cosines + index] = cosine as f32;
             }
         }
-        let features = ops::upload(features, [timesteps.len(), self.features], &like.device()).cast(like.dtype());
-        silu(self.second.forward(silu(self.first.forward(features, None, Products::F32)), None, Products::F32))
+        ops::upload(features, [timesteps.len(), self.features], &like.device()).cast(like.dtype())
     }
+}
+
+fn through([first, second]: [&Linear; 2], features: Tensor<2>, added: Option<Tensor<2>>) -> Tensor<2> {
+    second.forward(silu(first.forward(features, None, Products::F32)), added, Products::F32)
 }

@@ -16,7 +16,8 @@ from ._jobs import bounds, eval, landscape, likelihood, modes, sample, schedule
 from ._models import Model, devices, load
 from ._native import __version__
 from ._processes import EDM, VP, Discrete, Flow, Process
-from ._results import Bounds, Estimate, Likelihood, Result, Samples, load_result
+from ._questions import classify, compare, outliers
+from ._results import Bounds, Classification, Comparison, Estimate, Likelihood, Outliers, Result, Samples, load_result
 from ._sbi import from_sbi
 from ._training import demo, train
 
@@ -24,6 +25,8 @@ __all__ = [
     "EDM",
     "VP",
     "Bounds",
+    "Classification",
+    "Comparison",
     "Discrete",
     "Error",
     "Estimate",
@@ -31,12 +34,15 @@ __all__ = [
     "InputError",
     "Likelihood",
     "Model",
+    "Outliers",
     "Process",
     "Result",
     "Samples",
     "ScoreboundWarning",
     "__version__",
     "bounds",
+    "classify",
+    "compare",
     "demo",
     "devices",
     "eval",
@@ -51,6 +57,7 @@ __all__ = [
     "load_result",
     "merge",
     "modes",
+    "outliers",
     "report",
     "sample",
     "schedule",

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._arrays import is_instance, to_numpy
 from ._errors import InputError
-from ._models import Model, NativeModel, stored_shape
+from ._models import Model, NativeModel, class_names, stored_shape
 
 
 def is_frame(data: Any) -> bool:
@@ -45,6 +45,38 @@ def source(data: Any, model: Model | None) -> _native.Source:
             )
     shape = stored_shape(model.shape) if model else array.shape[1:]
     return _native.Source.array(array.astype(np.uint8 if are_levels else np.float64).tobytes(), are_levels, shape)
+
+
+def attach(settings: dict[str, Any], model: Model | None) -> None:
+    """Makes a source of each setting that is data. Labels and given columns that are values become part of `data`."""
+    for name, labels in [("data", "labels"), ("valid_data", "valid_labels"), ("reference", ""), ("from_", "")]:
+        if name not in settings:
+            continue
+        data, values = settings[name], settings.get(labels)
+        has_values = values is not None and not isinstance(values, str | os.PathLike)
+        if labels == "valid_labels" and values is not None and not (has_values and not is_frame(data)):
+            raise InputError("`valid_labels` are values for an array; other `valid_data` has its labels where `data` does")
+        if has_values and is_frame(data):
+            names = class_names(values)
+            if len(names) != len(data):
+                raise InputError(f"there are {len(names)} labels for {len(data)} rows")
+            data, settings[labels], has_values = data.assign(_label=names), "_label", False
+        settings[name] = source(data, model)
+        if has_values:
+            settings[name] = settings[name].with_labels(class_names(settings.pop(labels)))
+    given = settings.get("given")
+    if given is not None and "data" in settings and to_numpy(given).dtype.kind in "iuf" and not is_names(given):
+        settings["data"] = settings["data"].with_given(to_numpy(settings.pop("given")).astype(np.float64).tobytes())
+    if "given_data" in settings:
+        table = settings["given_data"]
+        if not isinstance(table, str | os.PathLike):
+            raise InputError("`given_data` is a path; give an array or a data frame as the `condition`")
+        settings["given_data"] = source(table, None)
+
+
+def is_names(columns: Any) -> bool:
+    """Whether numbers are those of columns, and not their values."""
+    return isinstance(columns, int) or isinstance(columns, list | tuple) and all(type(it) is int for it in columns)
 
 
 def cells(column: Any) -> list[int] | list[str] | bytes:

@@ -70,7 +70,9 @@ class FunctionModel(Model):
             yield adapter, checks, given
 
     @contextmanager
-    def _opened(self, condition: Any, guidance: float) -> Iterator[tuple[_native.Model, int]]:
+    def _opened(
+        self, condition: Any, guidance: float, classes: list[str] | None = None
+    ) -> Iterator[tuple[_native.Model, dict[str, Any]]]:
         with self._adapted(condition, guidance) as (adapter, checks, given):
             sizes = checks.run()
             doubts = checks.doubts + ([HALF] if adapter.network.is_half else [])
@@ -86,9 +88,11 @@ class FunctionModel(Model):
                 "lambda_max": self.lambda_max,
                 "transform": self._transform,
                 "is_latent": self._settings.get("latent", False),
-                "notes": [*self._notes, *condition_notes(adapter, given), *adapter.network.notes, *doubts],
+                "classes": classes,
+                "notes": [*self._notes, *([] if classes else condition_notes(adapter, given)), *adapter.network.notes, *doubts],
             }
-            yield _native.Model.foreign(adapter, json.dumps(description)), given.count if given else 0
+            native = _native.Model.foreign(adapter, json.dumps(description))
+            yield native, {"conditions": given.count} if given and not classes else {}
 
 
 HALF = "The model computes in half precision, which shifts the values. Their standard errors do not cover that."

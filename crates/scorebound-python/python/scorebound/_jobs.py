@@ -7,7 +7,7 @@ import numpy as np
 
 from . import _native
 from ._arrays import to_numpy
-from ._data import is_frame, source
+from ._data import attach, is_frame
 from ._display import Display
 from ._errors import InputError, warn
 from ._models import Model, as_model
@@ -28,17 +28,21 @@ def run(job: str, model: Model | Path, given: Mapping[str, Any], **more: Any) ->
     """A keyword that is None has its default."""
     model = as_model(model)
     settings = {name: value for name, value in {**given, **more}.items() if value is not None}
-    for name in {"data", "from_"} & settings.keys():
-        settings[name] = source(settings[name], model)
+    attach(settings, model)
+    if "class_" in settings and "condition" in settings:
+        raise InputError("give either `class_` or `condition`")
+    condition, classes = settings.pop("condition", settings.pop("class_", None)), settings.pop("classes", None)
     display, out = Display(settings.pop("progress", None)), settings.get("out")
-    with model._opened(settings.pop("condition", None), settings.pop("guidance", 1)) as (native, conditions):
-        settings["conditions"] = conditions
+    with model._opened(condition, settings.pop("guidance", 1), classes) as (native, conditions):
+        settings |= conditions
         if job == "sample":
             found, values = _native.sample(native, settings, display)
             result = wrap(found, out)
             result.x = (np.frombuffer(values) if out is None else result.x).reshape(-1, *model.shape)
         else:
             result = wrap(_native.evaluate(job, native, settings, display), out)  # type: ignore[arg-type]
+    if job in ("likelihood", "classify", "outliers") and is_frame(more["data"]) and result.data["split"] == "all":
+        result._index = more["data"].index
     for warning in result.warnings:
         warn(warning)
     return result
@@ -52,8 +56,6 @@ def likelihood(model: Model | Path, data: Any, **settings: Unpack[LikelihoodSett
     """
     check_keywords(settings, LikelihoodSettings)
     result: Likelihood = run("likelihood", model, settings, data=data)
-    if is_frame(data) and result.data["split"] == "all":
-        result._index = data.index
     return result
 
 

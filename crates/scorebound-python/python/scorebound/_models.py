@@ -2,11 +2,14 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Unpack
 
+import numpy as np
+
 from . import _native
+from ._arrays import is_instance, to_numpy
 from ._errors import InputError
 from ._settings import LoadSettings, Path
 
@@ -23,11 +26,17 @@ class Model:
     """The number of levels of its data, or None if that is continuous."""
     columns: list[str]
     """The names of its table's columns."""
+    classes: Sequence[str] = ()
+    """For a model from `load` or `train`, the names of its classes."""
+    given: Sequence[str] = ()
+    """For such a model, the columns on which it is conditional."""
     training: dict[str, Any] | None = None
     """For a model from `train`, the keys that `scorebound train --json` prints."""
 
-    def _opened(self, condition: Any, guidance: float) -> Any:
-        """A context that gives the extension's model for one job, and the number of conditions."""
+    def _opened(self, condition: Any, guidance: float, classes: list[str] | None = None) -> Any:
+        """A context that gives the extension's model for one job, and the settings of its conditions.
+
+        `classes` names a function's conditions, which makes them classes."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -41,10 +50,38 @@ class NativeModel(Model):
         self.shape = tuple(self.shape)
 
     @contextmanager
-    def _opened(self, condition: Any, guidance: float) -> Iterator[tuple[_native.Model, int]]:
-        if condition is not None or guidance != 1:
+    def _opened(
+        self, condition: Any, guidance: float, classes: list[str] | None = None
+    ) -> Iterator[tuple[_native.Model, dict[str, Any]]]:
+        if not (self.classes or self.given) and (condition is not None or guidance != 1):
             raise InputError(f"{self.name} takes no `condition`, and so no `guidance`")
-        yield self._native, 0
+        settings: dict[str, Any] = {"guidance": guidance}
+        if condition is not None and self.classes:
+            settings["classes"] = class_names(condition)
+        elif condition is not None:
+            settings["given_data"] = self._given_rows(condition)
+        yield self._native, settings
+
+    def _given_rows(self, condition: Any) -> _native.Source:
+        if is_instance(condition, "pandas", "DataFrame") and set(self.given) <= set(condition.columns):
+            condition = condition[list(self.given)]
+        elif is_instance(condition, "pandas", "Series") and set(self.given) <= set(condition.index):
+            condition = condition[list(self.given)].astype(float)
+        elif is_instance(condition, "pandas", "DataFrame") and not all(name.isdigit() for name in self.given):
+            raise InputError(f"the `condition` lacks some of the model's given columns, {list(self.given)}")
+        rows, width = np.atleast_1d(to_numpy(condition)), len(self.given)
+        if rows.dtype.kind not in "biuf" or not (rows.shape[-1] == width or (width, rows.ndim) == (1, 1)):
+            raise InputError(f"a `condition` is {width} numbers, or rows of such; this has shape {rows.shape}")
+        return _native.Source.array(rows.astype(np.float64).tobytes(), False, [width])
+
+
+def class_names(labels: Any) -> list[str]:
+    """One label or several as text. A whole number is the same in any type, and a missing label is empty."""
+    array = np.atleast_1d(to_numpy(labels))
+    if array.size != len(array) or array.size == 0:
+        raise InputError(f"labels are one name or number for each item; these have shape {array.shape}")
+    cells = array.ravel().tolist()
+    return ["" if it is None else str(int(it) if isinstance(it, float) and it.is_integer() else it) for it in cells]
 
 
 def stored_shape(shape: tuple[int, ...]) -> tuple[int, ...]:

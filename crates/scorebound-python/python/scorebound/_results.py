@@ -161,10 +161,40 @@ class Samples(Result):
         return pandas.concat([table, pandas.DataFrame(self.x, table.index, names)], axis=1)
 
 
+class Comparison(Result):
+    """The first model's scores less the second's. For quantised data there is also `bits_per_dim_ode_difference`."""
+
+    samples: int
+    elbo_difference: Estimate
+    log_p_ode_difference: Estimate
+    verdict: str
+    """The better model, "a" or "b"; or else "undecided", if the difference may be 0."""
+
+
+class Classification(Result):
+    """Class probabilities: `per_sample` has `predicted`, and `p_NAME` for each class."""
+
+    samples: int
+    classes: list[str]
+    accuracy: Estimate
+    """With labels, this and `calibration_error`."""
+    calibration_error: float
+
+
+class Outliers(Result):
+    """How odd items are: `per_sample` has `score`, `p_value`, `log_likelihood` and `dimension`."""
+
+    samples: int
+    flagged: int
+
+
+KINDS = {kind.__name__.lower(): kind for kind in (Bounds, Likelihood, Samples, Comparison, Classification, Outliers)}
+
+
 def wrap(native: _native.Result, folder: Path | None) -> Any:
     """The result of the right class. `folder` is where it is saved."""
     kind = json.loads(native.summary())["kind"]
-    result = {"bounds": Bounds, "likelihood": Likelihood, "samples": Samples}.get(kind, Result)(native)
+    result = KINDS.get(kind, Result)(native)
     if folder is not None:
         result._folder = pathlib.Path(folder).absolute()
         if isinstance(result, Samples):

@@ -36,6 +36,7 @@ class DeviceSettings(TypedDict, total=False):
 class LoadSettings(DeviceSettings, total=False):
     scheduler: Path
     weights: Literal["best", "last"] | int
+    null_class: int
 
 
 class CommonSettings(TypedDict, total=False):
@@ -46,15 +47,23 @@ class CommonSettings(TypedDict, total=False):
     """Whether to show progress. The default is to do so in a terminal and in a notebook."""
 
 
-class ModelSettings(CommonSettings, total=False):
+class RangeSettings(CommonSettings, total=False):
     out: Path
     overwrite: bool
     lambda_min: float
     lambda_max: float
     precision: Literal["f32", "tf32", "bf16"]
+
+
+class ModelSettings(RangeSettings, total=False):
     condition: Any
     """An array, or a dict or tuple of arrays, whose first axis counts conditions: one for all rows, or one for each
-    item of the data. A model's own samples take them in turn."""
+    item of the data. A model's own samples take them in turn. For a model from `load` or `train` they are classes,
+    or rows of its given columns."""
+    class_: str | int
+    """One class for all rows."""
+    given_data: Path
+    unconditional: bool
     guidance: float
     """The weight w of classifier-free guidance, ε̂_∅ + w·(ε̂_c − ε̂_∅). The default, 1, is none."""
 
@@ -78,6 +87,8 @@ class TableSettings(TypedDict, total=False):
     id: str
     split: Literal["train", "test", "all"]
     resize: bool
+    labels: Any
+    """Where the labels are: "auto", a column or a file. Or one for each item."""
 
 
 class DataSettings(TableSettings, total=False):
@@ -104,6 +115,28 @@ class LikelihoodSettings(EstimatorSettings, DataSettings, total=False):
     importance_draws: int
     repeats: int
     forward: bool
+    only: Literal["elbo", "ode"]
+
+
+class ClassifySettings(RangeSettings, DataSettings, total=False):
+    classes: Any
+    valid_data: Any
+    valid_labels: Any
+    """One for each item of an array of `valid_data`."""
+    draws: int
+    cutoff: float
+    temperature: float
+    shard: str
+    per_sample: Path
+
+
+class OutlierSettings(ModelSettings, DataSettings, total=False):
+    score: Literal["profile", "likelihood", "dimension"]
+    level: float
+    reference_limit: int
+    elbo_draws: int
+    shard: str
+    per_sample: Path
 
 
 class SampleSettings(StepSettings, ScheduleChoice, total=False):
@@ -114,7 +147,6 @@ class SampleSettings(StepSettings, ScheduleChoice, total=False):
     from_: Any
     resize: bool
     density_guidance: float
-    """The command line's `--guidance Q`."""
     guidance_window: tuple[float, float]
     stochasticity: float
 
@@ -137,7 +169,13 @@ class TrainSettings(CommonSettings, DeviceSettings, TableSettings, ScheduleChoic
     """A recipe as TOML text, for keys that have no flag."""
     valid_data: Any
     image_size: int
-    weighting: Literal["elbo", "quality"]
+    valid_labels: Any
+    """One for each item of an array of `valid_data`."""
+    given: Any
+    """The columns on which the model is conditional; or for an array, an array of their values."""
+    condition_dropout: float
+    prediction: Literal["epsilon", "v", "sample", "score", "flow", "edm"]
+    weighting: Literal["elbo", "quality", "flow", "edm"]
     steps: int
     patience: int
     out: Path

@@ -3,7 +3,7 @@
 from typing import Any, Unpack
 
 from . import _native
-from ._data import source
+from ._data import attach
 from ._display import Display
 from ._errors import warn
 from ._models import Model, NativeModel
@@ -15,12 +15,12 @@ def train(data: Any = None, **settings: Unpack[TrainSettings]) -> Model:
     """Trains a U-Net on images or an MLP on rows, and returns the model. Its `training` says how that went.
 
     `data` is an array or tensor, a data frame, or a path. Images of whole numbers up to 255 are 256 levels. One item
-    in ten is held out, unless `split` is "all". With `out`, the run is saved for `load`, and `resume` continues it.
+    in ten is held out, unless `split` is "all". With `labels` or `given`, which are columns' names or the values
+    themselves, the model is conditional. With `out`, the run is saved for `load`, and `resume` continues it.
     """
     check_keywords(settings, TrainSettings)
     given = {name: value for name, value in {**settings, "data": data}.items() if value is not None}
-    for name in {"data", "valid_data"} & given.keys():
-        given[name] = source(given[name], None)
+    attach(given, None)
     display = Display(given.pop("progress", None))
     native, summary = _native.train(given, display)
     model = NativeModel(native)

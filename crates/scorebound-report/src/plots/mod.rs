@@ -1,6 +1,7 @@
 //! The plots of each kind of result.
 
 mod figure;
+mod questions;
 mod regions;
 pub mod training;
 
@@ -25,6 +26,9 @@ pub fn of(result: &ResultFile) -> Vec<Figure> {
             let unit = if about.model.latent { "nats" } else { "bits/dim" };
             vec![distributions("likelihoods", "Likelihood of the items", unit, groups)]
         }
+        Outcome::Comparison { per_sample, .. } => vec![questions::differences(per_sample)],
+        Outcome::Classification { per_sample, .. } => vec![questions::reliability(per_sample)],
+        Outcome::Outliers { per_sample, .. } => vec![questions::p_values(per_sample)],
         Outcome::Modes(modes) => modes.curves.iter().map(regions::modes).collect(),
         Outcome::Landscape { levels, points, images } => regions::landscape(levels, points, images.as_ref(), about),
         Outcome::ScheduleBound(_) | Outcome::Measures { .. } => Vec::new(),

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use scorebound_eval::{Estimate, ImageLandscape, Interval, Level, ScheduleBound};
+use scorebound_eval::{Estimate, ImageLandscape, Interval, Level, ScheduleBound, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{About, Outcome};
+use crate::{About, Compared, Outcome};
 
 /// How many independent values a result's errors come from.
 #[derive(Clone, Copy, Default)]
@@ -34,6 +34,9 @@ impl Counts {
             Outcome::Likelihood { summary, .. } => of(summary.samples),
             Outcome::Samples { per_sample, .. } => of(per_sample.chunk_by(|a, b| a.index == b.index).count()),
             Outcome::Measures { summary, .. } => of(summary.samples),
+            Outcome::Comparison { summary, .. } => of(summary.differences.samples),
+            Outcome::Classification { summary, .. } => of(summary.samples),
+            Outcome::Outliers { summary, .. } => of(summary.samples),
             _ => of(0),
         }
     }
@@ -91,6 +94,15 @@ pub fn intervals(about: &About, outcome: &Outcome) -> BTreeMap<String, Interval>
         Outcome::Bounds { summary, .. } => estimates(summary),
         Outcome::Likelihood { summary, .. } => estimates(summary),
         Outcome::Samples { summary, .. } => estimates(summary),
+        Outcome::Comparison { summary, .. } => estimates(summary),
+        Outcome::Classification { summary, .. } => {
+            let mut intervals = under("", estimates(summary), summary.samples);
+            intervals.extend(
+                summary.accuracy.and_then(|share| Some(("accuracy".into(), share.interval_of_share(summary.samples)?))),
+            );
+            return intervals;
+        }
+        Outcome::Outliers { summary, .. } => estimates(summary),
         Outcome::Measures { summary, .. } => {
             summary.columns.iter().map(|column| column.name.to_string()).zip(summary.means.iter().copied()).collect()
         }
@@ -132,13 +144,52 @@ pub fn conclusion(outcome: &Outcome, intervals: &BTreeMap<String, Interval>, has
             })
         }
         Outcome::Likelihood { summary, .. } => {
-            let (ode, sde) = (intervals.get("log_p_ode")?, best(["log_p_sde", "elbo"])?);
+            let ode = intervals.get("log_p_ode").map(|ode| format!("of {ode} nats under the ODE"));
+            let sde = best(["log_p_sde", "elbo"]).map(|sde| sde.round(sde.low));
             let what = if summary.samples == 1 { "this item has a" } else { "items like these have a mean" };
-            let least = sde.round(sde.low);
-            Some(format!(
-                "{opening} {what} log-likelihood of {ode} nats under the ODE, and of at least {least} under the SDE."
-            ))
+            let values = match (ode, sde) {
+                (Some(ode), Some(least)) => format!("{ode}, and of at least {least} under the SDE"),
+                (None, Some(least)) if summary.runaways.is_empty() => format!("of at least {least} nats under the SDE"),
+                (ode, _) => ode?,
+            };
+            Some(format!("{opening} {what} log-likelihood {values}."))
         }
+        Outcome::Comparison { summary, .. } => Some(verdict(summary, intervals, opening)),
+        Outcome::Classification { .. } => intervals.get("accuracy").map(|share| {
+            format!(
+                "{opening} the model classifies {:.1}% to {:.1}% of items like these rightly.",
+                100.0 * share.low,
+                100.0 * share.high
+            )
+        }),
+        Outcome::Outliers { summary, .. } => Some(format!(
+            "{} of {} items are flagged. Of as many items like the reference's, up to {:.1} would be on average.",
+            summary.flagged, summary.samples, summary.expected
+        )),
         _ => None,
+    }
+}
+
+fn verdict(compared: &Compared, intervals: &BTreeMap<String, Interval>, opening: &str) -> String {
+    let measures = [("log_p_ode_difference", "log-likelihood under the ODE"), ("elbo_difference", "ELBO")];
+    let Some((interval, measure)) = measures.iter().find_map(|(key, name)| Some((*intervals.get(*key)?, name))) else {
+        return "Undecided: the difference has no standard error; compare more items.".into();
+    };
+    let better = |letter, side: &crate::Side, [least, most]: [f64; 2]| {
+        let (name, least, most) = (&side.model.name, interval.round(least), interval.round(most));
+        format!(
+            "{opening} {letter} ({name}) is the better model of items like these: its {measure} is {least} to {most} nats higher."
+        )
+    };
+    match compared.differences.verdict {
+        Verdict::A => better("A", &compared.a, [interval.low, interval.high]),
+        Verdict::B => better("B", &compared.b, [-interval.high, -interval.low]),
+        _ if interval.low > 0.0 || interval.high < 0.0 => {
+            "Undecided: the ODE's likelihood prefers one model and the ELBO the other, so it depends on the sampler."
+                .into()
+        }
+        _ => format!(
+            "Undecided: A's {measure} less B's is {interval} nats, which may be 0. More items would narrow that."
+        ),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use scorebound_eval::{BoundsRow, Calls, LikelihoodRow, MeasuredRow};
+use scorebound_eval::{BoundsRow, Calls, ClassRow, LikelihoodRow, MeasuredRow, OddRow};
 
 use super::result;
 use crate::error::in_file;
@@ -60,13 +60,16 @@ pub fn merge(paths: &[PathBuf]) -> Result<ResultFile, ReportError> {
     about.shard = None;
     shards.iter().for_each(|shard| about.absorb(&shard.2.about));
     let calls = shards.iter().fold(Calls::default(), |sum, shard| sum + shard.2.calls);
+    let pictures = shards.iter().flat_map(|shard| shard.2.pictures.clone()).collect();
     let outcome = match first.outcome {
         Outcome::Bounds { summary, .. } => joined::<BoundsRow>(shards, &about)?.with_exact(summary.exact),
         Outcome::Samples { .. } => joined::<Draw>(shards, &about)?,
         Outcome::Measures { .. } => joined::<MeasuredRow>(shards, &about)?,
+        Outcome::Classification { .. } => joined::<ClassRow>(shards, &about)?,
+        Outcome::Outliers { .. } => joined::<OddRow>(shards, &about)?,
         _ => joined::<LikelihoodRow>(shards, &about)?,
     };
-    Ok(ResultFile::new(about, calls, outcome))
+    Ok(ResultFile::new(about, calls, outcome).with_pictures(pictures))
 }
 
 fn joined<R: Row>(shards: Vec<(Shard, &PathBuf, ResultFile)>, about: &About) -> Result<Outcome, ReportError> {

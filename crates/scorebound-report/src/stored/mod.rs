@@ -1,8 +1,11 @@
 //! What a result holds and how it is stored. Nothing here knows how a result is shown.
 
 pub mod about;
+pub mod compared;
 pub mod confidence;
+pub mod extremes;
 pub mod merge;
 pub mod outcome;
+pub mod pairing;
 pub mod result;
 pub mod warnings;

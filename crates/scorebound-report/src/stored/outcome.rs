@@ -1,13 +1,13 @@
 //! The kinds of result, and the rows of those that can be resumed and sharded.
 
 use scorebound_eval::{
-    Bounds, BoundsRow, Column, Estimate, ImageLandscape, Level, Likelihood, LikelihoodRow, MeasuredRow, Modes,
-    SampleRow, Samples, ScheduleBound, Tuning,
+    Bounds, BoundsRow, ClassRow, Classification, Column, Estimate, ImageLandscape, Level, Likelihood, LikelihoodRow,
+    MeasuredRow, Modes, OddRow, Outliers, PairRow, SampleRow, Samples, ScheduleBound, Tuning,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::About;
+use crate::{About, Compared};
 
 /// What a command found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,6 +50,24 @@ pub enum Outcome {
         #[serde(flatten)]
         summary: Measures,
         per_sample: Vec<MeasuredRow>,
+    },
+    /// `compare`.
+    Comparison {
+        #[serde(flatten)]
+        summary: Box<Compared>,
+        per_sample: Vec<PairRow>,
+    },
+    /// `classify`.
+    Classification {
+        #[serde(flatten)]
+        summary: Classification,
+        per_sample: Vec<ClassRow>,
+    },
+    /// `outliers`.
+    Outliers {
+        #[serde(flatten)]
+        summary: Outliers,
+        per_sample: Vec<OddRow>,
     },
 }
 
@@ -107,7 +125,9 @@ impl Row for LikelihoodRow {
     }
 
     fn outcome(rows: Vec<Self>, about: &About) -> Outcome {
-        Outcome::Likelihood { summary: Likelihood::of(&rows, about.dim, about.model.bin_width), per_sample: rows }
+        let mut summary = Likelihood::of(&rows, about.dim, about.model.bin_width);
+        summary.runaways.retain(|_| about.setting("only").is_null());
+        Outcome::Likelihood { summary, per_sample: rows }
     }
 
     fn rows(outcome: Outcome) -> Option<Vec<Self>> {
@@ -130,6 +150,40 @@ impl Row for MeasuredRow {
 
     fn rows(outcome: Outcome) -> Option<Vec<Self>> {
         if let Outcome::Measures { per_sample, .. } = outcome { Some(per_sample) } else { None }
+    }
+}
+
+impl Row for ClassRow {
+    fn index(&self) -> u64 {
+        self.index
+    }
+
+    /// The classes are those of the setting `classes`.
+    fn outcome(rows: Vec<Self>, about: &About) -> Outcome {
+        let classes = Vec::deserialize(about.setting("classes")).unwrap_or_default();
+        Outcome::Classification { summary: Classification::of(&rows, classes), per_sample: rows }
+    }
+
+    fn rows(outcome: Outcome) -> Option<Vec<Self>> {
+        if let Outcome::Classification { per_sample, .. } = outcome { Some(per_sample) } else { None }
+    }
+}
+
+impl Row for OddRow {
+    fn index(&self) -> u64 {
+        self.index
+    }
+
+    /// Items are flagged at the setting `level`.
+    fn outcome(rows: Vec<Self>, about: &About) -> Outcome {
+        Outcome::Outliers {
+            summary: Outliers::of(&rows, about.setting("level").as_f64().unwrap_or(0.0)),
+            per_sample: rows,
+        }
+    }
+
+    fn rows(outcome: Outcome) -> Option<Vec<Self>> {
+        if let Outcome::Outliers { per_sample, .. } = outcome { Some(per_sample) } else { None }
     }
 }
 

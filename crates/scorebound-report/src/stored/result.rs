@@ -37,9 +37,19 @@ pub struct ResultFile {
     /// What bounds or scores mean, in one sentence.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conclusion: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) pictures: Vec<Picture>,
     /// What was found.
     #[serde(flatten)]
     pub outcome: Outcome,
+}
+
+/// A picture of one item.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Picture {
+    pub index: u64,
+    /// In base 64.
+    pub png: String,
 }
 
 /// A result file but for its rows, which as JSON values would take twenty times their size.
@@ -62,9 +72,13 @@ impl ResultFile {
     /// A result with the warnings that it calls for.
     pub fn new(about: About, calls: Calls, outcome: Outcome) -> Self {
         let warnings = warnings::of(&about, &outcome);
+        Self::with_warnings(about, calls, outcome, warnings)
+    }
+
+    pub(crate) fn with_warnings(about: About, calls: Calls, outcome: Outcome, warnings: Vec<String>) -> Self {
         let intervals = confidence::intervals(&about, &outcome);
         let conclusion = confidence::conclusion(&outcome, &intervals, !warnings.is_empty());
-        Self { about, calls, warnings, intervals, conclusion, outcome }
+        Self { about, calls, warnings, intervals, conclusion, pictures: Vec::new(), outcome }
     }
 
     /// Reads a result file, or the one in a folder.
@@ -82,6 +96,9 @@ impl ResultFile {
             Outcome::Likelihood { per_sample, .. } => read_rows(&bytes, per_sample),
             Outcome::Samples { per_sample, .. } => read_rows(&bytes, per_sample),
             Outcome::Measures { per_sample, .. } => read_rows(&bytes, per_sample),
+            Outcome::Comparison { per_sample, .. } => read_rows(&bytes, per_sample),
+            Outcome::Classification { per_sample, .. } => read_rows(&bytes, per_sample),
+            Outcome::Outliers { per_sample, .. } => read_rows(&bytes, per_sample),
             _ => Ok(()),
         }
         .map_err(in_file(path))?;
@@ -145,6 +162,13 @@ impl ResultFile {
             }
             Outcome::Samples { summary, .. } => Outcome::Samples { summary: summary.clone(), per_sample: Vec::new() },
             Outcome::Measures { summary, .. } => Outcome::Measures { summary: summary.clone(), per_sample: Vec::new() },
+            Outcome::Comparison { summary, .. } => {
+                Outcome::Comparison { summary: summary.clone(), per_sample: Vec::new() }
+            }
+            Outcome::Classification { summary, .. } => {
+                Outcome::Classification { summary: summary.clone(), per_sample: Vec::new() }
+            }
+            Outcome::Outliers { summary, .. } => Outcome::Outliers { summary: summary.clone(), per_sample: Vec::new() },
             other => other.clone(),
         };
         let mut value = json!(Self {
@@ -153,9 +177,13 @@ impl ResultFile {
             warnings: self.warnings.clone(),
             intervals: self.intervals.clone(),
             conclusion: self.conclusion.clone(),
+            pictures: Vec::new(),
             outcome
         });
         strip(&mut value);
+        if let (Some(only), Value::Object(fields)) = (self.about.setting("only").as_str(), &mut value) {
+            fields.retain(|key, _| !key.ends_with(if only == "ode" { "elbo" } else { "_ode" }));
+        }
         value
     }
 }

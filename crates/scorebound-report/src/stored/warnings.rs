@@ -50,7 +50,7 @@ pub fn of(about: &About, outcome: &Outcome) -> Vec<String> {
         Outcome::Likelihood { summary, .. } => {
             warnings.extend(runaways(summary));
             warnings.extend(too_few(
-                about.setting("ode")["steps"].as_u64().unwrap_or(u64::MAX),
+                about.setting("ode")["steps"].as_u64().filter(|_| about.setting("only") != "elbo").unwrap_or(u64::MAX),
                 FEWEST_STEPS / 2,
                 "of the ODE, which takes half of ‘steps’, these numbers mean little: raise ‘steps’ or ‘ode_steps’",
             ));

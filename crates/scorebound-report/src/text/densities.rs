@@ -170,6 +170,8 @@ pub fn likelihood(likelihood: &Likelihood, about: &About, counts: Counts) -> Tab
         ("forward", likelihood.log_p_forward, "tracked along the forward process; its mean is the pointwise ELBO"),
         ("log p", likelihood.log_p_true, TRUE_DENSITY),
     ];
+    let left_out = about.setting("only").as_str().map(|only| if only == "ode" { "ELBO" } else { "ODE" });
+    let lines = lines.into_iter().filter(|line| left_out.is_none_or(|name| !line.0.ends_with(name)));
     density_table(about, counts, lines.map(|(name, value, meaning)| (name.into(), value, meaning)))
 }
 

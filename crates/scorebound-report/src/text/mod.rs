@@ -2,6 +2,7 @@
 
 mod densities;
 mod paths;
+mod questions;
 mod regions;
 mod schedules;
 mod table;
@@ -11,6 +12,7 @@ use std::fmt;
 use crate::stored::confidence::Counts;
 use crate::{About, Outcome, ResultFile};
 pub use densities::{comparison, side_by_side};
+pub use questions::ranking;
 pub use table::Table;
 use table::{cell, listed, words};
 
@@ -24,6 +26,11 @@ impl ResultFile {
             Outcome::Measures { summary, .. } => {
                 format!("{} over {} points", words(about.setting("estimator")), summary.samples)
             }
+            Outcome::Comparison { summary, .. } => {
+                format!("compared with {} over {} items", summary.b.model.name, summary.differences.samples)
+            }
+            Outcome::Classification { summary, .. } => format!("classes of {} items", summary.samples),
+            Outcome::Outliers { summary, .. } => format!("outliers among {} items", summary.samples),
             Outcome::Modes(_) => "modes".into(),
             Outcome::Landscape { .. } => "landscape".into(),
             Outcome::ScheduleBound(_) => "error of the exponential integrator".into(),
@@ -43,11 +50,16 @@ impl ResultFile {
             Outcome::Bounds { summary, .. } => {
                 [densities::bounds(summary, about, counts)].into_iter().chain(paths::bounds(summary)).collect()
             }
-            Outcome::Likelihood { summary, .. } => {
-                [densities::likelihood(summary, about, counts)].into_iter().chain(paths::likelihood(summary)).collect()
-            }
+            Outcome::Likelihood { summary, .. } => [densities::likelihood(summary, about, counts)]
+                .into_iter()
+                .chain(paths::likelihood(summary))
+                .chain(questions::groups(summary, about))
+                .collect(),
             Outcome::Samples { summary, .. } => vec![densities::samples(summary, about, counts)],
             Outcome::Measures { summary, .. } => vec![densities::measures(summary)],
+            Outcome::Comparison { summary, .. } => questions::comparison(summary, about),
+            Outcome::Classification { summary, .. } => questions::classification(summary),
+            Outcome::Outliers { summary, per_sample } => questions::outliers(summary, per_sample),
             Outcome::Modes(modes) => vec![regions::modes(modes)],
             Outcome::Landscape { levels, images, .. } => [regions::levels(levels, about)]
                 .into_iter()

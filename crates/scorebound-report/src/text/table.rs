@@ -31,7 +31,7 @@ impl Table {
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width = |column: usize| self.0.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-        for row in &self.0 {
+        for row in self.0.iter().filter(|row| row.iter().any(|cell| !cell.is_empty())) {
             let cells: Vec<String> =
                 row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
             writeln!(f, "  {}", cells.join("   ").trim_end())?;

@@ -40,7 +40,8 @@ impl Bounds {
     pub fn run(&self, model: &Model, progress: &Progress) -> Result<Finished<eval::Bounds>> {
         progress.job(|| {
             self.rows.check()?;
-            let opened = self.usage.open(model, self.rows.schedule.as_ref(), progress)?;
+            let mut opened = self.usage.open(model, self.rows.schedule.as_ref(), progress)?;
+            opened.conditions.draw();
             let (estimators, samples) =
                 (self.budget.resolve(opened.about.dim)?, self.rows.samples(self.samples, &opened)?);
             let mut work =

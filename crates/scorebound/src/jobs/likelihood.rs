@@ -1,7 +1,7 @@
 //! `eval --data`.
 
-use scorebound_data::Dataset;
-use scorebound_eval::{self as eval, Dequantization, LikelihoodRow, Scoring};
+use scorebound_data::{Dataset, Split};
+use scorebound_eval::{self as eval, Dequantization, LikelihoodRow, Only, Scoring};
 
 use super::rows::{RowSettings, Work};
 use super::selection::Selection;
@@ -18,12 +18,12 @@ const LONE_REPEATS: usize = 4;
 /// Scores data by the ELBO and the ODE's likelihood. With `out`, a run that was stopped goes on where it was.
 #[derive(Clone, Debug)]
 pub struct Likelihood {
-    data: Selection,
+    pub(super) data: Selection,
     scoring: ScoringSettings,
-    usage: Usage,
+    pub(super) usage: Usage,
     budget: Budget,
-    rows: RowSettings,
-    out: Out,
+    pub(super) rows: RowSettings,
+    pub(super) out: Out,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -32,6 +32,7 @@ struct ScoringSettings {
     importance_draws: Option<usize>,
     repeats: Option<usize>,
     forward: Option<bool>,
+    only: Option<Only>,
 }
 
 impl Likelihood {
@@ -57,12 +58,20 @@ impl Likelihood {
         repeats(usize) => scoring.repeats;
         /// Whether to estimate with the forward tracker ω (eq. 11) too.
         forward(bool) => scoring.forward;
+        /// Estimates only the ELBO, or only the ODE's likelihood. The other is then NaN.
+        only(Only) => scoring.only;
     }
     data_setters!();
     model_setters!();
     sampler_setters!();
     estimator_setters!();
     row_setters!();
+
+    /// The part of the data that the job would score under this model.
+    pub fn split_for(&self, model: &Model) -> Result<Split> {
+        let progress = Progress::new();
+        Ok(self.data.split(&self.usage.open(model, None, &progress)?).expect("there is a source"))
+    }
 
     /// Runs the job.
     pub fn run(&self, model: &Model, progress: &Progress) -> Result<Finished<eval::Likelihood>> {
@@ -71,6 +80,7 @@ impl Likelihood {
             let mut opened = self.usage.open(model, self.rows.schedule.as_ref(), progress)?;
             let estimators = self.budget.resolve(opened.about.dim)?;
             let data = self.data.open(&mut opened, usize::MAX)?.expect("there is a source");
+            opened.conditions.follow(&data)?;
             let scoring = self.scoring.resolve(model, data.len())?;
             let each = (scoring.repeats + scoring.spare_repeats) * scoring.importance_draws;
             let mut work = Work::new(
@@ -82,12 +92,16 @@ impl Likelihood {
                 each * estimators.paths.unwrap_or(1),
             )?;
             work.about = work.about.with_settings(&scoring);
+            if let Some(labels) = self.data.labels.as_ref().filter(|_| !opened.conditions.are_any()) {
+                work.about.settings.insert("labels".into(), labels.as_str().into());
+            }
             // Neither changes a value.
             work.about.settings.retain(|key, _| key != "scheme" && key != "spare_repeats");
 
             let passes = (each * scoring.importance_draws.min(2)) as u64;
             let calls = Cost::of(&estimators, opened.exact_divergence_calls()).map(|cost| {
-                passes.saturating_mul(cost.ode * (1 + u64::from(scoring.forward)) + cost.elbo + cost.paths)
+                let [odes, elbos] = [Only::Elbo, Only::Ode].map(|other| u64::from(scoring.only != Some(other)));
+                passes.saturating_mul(cost.ode * (odes + u64::from(scoring.forward)) + cost.elbo * elbos + cost.paths)
             });
             let outcome = work.on_items(
                 data,
@@ -97,7 +111,10 @@ impl Likelihood {
                 },
                 calls,
                 |evaluator, items| evaluator.likelihood_rows(items, &model.transform, &scoring),
-                |rows| eval::Likelihood::of(rows, opened.about.dim, None).log_p_ode.stderr,
+                |rows| {
+                    let means = eval::Likelihood::of(rows, opened.about.dim, None);
+                    if scoring.only == Some(Only::Elbo) { means.elbo } else { means.log_p_ode }.stderr
+                },
             )?;
             work.finish(outcome).map(Finished::<eval::Likelihood>::of)
         })
@@ -112,6 +129,7 @@ impl ScoringSettings {
         scoring.dequantize = self.dequantize.unwrap_or(scoring.dequantize);
         scoring.importance_draws = self.importance_draws.unwrap_or(1);
         scoring.forward = self.forward == Some(true);
+        scoring.only = self.only;
         scoring.repeats = self.repeats.unwrap_or(1);
         scoring.spare_repeats = if items == 1 { LONE_REPEATS.saturating_sub(scoring.repeats) } else { 0 };
         Ok(scoring)

@@ -52,6 +52,10 @@ impl<E: Estimator> Measure<E> {
             only_with("a model's own samples", "samples", self.samples.is_some() && self.data.source.is_some())?;
             let mut opened = self.usage.open(model, self.rows.schedule.as_ref(), progress)?;
             let data = self.data.open(&mut opened, usize::MAX)?;
+            match &data {
+                Some(data) => opened.conditions.follow(data)?,
+                None => opened.conditions.draw(),
+            }
             let total = data.as_ref().map_or(self.rows.samples(self.samples, &opened)?, |data| data.len() as u64);
             let mut work =
                 Work::new(&self.rows, &self.out, &opened, &self.budget.resolve(opened.about.dim)?, total, 1)?;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::thread;
 
-use scorebound_data::{Data, Item};
+use scorebound_data::{Data, Dataset, Item, Transform};
 use scorebound_diffusion::schedule::Schedule;
 use scorebound_eval::{Calls, Estimators, EvalError, Evaluator};
 use scorebound_report::{About, Journal, Outcome, ResultFile, Row, Shard};
@@ -84,7 +84,10 @@ pub struct Work<'a, R> {
     journal: Option<Journal<R>>,
     rows: Vec<R>,
     calls: Calls,
-    warning: Option<String>,
+    pub warnings: Vec<String>,
+    /// That of the model, unless its items are no pictures.
+    transform: Option<&'a Transform>,
+    data: Option<Data>,
 }
 
 impl<'a, R: Row> Work<'a, R> {
@@ -116,7 +119,9 @@ impl<'a, R: Row> Work<'a, R> {
             journal: None,
             rows: Vec::new(),
             calls: Calls::default(),
-            warning: None,
+            warnings: Vec::new(),
+            transform: Some(&opened.model.transform).filter(|_| !opened.model.is_latent),
+            data: None,
         })
     }
 
@@ -142,6 +147,7 @@ impl<'a, R: Row> Work<'a, R> {
         stderr: impl Fn(&[R]) -> f64,
     ) -> Result<Outcome> {
         self.resume()?;
+        self.data = Some(data.clone());
         let batches = data.skip(self.range.start as usize).batches(self.evaluators[0].batch_size());
         let items = batches
             .flat_map(|batch| batch.map_or_else(|error| vec![Err(error)], |items| items.into_iter().map(Ok).collect()));
@@ -158,9 +164,21 @@ impl<'a, R: Row> Work<'a, R> {
         self.run(calls, items, compute, stderr)
     }
 
+    /// Counts calls that were made beside the rows.
+    pub fn add_calls(&mut self, calls: Calls) {
+        self.calls = self.calls + calls;
+    }
+
     pub fn finish(self, outcome: Outcome) -> Result<ResultFile> {
         let mut result = ResultFile::new(self.about, self.calls, outcome);
-        result.warnings.extend(self.warning);
+        result.warnings.extend(self.warnings);
+        if let Some((data, transform)) = self.data.as_ref().zip(self.transform)
+            && let Ok(shape) = data.shape().try_into()
+        {
+            result.illustrate(|index| {
+                data.get(index as usize).map(|item| transform.picture(&transform.apply(&item.values), shape))
+            })?;
+        }
         let result = self.out.save(result, self.progress)?;
         self.journal.map(Journal::close).transpose()?;
         self.settings.per_sample.iter().try_for_each(|path| result.write_per_sample(path))?;
@@ -221,7 +239,7 @@ impl<'a, R: Row> Work<'a, R> {
             }
             if is_precise && self.about.data.is_some() && self.rows.len() < self.len() {
                 let counts = format!("the first {} of {} items", self.rows.len(), self.len());
-                self.warning = Some(format!(
+                self.warnings.push(format!(
                     "The target was met on {counts}. If the data is sorted, they do not stand for the rest."
                 ));
             }

@@ -50,7 +50,7 @@ impl Sample {
     }
 
     setters! {
-        /// How many, for each threshold. The default is 16, or 4 with `from`.
+        /// How many, for each threshold. The default is 16, 4 with `from`, or one for each of several rows of `given_data`.
         samples(u64) => samples;
         /// How they are drawn. The default is the reverse SDE.
         sampler(Sampler) => sampler;
@@ -64,7 +64,7 @@ impl Sample {
         /// Draws only one part, such as `"2/8".parse()?`, for [`Merge`](crate::Merge) to join.
         shard(Shard) => shard;
         /// Conditions that the samples take in turn.
-        conditions(impl Into<Vec<Condition>>) => usage.conditions;
+        conditions(impl Into<Vec<Condition>>) => usage.asked.conditions;
     }
     model_setters!();
     sampler_setters!();
@@ -98,7 +98,17 @@ impl Sample {
         }
         only_with("‘sampler’ high-density", "from", self.from.source.is_some() && thresholds.is_empty())?;
         let item = self.from.source.as_ref().map(|source| self.picture(source, &mut opened)).transpose()?;
-        let samples = self.samples.unwrap_or(if item.is_some() { 4 } else { 16 });
+        let given = if self.usage.asked.given_data.is_some() { opened.conditions.listed.len() as u64 } else { 0 };
+        let samples = self.samples.unwrap_or(if item.is_some() {
+            4
+        } else if given > 1 {
+            given
+        } else {
+            16
+        });
+        if item.is_none() {
+            opened.conditions.draw();
+        }
         only_with("a model's own samples, not ‘from’", "shard", self.shard.is_some() && item.is_some())?;
         let shard = shard_of(self.shard, samples)?;
         let range = shard.map_or(0..samples, Shard::range);

@@ -3,17 +3,20 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use scorebound_data::{Columns, Data, Dataset, OpenOptions, Split};
+use scorebound_data::{Columns, Data, Dataset, Labels, OpenOptions, Split};
 use scorebound_report::DataInfo;
 use scorebound_train::Weights;
 
 use crate::Event;
 use crate::error::{Result, check_count, only_with, refusal};
 use crate::opened::Opened;
-use crate::source::{Source, absolute};
+use crate::source::{Source, absolute, read_conditions};
 
 /// Draws from a mixture to score unless told.
 const TEST_DRAWS: usize = 1024;
+const CHANGED: &str =
+    "This source has changed since the model was trained on it, so any of these items may have been trained on.";
+const TRAINED_ON: &str = "The model was trained on some or all of these items.";
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -22,6 +25,7 @@ pub struct Selection {
     pub limit: Option<usize>,
     pub resize: Option<bool>,
     pub columns: Columns,
+    pub labels: Option<String>,
 }
 
 /// How a source stands to the model's training data.
@@ -31,6 +35,8 @@ struct Standing {
     seen: Option<Split>,
     /// Whether it is where the training data was.
     is_same_place: bool,
+    /// The split that is read.
+    split: Split,
 }
 
 impl Selection {
@@ -40,22 +46,21 @@ impl Selection {
         let Some(source) = &self.source else {
             only_with("‘data’", "split", self.split.is_some())?;
             only_with("‘data’", "columns", !self.columns.is_empty())?;
+            only_with("‘data’", "labels", self.labels.is_some())?;
             return only_with("‘data’", "limit", self.limit.is_some()).map(|()| None);
         };
-        let Standing { options, seen, is_same_place } = self.standing(opened, source);
+        let Standing { options, seen, is_same_place, split } = self.standing(opened, source);
         let has_own_splits = source.has_own_splits(&options);
-        let has_test = has_own_splits || source.path().is_some() && seen == Some(Split::Train);
-        let split = self.split.unwrap_or(if has_test { Split::Test } else { Split::All });
         let whole = self.read(opened, source, split, &options)?;
         let data = whole.clone().take(self.limit.unwrap_or(usual_limit));
         opened.progress.tell(Event::Status(&whole.describe()));
-        if let Some(conditions) =
-            opened.usage.conditions.as_ref().filter(|given| ![1, data.len(), whole.len()].contains(&given.len()))
-        {
+        let count = opened.conditions.listed.len();
+        if opened.usage.asked.is_told() && ![1, data.len(), whole.len()].contains(&count) {
+            return Err(refusal(format!("there are {count} ‘conditions’ for {} items; give one for each", data.len())));
+        } else if self.labels.as_deref().and_then(Labels::parse).is_some() && !data.has_labels() {
             return Err(refusal(format!(
-                "there are {} ‘conditions’ for {} items; give one for each",
-                conditions.len(),
-                data.len()
+                "no labels were found in {}; name their column or file with ‘labels’",
+                data.name()
             )));
         }
         let mut info = DataInfo::new(data.name(), split, data.fingerprint()?);
@@ -67,10 +72,10 @@ impl Selection {
             None => is_same_place && seen.is_none(),
         };
         if has_changed {
-            opened.about.notes.push("This source has changed since the model was trained on it, so any of these items may have been trained on.".into());
+            opened.about.notes.push(CHANGED.into());
         }
         if seen.is_some_and(|seen| seen == split || seen == Split::All || split == Split::All) {
-            opened.about.notes.push("The model was trained on some or all of these items.".into());
+            opened.about.notes.push(TRAINED_ON.into());
         }
         if let Some(run) = trained_on.filter(|_| matches!(opened.model.weights, Some((Weights::Best, _)))) {
             opened.about.notes.extend(choosers(&data, &run.chosen_by)?);
@@ -84,8 +89,24 @@ impl Selection {
         Ok(Some(data))
     }
 
+    /// Up to `most` items from all over another source, read as this one is, and whether the model may have been trained
+    /// on them. `opened` serves only these items.
+    pub fn beside(&self, source: &Source, most: usize, opened: &mut Opened) -> Result<(Data, bool)> {
+        let labels =
+            self.labels.clone().filter(|labels| !matches!(Labels::parse(labels), Some(Labels::File(_) | Labels::Auto)));
+        let limit = source.mixture_file().map(|_| most);
+        let other = Self { source: Some(source.clone()), split: None, limit, labels, ..self.clone() };
+        let [_, data] = other.open(opened, usize::MAX)?.expect("there is a source").hold_back(most);
+        Ok((data, opened.about.notes.iter().any(|note| [CHANGED, TRAINED_ON].contains(&note.as_str()))))
+    }
+
     pub fn open_split(&self, opened: &Opened, source: &Source, split: Split) -> Result<Data> {
         self.read(opened, source, split, &self.standing(opened, source).options)
+    }
+
+    /// The split that [`Self::open`] reads.
+    pub fn split(&self, opened: &Opened) -> Option<Split> {
+        self.source.as_ref().map(|source| self.standing(opened, source).split)
     }
 
     /// A model's own training data is known wherever its files are now, and is read by the rules of its run.
@@ -95,7 +116,21 @@ impl Selection {
         options.resize = self.resize == Some(true);
         options.columns = self.columns.clone();
         options.model_columns = opened.model.transform.columns().into();
-        let Some(run) = &opened.model.trained_on else { return Standing { options, seen: None, is_same_place: false } };
+        read_conditions(&mut options, &opened.conditions.takes);
+        options.labels = self.labels.as_deref().map_or(options.labels.take(), Labels::parse);
+        if opened.usage.asked.is_told() {
+            options.given.clear();
+        }
+        let standing = |options, seen, is_same_place| {
+            let has_test = source.has_own_splits(&options) || source.path().is_some() && seen == Some(Split::Train);
+            Standing {
+                options,
+                seen,
+                is_same_place,
+                split: self.split.unwrap_or(if has_test { Split::Test } else { Split::All }),
+            }
+        };
+        let Some(run) = &opened.model.trained_on else { return standing(options, None, false) };
         options.trained_columns = run.columns.clone();
         options.first_rules = run.steps.is_none();
         let is_same_place = source.path().is_some_and(|path| absolute(path) == Path::new(&run.source));
@@ -106,7 +141,7 @@ impl Selection {
             data.is_ok_and(|data| data.fingerprint().is_ok_and(|fingerprint| fingerprint == run.fingerprint))
         };
         options.first_rules &= is_same || is_same_place;
-        Standing { options, seen: is_same.then_some(run.split), is_same_place }
+        standing(options, is_same.then_some(run.split), is_same_place)
     }
 
     fn read(&self, opened: &Opened, source: &Source, split: Split, options: &OpenOptions) -> Result<Data> {
@@ -114,12 +149,18 @@ impl Selection {
     }
 }
 
-/// Says so if some of the items have these keys, which are of those that chose the model's weights.
-fn choosers(data: &Data, keys: &[u64]) -> Result<Option<String>> {
+/// How many of the items have one of these keys.
+pub fn count_among(data: &Data, keys: &[u64]) -> Result<usize> {
     let (keys, mut count) = (keys.iter().collect::<HashSet<_>>(), 0);
     for items in data.batches(256) {
         count += items?.iter().filter(|item| keys.contains(&item.key())).count();
     }
+    Ok(count)
+}
+
+/// Says so if some of the items have these keys, which are of those that chose the model's weights.
+fn choosers(data: &Data, keys: &[u64]) -> Result<Option<String>> {
+    let count = count_among(data, keys)?;
     Ok((count > 0).then(|| {
         format!(
             "{count} of these items chose the model's weights, so they are no test set, and their scores lean high."

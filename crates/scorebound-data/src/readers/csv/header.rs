@@ -103,7 +103,8 @@ fn index_width(names: &[String]) -> usize {
 /// Whether a row with numbers in it also has a name that the user chose, or the model's names in their order.
 fn is_known_header(row: &Row, options: &OpenOptions) -> bool {
     let choices = [&options.columns, &options.trained_columns];
-    let mut chosen = choices.into_iter().flat_map(|choice| choice.keep.iter().chain(&choice.drop).chain(&choice.id));
+    let chosen = choices.into_iter().flat_map(|choice| choice.keep.iter().chain(&choice.drop).chain(&choice.id));
+    let mut chosen = chosen.chain(&options.given);
     let (known, mut cells) = (&options.model_columns, row.cells.iter());
     chosen.any(|name| !is_value(name) && row.cells.iter().any(|cell| is_same(cell, name)))
         || !options.first_rules && known.len() > 1 && known.iter().all(|name| cells.any(|cell| is_same(cell, name)))

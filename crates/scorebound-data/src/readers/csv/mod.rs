@@ -2,7 +2,7 @@
 
 mod header;
 mod numbers;
-mod text;
+pub(crate) mod text;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -14,6 +14,7 @@ use crate::error::{DataError, Result};
 use crate::options::OpenOptions;
 use crate::remarks::counted;
 use crate::roles::role;
+use crate::tags::label;
 use header::Header;
 use numbers::Numbers;
 use text::Text;
@@ -39,11 +40,13 @@ pub(crate) fn read(path: &Path, options: &OpenOptions) -> Result<Array> {
             ));
         }
         let cell = |at: usize| row.cells.get(at).map_or("", String::as_str);
-        for &at in &picked.values {
+        for (place, &at) in picked.numbers().enumerate() {
+            let is_given = place >= picked.values.len();
             let place = || format!("{}, {}", text.line(&row), heading.describe(at));
             let may_be_header = number == 0 && heading.has_no_names();
-            table.push(&text.place, numbers.parse(cell(at), may_be_header, place)?)?;
+            table.push(&text.place, numbers.parse(cell(at), may_be_header, place)?, is_given)?;
         }
+        table.labels.extend(picked.label.map(|at| label(cell(at))));
         table.ids.extend(picked.id.map(|at| cell(at).to_owned()));
     }
     numbers.finish()?;
@@ -64,7 +67,7 @@ pub(crate) fn read(path: &Path, options: &OpenOptions) -> Result<Array> {
             text.place
         ));
     }
-    table.finish(text.place.clone(), options.shape.as_deref())
+    table.finish(text.place.clone(), options)
 }
 
 /// Whether in most columns the first value is the only whole one or far from the others, or the first row alone

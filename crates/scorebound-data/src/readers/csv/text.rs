@@ -11,7 +11,7 @@ use crate::limits::{MAX_ARRAY_BYTES, check_bytes};
 use crate::names::extension;
 use crate::readers::read_file;
 
-pub(super) struct Text {
+pub(crate) struct Text {
     pub place: String,
     pub delimiter: u8,
     bytes: Vec<u8>,
@@ -34,8 +34,16 @@ impl Text {
         Ok(Self { place: path.display().to_string(), delimiter: delimiter(&bytes), bytes })
     }
 
+    /// The cells of a table of words, in which spaces separate nothing.
+    pub fn read_words(path: &Path) -> Result<Vec<Vec<String>>> {
+        let text = Self::read(path)?;
+        let last = text.bytes.trim_ascii().rsplit(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+        let delimiter = b"\t;|".iter().copied().find(|mark| last.contains(mark)).unwrap_or(b',');
+        Ok(Self { delimiter, ..text }.rows().map(|row| row.cells).collect())
+    }
+
     /// The rows that are not empty.
-    pub fn rows(&self) -> impl Iterator<Item = Row> {
+    pub(super) fn rows(&self) -> impl Iterator<Item = Row> {
         let reader = csv::ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
@@ -57,12 +65,12 @@ impl Text {
     }
 
     /// The file and the row's line in it.
-    pub fn line(&self, row: &Row) -> String {
+    pub(super) fn line(&self, row: &Row) -> String {
         format!("{}, line {}", self.place, self.line_number(row))
     }
 
     /// The row's line, as an editor numbers it.
-    pub fn line_number(&self, row: &Row) -> usize {
+    pub(super) fn line_number(&self, row: &Row) -> usize {
         // A record's position is the end of the one before, ahead of any blank lines.
         let breaks = self.bytes[row.offset..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
         let above = &self.bytes[..row.offset + breaks];

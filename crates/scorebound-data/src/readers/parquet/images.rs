@@ -13,6 +13,7 @@ use super::file::{check_codec, metadata};
 use super::group::{Group, Rows};
 use crate::error::{DataError, Result};
 use crate::readers::{Raw, Reader, picture};
+use crate::tags::Tags;
 
 /// The most encoded bytes kept for shuffled reading.
 const CACHE_BYTES: usize = 1 << 30;
@@ -23,6 +24,7 @@ pub(crate) struct Parquet {
     len: usize,
     cache: Mutex<Cache>,
     first_rules: bool,
+    pub(super) tags: Tags,
 }
 
 #[derive(Default)]
@@ -66,7 +68,7 @@ pub(super) fn read(files: &[PathBuf], first_rules: bool) -> Result<Parquet> {
     if len == 0 {
         return Err(DataError::invalid(files[0].display(), "it has no rows; give a file with data"));
     }
-    Ok(Parquet { groups, len, cache: Mutex::default(), first_rules })
+    Ok(Parquet { groups, len, cache: Mutex::default(), first_rules, tags: Tags::default() })
 }
 
 /// The positions of the leaf columns `NAME.bytes` and `NAME.path`, or else of the one column of plain bytes.
@@ -166,6 +168,10 @@ impl Reader for Parquet {
 
     fn read(&self, row: usize) -> Result<Raw> {
         picture::decode(&self.place(row), self.image(row)?.data(), self.first_rules)
+    }
+
+    fn tags(&self) -> Tags {
+        self.tags.clone()
     }
 
     fn name(&self, row: usize) -> Result<Option<String>> {

@@ -3,6 +3,7 @@
 mod file;
 mod group;
 mod images;
+mod labels;
 mod table;
 
 use std::path::PathBuf;
@@ -17,7 +18,13 @@ pub(crate) fn read(files: &[PathBuf], options: &OpenOptions) -> Result<Box<dyn R
     let has_names = options.model_columns.iter().any(|name| !name.is_empty());
     let is_table = has_names || !options.columns.is_empty() || !options.trained_columns.is_empty();
     Ok(match !is_table && images::image_columns(&place, &metadata)?.is_some() {
-        true => Box::new(images::read(files, options.first_rules)?),
+        true => {
+            let mut images = images::read(files, options.first_rules)?;
+            if options.labels.is_some() {
+                images.tags = labels::read(files, options)?;
+            }
+            Box::new(images)
+        }
         false => Box::new(table::read(files, options)?),
     })
 }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use super::file::{check_codec, metadata};
 use super::group::check_dictionary;
+use super::labels::{class_names, label_of};
 use crate::columns::{Heading, is_same};
 use crate::error::{DataError, Result, unwinding};
 use crate::limits::check_bytes;
@@ -43,7 +44,7 @@ pub(super) fn read(files: &[PathBuf], options: &OpenOptions) -> Result<Array> {
         // Later files must have the first one's columns, in any order.
         options.model_columns = table.names.clone();
     }
-    table.finish(files[0].display().to_string(), options.shape.as_deref())
+    table.finish(files[0].display().to_string(), &options)
 }
 
 fn append(path: &Path, options: &OpenOptions, is_alone: bool, table: &mut Table) -> Result<()> {
@@ -61,7 +62,8 @@ fn append(path: &Path, options: &OpenOptions, is_alone: bool, table: &mut Table)
     let rows = metadata.file_metadata().num_rows().unsigned_abs();
     check_bytes(&place, rows.saturating_mul(8 * picked.values.len() as u64))?;
 
-    let wanted: Vec<usize> = picked.values.iter().copied().chain(picked.id).collect();
+    let wanted: Vec<usize> = picked.numbers().copied().chain(picked.label).chain(picked.id).collect();
+    table.class_names = picked.label.map(|at| class_names(&metadata, &names[at])).unwrap_or_default();
     for chunk in metadata.row_groups().iter().flat_map(|group| group.columns()) {
         if wanted.iter().any(|&at| chunk.column_path().parts().first() == Some(&names[at])) {
             check_codec(&place, chunk)?;
@@ -80,12 +82,14 @@ fn append(path: &Path, options: &OpenOptions, is_alone: bool, table: &mut Table)
         let reader = SerializedFileReader::new(file).map_err(corrupt)?;
         for (row, cells) in reader.get_row_iter(Some(projection.map_err(corrupt)?)).map_err(corrupt)?.enumerate() {
             let cells = cells.map_err(corrupt)?.into_columns();
-            for (&at, (_, cell)) in picked.values.iter().zip(&cells) {
+            let mut cells = cells.iter();
+            for (count, (&at, (_, cell))) in picked.numbers().zip(&mut cells).enumerate() {
                 let refuse =
                     |problem| DataError::invalid(format!("{place}, row {row}, {}", heading.describe(at)), problem);
-                table.push(&place, number(cell).map_err(refuse)?)?;
+                table.push(&place, number(cell).map_err(refuse)?, count >= picked.values.len())?;
             }
-            table.ids.extend(match (cells.get(picked.values.len()), &levels[..]) {
+            table.labels.extend(picked.label.and_then(|_| cells.next()).map(|(_, cell)| label_of(cell)));
+            table.ids.extend(match (cells.next(), &levels[..]) {
                 (Some((_, Field::Str(text))), _) => Some(text.clone()),
                 (Some((_, Field::Null)), _) => Some(String::new()),
                 (Some((_, cell)), _) => Some(cell.to_string()),

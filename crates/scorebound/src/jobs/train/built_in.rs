@@ -33,6 +33,7 @@ impl Train {
                 asked.network.init.as_deref().map(|init| self.to_fine_tune(init, &asked, &devices[0])).transpose()?;
             only_with("‘init’", "scheduler", init.is_none() && asked.network.scheduler.is_some())?;
             let mut plan = Plan::new(self, &layers, init.as_ref(), devices[0].burn())?;
+            let init = init.map(|init| conditioned(init, &plan)).transpose()?;
             let (blueprint, transform) = match &init {
                 Some(init) => (init.network().blueprint().clone(), init.transform().clone()),
                 None => design(&mut plan, progress)?,
@@ -102,7 +103,18 @@ fn design(plan: &mut Plan, progress: &Progress) -> Result<(Blueprint, Transform)
             "these images are floats, so they are standardised and modelled as continuous. For bits/dim, save them as 8-bit integers.",
         ));
     }
-    Ok((Blueprint::new(shape.to_vec(), architecture, prediction, process), transform))
+    Ok((
+        Blueprint::new(shape.to_vec(), architecture, prediction, process).with_conditioning(plan.conditioning.clone()),
+        transform,
+    ))
+}
+
+/// An unconditional model gains the conditions of the data that it is fine-tuned on.
+fn conditioned(init: nets::Model, plan: &Plan) -> Result<nets::Model> {
+    if *init.network().blueprint().conditioning() == plan.conditioning {
+        return Ok(init);
+    }
+    Ok(init.with_conditioning(plan.conditioning.clone())?)
 }
 
 fn fresh(blueprint: &Blueprint, plan: &Admitted, device: &ComputeDevice) -> Result<nets::Model> {

@@ -1,11 +1,12 @@
 //! Which items are trained on, and which judge the training.
 
-use scorebound_data::{Data, Dataset, Item, OpenOptions, Split, Transform};
+use scorebound_data::{Data, Dataset, Item, Labels, OpenOptions, Split, Transform};
+use scorebound_diffusion::{Condition, Conditioning};
 use scorebound_nets::TrainedOn;
-use scorebound_train::{Recipe, RunLock, Weighting};
+use scorebound_train::{Recipe, RunLock, Weighting, conditions_of};
 
-use super::Train;
 use super::plan::Plan;
+use super::{Train, conditions};
 use crate::error::{Error, Result, in_file, refusal};
 use crate::source::{self, Source};
 use crate::{Event, Progress};
@@ -18,7 +19,12 @@ pub struct Admitted {
     pub recipe: Recipe,
     pub data: Data,
     pub transform: Transform,
+    pub conditioning: Conditioning,
+    /// One for each item of the data, or none.
+    pub conditions: Vec<Condition>,
     pub held_out: Vec<Item>,
+    /// The same for those.
+    pub held_out_conditions: Vec<Condition>,
     /// Whether those choose the best weights, or are only watched.
     pub is_validation: bool,
     pub trained_on: TrainedOn,
@@ -43,7 +49,9 @@ impl Plan {
     fn admit(mut self, transform: Transform, progress: &Progress) -> Result<Admitted> {
         let whole = transform.admit(self.data.clone())?;
         progress.tell(Event::Status(&whole.describe()));
-        let mut warnings = [whole.warnings(), whole.doubts()?].concat();
+        let mut warnings =
+            [whole.warnings(), whole.doubts()?, Vec::from_iter(conditions::doubt(&self.conditioning))].concat();
+        conditions::describe(&self.conditioning).inspect(|text| progress.tell(Event::Status(text)));
         self.options.shape = Some(whole.shape().to_vec());
         self.options.side = None;
         self.options.model_columns = transform.columns().into();
@@ -51,7 +59,12 @@ impl Plan {
         let name =
             self.recipe.data.source.as_ref().map_or(whole.name().into(), |path| path.to_string_lossy().into_owned());
         let mut trained_on = TrainedOn::new(name, split, whole.fingerprint()?);
-        let open = |source: &Source, split| Result::Ok(transform.admit(source.open(split, &self.options, count)?)?);
+        // A list of labels is of one split of a source that has its own.
+        let mut for_test = self.options.clone();
+        if matches!(for_test.labels, Some(Labels::File(_))) && self.source.has_own_splits(&for_test) {
+            for_test.labels = Some(Labels::Auto);
+        }
+        let open = |source: &Source, split| Result::Ok(transform.admit(source.open(split, &for_test, count)?)?);
         let has_first_rules = self.options.first_rules;
         let test = (split == Split::Train && !(has_first_rules && self.valid_source.is_some()))
             .then(|| open(&self.source, Split::Test))
@@ -96,6 +109,11 @@ impl Plan {
         let validation = validation.filter(|_| count > 0).map(|data| data.hold_back(count)[1].clone());
         let is_validation = validation.is_some();
         let held_out = validation.or(given.or(test).map(|data| data.take(count)));
+        let conditions = |data: Option<&Data>| {
+            let data = data.filter(|_| !self.conditioning.is_none());
+            data.map(|data| conditions_of(data, &self.conditioning)).transpose().map(Option::unwrap_or_default)
+        };
+        let (conditions, held_out_conditions) = (conditions(Some(&data))?, conditions(held_out.as_ref())?);
         let held_out = held_out.as_ref().map(source::items).transpose()?.unwrap_or_default();
         if is_validation {
             trained_on.prefers_best = self.recipe.training.weighting == Weighting::Elbo;
@@ -107,7 +125,10 @@ impl Plan {
             recipe: self.recipe,
             data,
             transform,
+            conditioning: self.conditioning,
+            conditions,
             held_out,
+            held_out_conditions,
             is_validation,
             trained_on,
             has_first_rules,
@@ -120,6 +141,9 @@ impl Plan {
     fn validation_in(&self, source: &Source, transform: &Transform) -> Result<Data> {
         let mut options: OpenOptions = self.options.clone();
         options.trained_columns = std::mem::take(&mut options.columns);
+        if matches!(options.labels, Some(Labels::File(_))) {
+            options.labels = Some(Labels::Auto);
+        }
         let split = if source.has_own_splits(&options) { Split::Test } else { Split::All };
         let data = match source.validation(&options)?.filter(|_| !options.first_rules) {
             Some(own) => own,

@@ -1,6 +1,7 @@
 //! `train`.
 
 mod built_in;
+mod conditions;
 mod held_out;
 mod own;
 mod plan;

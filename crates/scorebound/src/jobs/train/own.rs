@@ -12,7 +12,7 @@ use super::run::{Start, Trained, run};
 use crate::error::{Result, refusal};
 use crate::load::or_best;
 use crate::model::described;
-use crate::{Condition, Model, Progress};
+use crate::{Model, Progress};
 
 impl Train {
     /// Trains your own network, under the variance-preserving process. It sees quantised data in
@@ -30,8 +30,9 @@ impl Train {
                 return Err(refusal("‘init’ and a recipe's [network] describe one of scorebound's networks, and this run is of your own"));
             }
             let (transform, name) = (plan.transform()?, self.model_name());
-let process = plan.process(&transform)?;
-            let signature = Signature::new(plan.data.shape().into(), process, devices[0].burn().clone());
+            let process = plan.process(&transform)?;
+            let mut signature = Signature::new(plan.data.shape().into(), process, devices[0].burn().clone());
+            signature.conditioning = plan.conditioning.clone();
             let plan = self.admit(plan, transform.clone(), progress)?;
             let model_of = Box::new(move |network| {
                 Model::new(&name, Fixed { network, signature: signature.clone() }).with_transform(transform.clone())
@@ -65,9 +66,12 @@ impl<N: Trainable + Sync> Predictor for Fixed<N> {
     }
 
     fn predict(&self, query: Query) -> std::result::Result<Tensor<2>, PredictError> {
-        match query.conditions.into_iter().find(|condition| *condition != Condition::None) {
-            Some(condition) => Err(PredictError::Condition(condition)),
-            None => Ok(self.network.predict_noise(query.points, &query.log_snr, &mut Dropout::off())),
+        let (Query { points, log_snr, conditions, .. }, dropout) = (query, &mut Dropout::off());
+        match conditions.iter().find(|condition| !self.signature.conditioning.takes(condition)) {
+            Some(condition) => Err(PredictError::Condition(condition.clone())),
+            None if self.signature.conditioning.is_none() => Ok(self.network.predict_noise(points, &log_snr, dropout)),
+            None => (self.network.predict_given(points, &log_snr, &conditions, dropout))
+                .ok_or_else(|| PredictError::Condition(conditions[0].clone())),
         }
     }
 }

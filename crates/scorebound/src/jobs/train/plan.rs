@@ -1,13 +1,13 @@
 //! From the keys that a user set to a whole recipe, with its data.
 
 use burn::tensor::Device;
-use scorebound_data::{Data, Dataset, OpenOptions, Split, Transform};
-use scorebound_diffusion::{Process, ScoreModel};
+use scorebound_data::{Data, Dataset, Labels, OpenOptions, Split, Transform};
+use scorebound_diffusion::{Conditioning, Process, ScoreModel};
 use scorebound_nets as nets;
 use scorebound_train::{Recipe, RunLock};
 use toml::Table;
 
-use super::Train;
+use super::{Train, conditions};
 use crate::error::{Result, refusal};
 use crate::source::{self, Source};
 
@@ -15,6 +15,8 @@ use crate::source::{self, Source};
 const TRAINING_DRAWS: usize = 1 << 20;
 /// Fine-tuning starts near a minimum, so it takes smaller steps unless told.
 const FINE_TUNING_RATE: f64 = 1e-4;
+/// Validation items also calibrate `classify`, which takes this many unless told.
+const CALIBRATING: usize = 128;
 
 pub struct Plan {
     pub recipe: Recipe,
@@ -22,6 +24,7 @@ pub struct Plan {
     pub source: Source,
     pub valid_source: Option<Source>,
     pub options: OpenOptions,
+    pub conditioning: Conditioning,
     /// Whether the data is a table that takes the defaults for one.
     pub is_table: bool,
 }
@@ -30,10 +33,14 @@ impl Plan {
     /// `init` is the model to fine-tune, if there is one.
     pub fn new(job: &Train, layers: &[Table], init: Option<&nets::Model>, device: &Device) -> Result<Self> {
         let asked = Recipe::default().overridden(layers)?;
+        let (mut options, takes) = (
+            OpenOptions::default(),
+            init.map(|init| init.network().blueprint().conditioning().clone()).unwrap_or_default(),
+        );
+        conditions::choose(&mut options, &asked.data, &takes);
         let source = job.data.clone().or(asked.data.source.map(Source::Path));
         let source = source.ok_or_else(|| refusal("training needs ‘data’, or `source` under [data] in its config"))?;
         let valid_source = job.valid_data.clone().or(asked.data.valid_source.map(Source::Path));
-        let mut options = OpenOptions::default();
         options.shape = init.map(ScoreModel::shape);
         options.model_columns = init.map(|init| init.transform().columns().into()).unwrap_or_default();
         options.columns.keep = asked.data.columns.unwrap_or_default();
@@ -71,13 +78,21 @@ impl Plan {
         if let Some(size) = gpu_batch_size(data.shape()).filter(|_| scorebound_backend::is_gpu(device)) {
             usual.training.batch_size = size;
         }
+        if data.has_labels() {
+            usual.output.valid_samples = usual.output.valid_samples.max(CALIBRATING);
+        }
         let mut recipe = usual.overridden(layers)?;
+        let conditioning = conditions::resolve(&data, &options, &mut recipe, &takes)?;
+        options.trained_labels = data.label_column().map(String::from);
+        if let Some(Labels::File(file)) = &options.labels {
+            recipe.data.labels = source::absolute(file).to_str().map(String::from);
+        }
         recipe.data.source = source.path().map(source::absolute);
         recipe.data.split = Some(split);
         recipe.data.valid_source = valid_source.as_ref().and_then(Source::path).map(source::absolute);
         recipe.network.init = asked.network.init.as_deref().map(source::absolute);
         recipe.network.scheduler = asked.network.scheduler.as_deref().map(source::absolute);
-        Ok(Self { recipe, data, source, valid_source, options, is_table })
+        Ok(Self { recipe, data, source, valid_source, options, conditioning, is_table })
     }
 
     /// The transform of a new network.

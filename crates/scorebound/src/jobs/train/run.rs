@@ -6,9 +6,9 @@ use std::rc::Rc;
 use scorebound_backend::ops::Products;
 use scorebound_backend::{ComputeDevice, DeviceError};
 use scorebound_data::{Item, Transform};
-use scorebound_diffusion::Process;
-use scorebound_eval::{Dequantization, ElboKind, Estimate, Estimators, Evaluator, Sampler, Scoring};
-use scorebound_nets::{RunFolder, TrainedOn};
+use scorebound_diffusion::{Condition, Process};
+use scorebound_eval::{Classifier, Dequantization, ElboKind, Estimate, Estimators, Evaluator, Sampler, Scoring};
+use scorebound_nets::{Calibration, RunFolder, TrainedOn};
 use scorebound_report::Grid;
 use scorebound_train::{News, Precision, Recipe, RunLock, Trainable, Training, Weights};
 
@@ -23,6 +23,9 @@ const MONITOR_STEPS: usize = 48;
 const MONITOR_DRAWS: usize = 12;
 /// Rows are cheap and may be few, so a table's validation has about this many values of λ in all.
 const TABLE_DRAWS: usize = 4096;
+/// Calibration takes one item for this many trained samples of each class, so that it costs a tenth of the training.
+const SAMPLES_PER_CALIBRATING: u64 = 100;
+const FEWEST_CALIBRATING: usize = 16;
 
 /// A finished run.
 #[derive(Clone, Debug)]
@@ -61,6 +64,9 @@ struct Monitor<N> {
     recipe: Recipe,
     transform: Transform,
     held_out: Vec<Item>,
+    held_out_conditions: Vec<Condition>,
+    /// Those of the pictures that it draws.
+    shown: Vec<Condition>,
     is_validation: bool,
     trained_on: TrainedOn,
     has_first_rules: bool,
@@ -85,7 +91,7 @@ impl<N> Monitor<N> {
         Ok(())
     }
 
-    fn evaluator<'a>(&self, model: &'a Model) -> Result<(Evaluator<'a>, Scoring)> {
+    fn evaluator<'a>(&self, model: &'a Model, conditions: &[Condition]) -> Result<(Evaluator<'a>, Scoring)> {
         let signature = model.signature();
         let (mut estimators, mut scoring) =
             (Estimators::new(signature.dim(), Some(MONITOR_STEPS)), Scoring::new(&self.transform));
@@ -96,14 +102,29 @@ impl<N> Monitor<N> {
             estimators.elbo = ElboKind::Discrete;
             scoring.dequantize = Dequantization::None;
         }
-        Ok((Evaluator::conditioned(model.predictor(), &[], estimators, 0)?, scoring))
+        Ok((Evaluator::conditioned(model.predictor(), conditions, estimators, 0)?, scoring))
     }
 
     /// The held-out ELBO and its standard error.
     fn score(&self, model: &Model) -> Result<[f64; 2]> {
-        let (evaluator, scoring) = self.evaluator(model)?;
+        let (evaluator, scoring) = self.evaluator(model, &self.held_out_conditions)?;
         let elbo = evaluator.mean_elbo(&self.held_out, &self.transform, &scoring)?;
         Ok([elbo.mean, elbo.stderr])
+    }
+
+    /// How a class-conditional model that has seen this many samples classifies its validation items best.
+    fn calibrate(&self, model: &Model, samples: u64, progress: &Progress) -> Result<Option<Calibration>> {
+        let signature = model.signature();
+        let Some(classes) = signature.conditioning.classes().filter(|_| self.is_validation) else { return Ok(None) };
+        let count = self.held_out.len().min((samples / SAMPLES_PER_CALIBRATING) as usize / classes.names.len());
+        if count < FEWEST_CALIBRATING {
+            return Ok(None);
+        }
+        progress.tell(Event::Status(&format!("Calibrating its class probabilities on {count} validation items.")));
+        let items = Vec::from_iter((0..count).map(|at| (0, self.held_out[at * self.held_out.len() / count].clone())));
+        let evaluator = self.evaluator(model, &self.shown)?.0.with_cancel(progress.cancel_flag());
+        let best = evaluator.calibrate(&items, &self.transform, &Classifier::new(signature.dim()))?;
+        Ok(Some(Calibration::new(best.cutoff, best.temperature)))
     }
 
     fn observe(&self, step: u64, network: N) -> Result<Option<[f64; 2]>> {
@@ -113,7 +134,7 @@ impl<N> Monitor<N> {
         // A young network may well diverge when it is sampled, which is no reason to stop training it.
         if let Some((_, grids)) = &self.folders
             && let Some(mut grid) = Grid::new(&self.transform, &model.signature().shape).filter(|_| !indices.is_empty())
-            && let Ok(samples) = self.evaluator(&model)?.0.sample(&Sampler::Sde, &indices)
+            && let Ok(samples) = self.evaluator(&model, &self.shown)?.0.sample(&Sampler::Sde, &indices)
         {
             grid.fill(&samples);
             grid.write(&grids.join(format!("step-{step:09}.png")))?;
@@ -132,13 +153,27 @@ pub struct Start<N> {
 }
 
 pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress: &Progress) -> Result<Trained<N>> {
-    let Admitted { mut recipe, data, transform, held_out, is_validation, trained_on, has_first_rules, mut warnings } =
-        plan;
+    let Admitted {
+        mut recipe,
+        data,
+        transform,
+        held_out,
+        is_validation,
+        trained_on,
+        has_first_rules,
+        mut warnings,
+        ..
+    } = plan;
+    let shown = match plan.conditioning.classes() {
+        Some(classes) => (0..classes.names.len() as u32).map(Condition::Class).collect(),
+        None => plan.conditions.iter().take(recipe.output.grid_samples.max(1)).cloned().collect(),
+    };
     let Start { network, process, devices, model_of } = start;
     scorebound_report::poor_prior(process.lambda_min()).inspect(|warning| progress.tell(Event::Warning(warning)));
     let (parameters, steps) = (network.num_params(), recipe.training.steps);
     let mut training = Training::new(network, process, data, transform.clone(), recipe.training.clone())
         .on_devices(devices.iter().map(|device| device.burn().clone()).collect())
+        .with_conditions(plan.conditions)
         .with_output(recipe.output.clone())
         .with_stop(progress.cancel_flag())
         .with_observer(relay(progress.clone()));
@@ -160,6 +195,8 @@ pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress:
         recipe: recipe.clone(),
         transform,
         held_out,
+        held_out_conditions: plan.held_out_conditions,
+        shown,
         is_validation,
         trained_on,
         has_first_rules,
@@ -177,8 +214,9 @@ pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress:
         devices[0].name()
     )));
     let trained = training.with_monitor(move |step, network| Ok(watcher.observe(step, network)?)).run()?;
-    let mut model = monitor.model(trained.steps, trained.network.clone());
-    monitor.save(&model)?;
+    let mut last = monitor.model(trained.steps, trained.network.clone());
+    let mut model = last.clone();
+    monitor.save(&last)?;
     if trained.steps < steps && !trained.has_stopped_early {
         return Err(Error::Stopped { step: trained.steps, steps, is_saved: lock.is_some() });
     }
@@ -189,6 +227,13 @@ pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress:
         (network, weights_step, elbo) = (best.network, best.step, Some([best.elbo, best.stderr]));
         model =
             Model { weights: Some((Weights::Best, Some(best.step))), ..monitor.model(trained.steps, network.clone()) };
+    }
+    if let Some(calibration) = monitor.calibrate(&model, trained.steps * recipe.training.batch_size as u64, progress)? {
+        [&mut last, &mut model]
+            .into_iter()
+            .flat_map(|it| &mut it.trained_on)
+            .for_each(|run| run.calibration = Some(calibration));
+        monitor.save(&last)?;
     }
     warnings.extend(trained.warnings);
     warnings.iter_mut().for_each(|warning| progress.spell(warning));

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use scorebound_backend::ComputeDevice;
 use scorebound_data::Split;
+use scorebound_diffusion::Prediction;
 use scorebound_diffusion::schedule::Schedule;
 use scorebound_train::{Precision, Recipe, RunLock, Weighting};
 use serde::Serialize;
@@ -110,11 +111,18 @@ impl Train {
         resize(bool) => data;
         /// The column of a table that names each row, and is not modelled.
         id(&str) => data;
+        /// Makes the model conditional on the items' classes, which are where the format has them (`auto`), in this
+        /// column or in this file. Data in memory that has labels needs no word of them.
+        labels(&str) => data;
+        /// What the network outputs. The default is v.
+        prediction(Prediction) => network;
+        /// The share of samples that lose their condition. The default is 0.1.
+        condition_dropout(f64) => training;
         /// The noisy end of the range of λ. The default is −10.
         lambda_min(f64) => process;
         /// The clean end. The default is 10.
         lambda_max(f64) => process;
-        /// Whether to train for likelihood, which is the default, or for pictures.
+        /// Whether to train for likelihood, which is the default, for pictures, or as flow matching or EDM does.
         weighting(Weighting) => training;
         /// Optimizer steps.
         steps(u64) => training;
@@ -163,6 +171,13 @@ impl Train {
     #[must_use]
     pub fn columns(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.keys.set("data", "columns", source::names(columns));
+        self
+    }
+
+    /// Makes the model conditional on these columns of a table.
+    #[must_use]
+    pub fn given(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.keys.set("data", "given", source::names(columns));
         self
     }
 

@@ -23,15 +23,59 @@ macro_rules! set {
     }};
 }
 
-/// The job with the [`ModelFlags`], the [`Out`] and the common options.
-macro_rules! with_model {
-    ($job:expr, $args:expr, $context:expr) => {
-        $crate::cli::flags::set!($job.precision($args.model.precision).overwrite($args.out.overwrite);
-            lambda_min = $args.model.lambda_min,
-            lambda_max = $args.model.lambda_max,
-            out = &$args.out.out,
+/// The job with these [`RangeFlags`] and the common options.
+macro_rules! with_range {
+    ($job:expr, $flags:expr, $context:expr) => {
+        $crate::cli::flags::set!($job.precision($flags.precision);
+            lambda_min = $flags.lambda_min,
+            lambda_max = $flags.lambda_max,
             seed = $context.seed,
             batch_size = $context.batch_size,
+        )
+    };
+}
+
+/// The job with this [`Out`].
+macro_rules! with_out {
+    ($job:expr, $flags:expr) => {
+        $crate::cli::flags::set!($job.overwrite($flags.overwrite); out = &$flags.out)
+    };
+}
+
+/// The job with these [`ConditionFlags`].
+macro_rules! with_conditions {
+    ($job:expr, $flags:expr) => {
+        $crate::cli::flags::set!($job;
+            class = &$flags.class,
+            given_data = &$flags.given_data,
+            condition = $flags.unconditional.then_some(scorebound::Condition::None),
+            guidance = $flags.guidance,
+        )
+    };
+}
+
+/// The job with the [`ModelFlags`], the [`Out`], the [`ConditionFlags`] and the common options.
+macro_rules! with_model {
+    ($job:expr, $args:expr, $context:expr) => {
+        $crate::cli::flags::with_model!($job, $args, $context, $args.conditions)
+    };
+    ($job:expr, $args:expr, $context:expr, $conditions:expr) => {{
+        let job = $crate::cli::flags::with_range!($job, $args.model.range, $context);
+        $crate::cli::flags::with_conditions!($crate::cli::flags::with_out!(job, $args.out), $conditions)
+    }};
+}
+
+/// The job with this [`Budget`].
+macro_rules! with_budget {
+    ($job:expr, $budget:expr) => {
+        $crate::cli::flags::set!($crate::cli::flags::with_steps!($job, $budget.steps).protocol($budget.protocol);
+            elbo = $budget.elbo,
+            elbo_draws = $budget.elbo_draws,
+            paths = $budget.paths,
+            ode_steps = $budget.ode_steps,
+            ode_solver = $budget.ode_solver,
+            tolerance = $budget.tolerance,
+            max_calls = $budget.max_calls,
         )
     };
 }
@@ -47,7 +91,7 @@ macro_rules! with_steps {
 macro_rules! with_data {
     ($job:expr, $flags:expr) => {
         $crate::cli::flags::with_columns!(
-            $crate::cli::flags::set!($job.resize($flags.resize); split = $flags.split, limit = $flags.limit),
+            $crate::cli::flags::set!($job.resize($flags.resize); split = $flags.split, limit = $flags.limit, labels = &$flags.labels),
             $flags.table
         )
     };
@@ -60,7 +104,9 @@ macro_rules! with_columns {
     };
 }
 
-pub(crate) use {set, with_columns, with_data, with_model, with_steps};
+pub(crate) use {
+    set, with_budget, with_columns, with_conditions, with_data, with_model, with_out, with_range, with_steps,
+};
 
 #[derive(clap::Args)]
 pub struct ModelFlags {
@@ -73,6 +119,15 @@ pub struct ModelFlags {
     /// likelihood and was validated]
     #[arg(long, value_name = "WHICH")]
     pub weights: Option<Weights>,
+    /// The class embedding of a diffusers U-Net that stands for no class, which --guidance needs
+    #[arg(long, value_name = "N")]
+    pub null_class: Option<usize>,
+    #[command(flatten)]
+    pub range: RangeFlags,
+}
+
+#[derive(clap::Args)]
+pub struct RangeFlags {
     /// Start from this λ, within a network's range
     #[arg(long, value_name = "LAMBDA", allow_hyphen_values = true)]
     pub lambda_min: Option<f64>,
@@ -87,8 +142,25 @@ pub struct ModelFlags {
 
 impl ModelFlags {
     pub fn load(&self, context: &Context) -> Result<Model> {
-        Ok(set!(Load::new(&self.model).devices(context.open_devices()?); scheduler = &self.scheduler, weights = self.weights).run()?)
+        Ok(set!(Load::new(&self.model).devices(context.open_devices()?); scheduler = &self.scheduler, weights = self.weights, null_class = self.null_class).run()?)
     }
+}
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Conditions")]
+pub struct ConditionFlags {
+    /// The class of every sample or item [default: an item's label; samples draw theirs]
+    #[arg(long, value_name = "NAME", allow_negative_numbers = true, conflicts_with_all = ["given_data", "unconditional"])]
+    pub class: Option<String>,
+    /// A table of the model's given columns, whose rows the samples take in turn
+    #[arg(long, value_name = "SOURCE", conflicts_with = "unconditional")]
+    pub given_data: Option<PathBuf>,
+    /// Use a conditional model's density without a condition
+    #[arg(long)]
+    pub unconditional: bool,
+    /// The weight of classifier-free guidance; 1 is none
+    #[arg(long, value_name = "W", allow_hyphen_values = true)]
+    pub guidance: Option<f64>,
 }
 
 #[derive(clap::Args)]
@@ -117,6 +189,9 @@ pub struct DataFlags {
     /// Scale images of another size to cover the model's, and keep the centre
     #[arg(long)]
     pub resize: bool,
+    /// Where the labels are, or `none` [default: auto, if the model takes a class]
+    #[arg(long, requires = "data", value_name = "auto|COLUMN|FILE")]
+    pub labels: Option<String>,
     #[command(flatten)]
     pub table: ColumnFlags,
 }

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use scorebound::eval::Dequantization;
+use scorebound::eval::{Dequantization, Only};
 use scorebound::report::{ResultFile, Shard};
 use scorebound::{Bounds, Likelihood, Progress};
 
 use crate::cli::context::Context;
-use crate::cli::flags::{Budget, DataFlags, ModelFlags, Out, set, with_data, with_model, with_steps};
+use crate::cli::flags::{Budget, ConditionFlags, DataFlags, ModelFlags, Out, set, with_budget, with_data, with_model};
 use crate::cli::schedule::ScheduleFlags;
 use crate::cli::values::{MOST_SAMPLES, MOST_STEPS, choice, count, only_with};
 
@@ -22,7 +22,7 @@ pub struct Args {
     #[command(flatten)]
     model: ModelFlags,
     /// Estimate r₀, the ELBO and the ODE likelihood on the model's own samples, and the bounds from them
-    #[arg(long, conflicts_with_all = ["split", "limit", "resize", "columns", "drop", "id", "dequantize", "importance_draws", "repeats", "forward"])]
+    #[arg(long, conflicts_with_all = ["split", "limit", "resize", "columns", "drop", "id", "dequantize", "importance_draws", "repeats", "forward", "labels", "only"])]
     bounds: bool,
     /// How many samples --bounds draws [default: 1024, 256, 64 or 32, by dimension]
     #[arg(long, value_name = "N", value_parser = count::<u64>(MOST_SAMPLES))]
@@ -39,6 +39,42 @@ pub struct Args {
     #[command(flatten)]
     out: Out,
     #[command(flatten)]
+    scoring: ScoringFlags,
+    #[command(flatten)]
+    conditions: ConditionFlags,
+    #[command(flatten)]
+    budget: Budget,
+    #[command(flatten)]
+    schedule: ScheduleFlags,
+}
+
+impl Args {
+    pub fn run(&self, context: &Context, progress: &Progress) -> Result<ResultFile> {
+        only_with(
+            "--bounds; --limit takes the first items of data",
+            &[("--samples", self.samples.is_some() && !self.bounds)],
+        )?;
+        let (schedule, model) = (self.schedule.given()?, self.model.load(context)?);
+        macro_rules! run {
+            ($job:expr) => {
+                set!(with_budget!(with_model!($job, self, context), self.budget);
+                    schedule = schedule,
+                    target_stderr = self.target_stderr,
+                    shard = self.shard,
+                    per_sample = &self.per_sample,
+                )
+                .run(&model, progress)?
+                .into_file()
+            };
+        }
+        let Some(job) = self.scoring.job() else { return Ok(run!(set!(Bounds::new(); samples = self.samples))) };
+        Ok(run!(job))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ScoringFlags {
+    #[command(flatten)]
     data: DataFlags,
     /// How levels are spread over their bins [default: uniform, for quantised data]
     #[arg(long, value_parser = choice::<Dequantization>())]
@@ -52,43 +88,19 @@ pub struct Args {
     /// Also estimate with the forward tracker ω (eq. 11)
     #[arg(long)]
     forward: bool,
-    #[command(flatten)]
-    budget: Budget,
-    #[command(flatten)]
-    schedule: ScheduleFlags,
+    /// Estimate only the ELBO, which is cheaper, or only the ODE's likelihood
+    #[arg(long, value_parser = choice::<Only>())]
+    only: Option<Only>,
 }
 
-impl Args {
-    pub fn run(&self, context: &Context, progress: &Progress) -> Result<ResultFile> {
-        only_with(
-            "--bounds; --limit takes the first items of data",
-            &[("--samples", self.samples.is_some() && !self.bounds)],
-        )?;
-        let (schedule, budget, model) = (self.schedule.given()?, &self.budget, self.model.load(context)?);
-        macro_rules! run {
-            ($job:expr) => {
-                set!(with_steps!(with_model!($job, self, context), budget.steps).protocol(budget.protocol);
-                    elbo = budget.elbo,
-                    elbo_draws = budget.elbo_draws,
-                    paths = budget.paths,
-                    ode_steps = budget.ode_steps,
-                    ode_solver = budget.ode_solver,
-                    tolerance = budget.tolerance,
-                    max_calls = budget.max_calls,
-                    schedule = schedule,
-                    target_stderr = self.target_stderr,
-                    shard = self.shard,
-                    per_sample = &self.per_sample,
-                )
-                .run(&model, progress)?
-                .into_file()
-            };
-        }
-        let Some(data) = &self.data.data else { return Ok(run!(set!(Bounds::new(); samples = self.samples))) };
-        Ok(run!(set!(with_data!(Likelihood::new(data), self.data).forward(self.forward);
+impl ScoringFlags {
+    /// The job, if there is data.
+    pub fn job(&self) -> Option<Likelihood> {
+        Some(set!(with_data!(Likelihood::new(self.data.data.as_ref()?), self.data).forward(self.forward);
             dequantize = self.dequantize,
             importance_draws = self.importance_draws,
             repeats = self.repeats,
-        )))
+            only = self.only,
+        ))
     }
 }

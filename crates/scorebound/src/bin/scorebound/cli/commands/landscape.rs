@@ -5,7 +5,7 @@ use scorebound::report::ResultFile;
 use scorebound::{Landscape, Progress};
 
 use crate::cli::context::Context;
-use crate::cli::flags::{DataFlags, ModelFlags, Out, Steps, set, with_data, with_model, with_steps};
+use crate::cli::flags::{ConditionFlags, DataFlags, ModelFlags, Out, Steps, set, with_data, with_model, with_steps};
 use crate::cli::values::{MOST_STEPS, count};
 
 /// Run the paper's experiments on where the density is high
@@ -33,6 +33,8 @@ pub struct Args {
     data: DataFlags,
     #[command(flatten)]
     steps: Steps,
+    #[command(flatten)]
+    conditions: ConditionFlags,
 }
 
 impl Args {

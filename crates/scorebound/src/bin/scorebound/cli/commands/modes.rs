@@ -5,7 +5,7 @@ use scorebound::report::ResultFile;
 use scorebound::{Modes, Progress};
 
 use crate::cli::context::Context;
-use crate::cli::flags::{ModelFlags, Out, with_model};
+use crate::cli::flags::{ConditionFlags, ModelFlags, Out, with_model};
 
 /// Follow the mode of the denoising density from a noisy point
 #[derive(clap::Parser)]
@@ -21,6 +21,8 @@ pub struct Args {
     lambda: f64,
     #[command(flatten)]
     out: Out,
+    #[command(flatten)]
+    conditions: ConditionFlags,
 }
 
 impl Args {

@@ -7,10 +7,10 @@ use scorebound::report::{ResultFile, Shard};
 use scorebound::{Progress, Sample};
 
 use crate::cli::context::Context;
-use crate::cli::flags::{ModelFlags, Out, Steps, set, with_model, with_steps};
+use crate::cli::flags::{ConditionFlags, ModelFlags, Out, Steps, set, with_model, with_steps};
 use crate::cli::sampler::{Choice, Kind, Phase};
 use crate::cli::schedule::ScheduleFlags;
-use crate::cli::values::{MOST_SAMPLES, count};
+use crate::cli::values::{MOST_SAMPLES, count, only_with};
 
 /// Draw samples, each with its log-density
 #[derive(clap::Parser)]
@@ -21,7 +21,7 @@ use crate::cli::values::{MOST_SAMPLES, count};
 pub struct Args {
     #[command(flatten)]
     model: ModelFlags,
-    /// How many, for each threshold [default: 16, or 4 with --from]
+    /// How many, for each threshold [default: 16, 4 with --from, or one for each row of --given-data]
     #[arg(long, value_name = "N", value_parser = count::<u64>(MOST_SAMPLES))]
     samples: Option<u64>,
     /// How they are drawn [default: sde, or what the other flags imply]
@@ -40,20 +40,23 @@ pub struct Args {
     first_phase: Option<Phase>,
     /// Noise this picture to the threshold, and show the high-density sample, the expectation and
     /// ordinary samples from there
-    #[arg(long, value_name = "IMAGE", conflicts_with_all = ["first_phase", "guidance", "stochasticity"])]
+    #[arg(long, value_name = "IMAGE", conflicts_with_all = ["first_phase", "density_guidance", "stochasticity"])]
     from: Option<PathBuf>,
     /// Scale that picture to cover the model's size, and keep the centre
     #[arg(long, requires = "from")]
     resize: bool,
-    /// Density guidance of the ODE: above 0.5 for likelier samples, below it for less likely ones
+    /// Density guidance of the ODE: above 0.5 for likelier samples, below it for less likely ones. For a model
+    /// that takes no condition, --guidance means this too
     #[arg(long, value_name = "Q", conflicts_with = "stochasticity", allow_hyphen_values = true)]
-    guidance: Option<f64>,
-    /// The range of λ that is guided [default: -4,1]
-    #[arg(long, value_name = "FROM,TO", requires = "guidance", value_delimiter = ',', allow_hyphen_values = true)]
+    density_guidance: Option<f64>,
+    /// The range of λ that density guidance acts in [default: -4,1]
+    #[arg(long, value_name = "FROM,TO", value_delimiter = ',', allow_hyphen_values = true)]
     guidance_window: Option<Vec<f64>>,
     /// The β of the general SDE: 0 is the ODE, and 0.5 the usual SDE
     #[arg(long, value_name = "BETA", allow_hyphen_values = true)]
     stochasticity: Option<f64>,
+    #[command(flatten)]
+    conditions: ConditionFlags,
     #[command(flatten)]
     steps: Steps,
     #[command(flatten)]
@@ -62,12 +65,21 @@ pub struct Args {
 
 impl Args {
     pub fn run(&self, context: &Context, progress: &Progress) -> Result<ResultFile> {
+        let (model, mut conditions) = (self.model.load(context)?, self.conditions.clone());
+        let is_unconditional = model.signature().conditioning.is_none() && self.density_guidance.is_none();
+        let guidance = self.density_guidance.or(conditions.guidance.take_if(|_| is_unconditional));
+        let is_alone = self.from.is_none() && self.stochasticity.is_none();
+        only_with(
+            "neither --from nor --stochasticity, unless the model is conditional",
+            &[("--guidance", guidance.is_some() && !is_alone)],
+        )?;
+        only_with("density guidance", &[("--guidance-window", self.guidance_window.is_some() && guidance.is_none())])?;
         let choice = Choice {
             sampler: self.sampler,
             threshold: self.threshold.clone(),
             first_phase: self.first_phase,
             has_picture: self.from.is_some(),
-            guidance: self.guidance,
+            guidance,
             guidance_window: self.guidance_window.clone(),
             stochasticity: self.stochasticity,
             has_scheme: self.steps.scheme.is_some(),
@@ -75,7 +87,7 @@ impl Args {
         };
         let (sampler, ends) = choice.resolve()?;
         let job = set!(Sample::new().sampler(sampler).resize(self.resize); samples = self.samples, shard = self.shard, schedule = ends, from = &self.from);
-        let job = with_steps!(with_model!(job, self, context), self.steps);
-        Ok(job.run(&self.model.load(context)?, progress)?.into_file())
+        let job = with_steps!(with_model!(job, self, context, conditions), self.steps);
+        Ok(job.run(&model, progress)?.into_file())
     }
 }

@@ -5,7 +5,7 @@ use scorebound::report::ResultFile;
 use scorebound::{BoundSchedule, Progress, TuneSchedule};
 
 use crate::cli::context::Context;
-use crate::cli::flags::{DataFlags, ModelFlags, Out, set, with_data, with_model};
+use crate::cli::flags::{ConditionFlags, DataFlags, ModelFlags, Out, set, with_data, with_model};
 use crate::cli::schedule::ScheduleFlags;
 use crate::cli::values::{MOST_STEPS, count};
 
@@ -35,6 +35,8 @@ pub struct Args {
     data: DataFlags,
     #[command(flatten)]
     schedule: ScheduleFlags,
+    #[command(flatten)]
+    conditions: ConditionFlags,
 }
 
 impl Command {

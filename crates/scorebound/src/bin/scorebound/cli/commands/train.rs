@@ -6,7 +6,7 @@ use anyhow::Result;
 use scorebound::burn::module::Module;
 use scorebound::nets::Network;
 use scorebound::train::{Precision, Weighting};
-use scorebound::{ComputeDevice, Progress, Split, Train, Trained};
+use scorebound::{ComputeDevice, Prediction, Progress, Split, Train, Trained};
 use serde_json::{Value, json};
 
 use crate::cli::context::Context;
@@ -45,7 +45,19 @@ pub struct Args {
     /// Scale and crop images to the size of the --init model, or held-out ones to that of the rest
     #[arg(long)]
     resize: bool,
-    /// elbo trains for likelihood, and quality for pictures [default: elbo]
+    /// Condition on classes: `auto` takes subfolders or the labels that come with the format
+    #[arg(long, value_name = "auto|COLUMN|FILE")]
+    labels: Option<String>,
+    /// Condition on these columns of a table, and model the rest
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    given: Option<Vec<String>>,
+    /// The share of samples that lose their condition, which guidance needs [default: 0.1]
+    #[arg(long, value_name = "SHARE", allow_hyphen_values = true)]
+    condition_dropout: Option<f64>,
+    /// What the network outputs [default: v]
+    #[arg(long, value_parser = choice::<Prediction>())]
+    prediction: Option<Prediction>,
+    /// elbo trains for likelihood and quality for pictures; flow and edm are those methods' losses [default: elbo]
     #[arg(long, value_parser = choice::<Weighting>())]
     weighting: Option<Weighting>,
     /// Optimizer steps
@@ -125,6 +137,10 @@ impl Args {
             patience = self.patience.map(u64::from),
             lambda_min = self.lambda_min,
             lambda_max = self.lambda_max,
+            labels = self.labels.as_deref(),
+            given = self.given.as_deref(),
+            condition_dropout = self.condition_dropout,
+            prediction = self.prediction,
             weighting = self.weighting,
             steps = self.steps.map(u64::from),
             batch_size = context.batch_size,

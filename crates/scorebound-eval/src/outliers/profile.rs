@@ -1,0 +1,123 @@
+//! What is measured of each item.
+
+use scorebound_data::{Item, Transform};
+use scorebound_diffusion::rows::{self, dot};
+use scorebound_diffusion::solver::Solver;
+use scorebound_diffusion::{PredictError, noise_variance};
+use serde::{Deserialize, Serialize};
+
+use crate::error::all_finite;
+use crate::losses::{Trial, losses};
+use crate::scoring::{Indexed, Point, elbos, point};
+use crate::{EvalError, Evaluator, Scoring};
+
+/// A profile's values of λ, in the middle of equal parts of the range, and its draws of noise at each.
+const LEVELS: usize = 12;
+const DRAWS: usize = 2;
+/// The λ of the dimension, unless the range ends below it, and its probes where the divergence is not exact.
+const DIMENSION_AT: f64 = 8.0;
+const DIMENSION_PROBES: usize = 2;
+
+/// What makes an item odd.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::VariantNames)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Oddness {
+    /// Its distance from the nearest ordinary items, in the loss, `‖ε̂‖²` and `div ε̂` at twelve λ.
+    Profile,
+    /// A low ELBO.
+    Likelihood,
+    /// A low local intrinsic dimension.
+    Dimension,
+}
+
+/// One item, measured.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub(super) index: u64,
+    pub(super) name: String,
+    pub(super) key: u64,
+    pub(super) label: Option<String>,
+    pub(super) elbo: f64,
+    pub(super) dimension: f64,
+    /// For [`Oddness::Profile`].
+    pub(super) features: Vec<f64>,
+}
+
+pub fn profiles(
+    evaluator: &Evaluator,
+    items: &[(u64, Item)],
+    transform: &Transform,
+    score: Oddness,
+) -> Result<Vec<Profile>, EvalError> {
+    let (scoring, process) = (Scoring::new(transform), evaluator.process());
+    let elbos = elbos(
+        evaluator,
+        &Vec::from_iter(items.iter().map(|(index, item)| Indexed { index: *index, item })),
+        transform,
+        &scoring,
+    )?;
+    let points =
+        Vec::from_iter(items.iter().map(|(index, item)| (*index, point(evaluator, item, 0, 0, transform, &scoring))));
+    let dimensions = evaluator.in_batches(&points, |points| {
+        let solver =
+            evaluator.keyed_solver(&Vec::from_iter(points.iter().map(|(_, it)| it.key)), points.iter().map(|it| it.0));
+        let solver = solver.with_probes(evaluator.estimators.probes.map(|_| DIMENSION_PROBES));
+        // Kamkari et al. (2024). On a plane of d dimensions it is d.
+        let local = at_points(&solver, points, DIMENSION_AT.clamp(process.lambda_min(), process.lambda_max()))?;
+        Ok(local.iter().map(|it| evaluator.dim() as f64 - it[1] + it[0]).collect())
+    })?;
+    let mut features =
+        if score == Oddness::Profile { features(evaluator, &points)? } else { vec![Vec::new(); items.len()] };
+    let profile = |(at, (index, item)): (usize, &(u64, Item))| Profile {
+        index: *index,
+        name: item.name.clone(),
+        key: item.key(),
+        label: evaluator.label(item),
+        elbo: elbos[at].mean,
+        dimension: dimensions[at],
+        features: std::mem::take(&mut features[at]),
+    };
+    all_finite(items.iter().enumerate().map(profile).collect(), |it| {
+        (!it.features.iter().chain([&it.elbo, &it.dimension]).all(|value| value.is_finite()))
+            .then(|| format!("item {} ({})", it.index, it.name))
+    })
+}
+
+/// `‖ε̂‖²` and `√v·div ε̂` at each clean point.
+fn at_points(solver: &Solver, points: &[(u64, Point)], log_snr: f64) -> Result<Vec<Vec<f64>>, PredictError> {
+    let u = solver.upload(points.iter().flat_map(|(_, point)| &point.x).copied().collect());
+    let answer = solver.divergence(u, &vec![log_snr; points.len()])?;
+    Ok(rows::read_columns(vec![dot(&answer.noise, &answer.noise), answer.derivative * noise_variance(log_snr).sqrt()]))
+}
+
+/// All items share their noise and probes, so that they differ by little but themselves.
+fn features(evaluator: &Evaluator, points: &[(u64, Point)]) -> Result<Vec<Vec<f64>>, EvalError> {
+    let mut features = vec![Vec::new(); points.len()];
+    for (level, ends) in (0..).zip(evaluator.process().grid(LEVELS).windows(2)) {
+        let log_snr = 0.5 * (ends[0] + ends[1]);
+        let trial = |at: usize| {
+            let (index, point) = &points[at / DRAWS];
+            Trial {
+                x: &point.x,
+                log_snr,
+                condition: evaluator.condition(*index).clone(),
+                key: level,
+                draw: (at % DRAWS) as u64,
+            }
+        };
+        let losses = losses(evaluator, &Vec::from_iter((0..points.len() * DRAWS).map(trial)))?;
+        let local = evaluator.in_batches(points, |points| {
+            Ok(at_points(
+                &evaluator.keyed_solver(&vec![level; points.len()], points.iter().map(|it| it.0)),
+                points,
+                log_snr,
+            )?)
+        })?;
+        for ((features, losses), local) in features.iter_mut().zip(losses.chunks(DRAWS)).zip(local) {
+            features.extend([(losses.iter().sum::<f64>() + 1e-30).ln(), (local[0] + 1e-30).ln(), local[1]]);
+        }
+    }
+    Ok(features)
+}

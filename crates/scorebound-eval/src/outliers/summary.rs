@@ -1,0 +1,71 @@
+//! Each item's oddness, and how many are flagged.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Estimate;
+use crate::groups::grouped;
+
+/// How odd one item is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OddRow {
+    /// The item's place in its split.
+    pub index: u64,
+    /// Its file or row.
+    pub name: String,
+    /// A hash of its values.
+    pub key: u64,
+    /// Its label, if any was read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// Higher is odder.
+    pub score: f64,
+    /// The chance that an ordinary item is at least as odd.
+    pub p_value: f64,
+    /// Its ELBO, in nats.
+    pub log_likelihood: f64,
+    /// Its local intrinsic dimension.
+    pub dimension: f64,
+}
+
+/// Counts and means over items.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outliers {
+    /// The class or subfolder, if these are of one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The number of items.
+    pub samples: usize,
+    /// Those whose p-value is at most the level.
+    pub flagged: usize,
+    /// The most that would be on average, if all were ordinary.
+    pub expected: f64,
+    /// The ELBO, in nats.
+    pub log_likelihood: Estimate,
+    /// The local intrinsic dimension.
+    pub dimension: Estimate,
+    /// The same for each class or subfolder.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<Outliers>,
+}
+
+impl Outliers {
+    /// The summary of these rows, of which those with a p-value of at most `level` are flagged.
+    pub fn of(rows: &[OddRow], level: f64) -> Self {
+        let whole = |name, rows: Vec<&OddRow>| Self {
+            name,
+            samples: rows.len(),
+            flagged: rows.iter().filter(|row| row.p_value <= level).count(),
+            expected: level * rows.len() as f64,
+            log_likelihood: Estimate::of(rows.iter().map(|row| row.log_likelihood)),
+            dimension: Estimate::of(rows.iter().map(|row| row.dimension)),
+            groups: Vec::new(),
+        };
+        let groups = grouped(rows, |row| (row.label.as_deref(), &row.name)).into_iter();
+        Self {
+            groups: groups.map(|(name, rows)| whole(Some(name), rows)).collect(),
+            ..whole(None, rows.iter().collect())
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! From a job's classes, given data or labels to the conditions of its rows.
+
+use scorebound_data::{Data, Dataset, OpenOptions, Split};
+use scorebound_diffusion::{Condition, Conditioning, Given};
+use scorebound_train::conditions_of;
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::error::{Result, refusal};
+use crate::model::{Kind, Model};
+use crate::source::{self, Source};
+
+/// What a job was told of its conditions.
+#[derive(Clone, Debug, Default)]
+pub struct Asked {
+    pub conditions: Option<Vec<Condition>>,
+    pub classes: Option<Vec<String>>,
+    pub given_data: Option<Source>,
+    pub guidance: Option<f64>,
+}
+
+impl Asked {
+    pub fn is_told(&self) -> bool {
+        self.conditions.is_some() || self.classes.is_some() || self.given_data.is_some()
+    }
+
+    /// The weight of guidance, unless there is none.
+    pub fn guidance(&self) -> Option<f64> {
+        self.guidance.filter(|weight| *weight != 1.0)
+    }
+}
+
+/// The conditions of a job's rows.
+pub struct Conditions {
+    /// What the model takes.
+    pub takes: Conditioning,
+    /// The rows take them in turn.
+    pub listed: Vec<Condition>,
+    /// Whether each sample draws its class instead.
+    pub are_drawn: bool,
+    is_told: bool,
+    /// Whether only the model knows what it takes.
+    is_opaque: bool,
+    guidance: Option<f64>,
+}
+
+impl Conditions {
+    pub fn new(asked: &Asked, model: &Model) -> Result<Self> {
+        let takes = model.signature().conditioning;
+        let lacks = |what: &str, setting: &str| {
+            refusal(format!("{} takes no {what}, so ‘{setting}’ does not apply; {}", model.name, what_it_takes(&takes)))
+        };
+        let listed = match (&asked.conditions, &asked.classes, &asked.given_data) {
+            (conditions, None, None) => conditions.clone().unwrap_or_default(),
+            (None, Some(names), None) => {
+                let classes = takes.classes().ok_or_else(|| lacks("class", "class"))?;
+                let find = |name: &String| {
+                    classes.find(name).map(Condition::Class).ok_or_else(|| refusal(classes.unknown(name)))
+                };
+                names.iter().map(find).collect::<Result<_>>()?
+            }
+            (None, None, Some(source)) => {
+                read_given(source, takes.given().ok_or_else(|| lacks("given columns", "given_data"))?)?
+            }
+            _ => return Err(refusal("give only one of ‘class’, ‘given_data’ and other conditions")),
+        };
+        if asked.guidance.is_some_and(|weight| !weight.is_finite()) {
+            return Err(refusal("‘guidance’ must be a finite number"));
+        }
+        let is_opaque = takes.is_none() && matches!(model.kind, Kind::Own(_));
+        if asked.guidance().is_some() && takes.is_none() && !is_opaque {
+            return Err(lacks("condition", "guidance"));
+        }
+        Ok(Self { takes, listed, are_drawn: false, is_told: asked.is_told(), is_opaque, guidance: asked.guidance() })
+    }
+
+    /// Unless the job was told otherwise, each of the model's own samples draws its class.
+    pub fn draw(&mut self) {
+        self.are_drawn = !self.is_told && self.takes.classes().is_some();
+    }
+
+    /// Unless the job was told otherwise, each item has its own label or given columns.
+    pub fn follow(&mut self, data: &Data) -> Result<()> {
+        if self.is_told || self.takes.is_none() {
+            return Ok(());
+        } else if self.takes.classes().is_some() && !data.has_labels() {
+            return Err(refusal(format!(
+                "the model takes a class, and no labels were found in {}; name them with ‘labels’, give all items one ‘class’, or ask for the ‘unconditional’ density",
+                data.name()
+            )));
+        }
+        self.listed = conditions_of(data, &self.takes)?;
+        Ok(())
+    }
+
+    /// Whether any row has a condition.
+    pub fn are_any(&self) -> bool {
+        self.are_drawn || self.listed.iter().any(|condition| *condition != Condition::None)
+    }
+
+    /// Refuses what the model has no density for.
+    pub fn check(&self) -> Result<()> {
+        let needs_none = self.guidance.is_some() || !self.are_drawn && self.listed.is_empty();
+        let mut needed = self.listed.iter().chain(needs_none.then_some(&Condition::None));
+        match needed.find(|condition| !self.is_opaque && !self.takes.takes(condition)) {
+            _ if self.guidance.is_some() && !self.are_any() => {
+                Err(refusal("‘guidance’ needs a condition to guide toward"))
+            }
+            Some(Condition::None) => Err(refusal(format!(
+                "the model has no density without a condition, which {}; {}. If one of a diffusers U-Net's embeddings stands for none, name it with ‘null_class’",
+                if self.guidance.is_some() { "‘guidance’ needs" } else { "this asks for" },
+                what_it_takes(&self.takes)
+            ))),
+            Some(condition) if self.takes.is_none() => {
+                Err(crate::Error::Predict(scorebound_diffusion::PredictError::Condition(condition.clone())))
+            }
+            Some(condition) => Err(refusal(format!(
+                "the model does not take the condition {condition:?}; {}",
+                what_it_takes(&self.takes)
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// The settings that record them. Classes go by their names, so that two models' results can be compared.
+    pub fn settings(&self) -> Map<String, Value> {
+        let names = || Vec::from_iter(self.listed.iter().map(|condition| self.takes.name(condition)));
+        let recorded = match &self.takes {
+            Conditioning::Classes(_) if self.are_drawn => vec![("class", json!({ "drawn": "by frequency" }))],
+            Conditioning::None => Vec::from_iter(self.is_told.then(|| ("conditions", recorded(&self.listed)))),
+            _ if !self.are_any() => Vec::new(),
+            Conditioning::Given(given) => {
+                vec![("given", hashed(&self.listed)), ("given_columns", json!(given.columns))]
+            }
+            _ if self.listed.iter().all(|it| *it == self.listed[0]) => vec![("class", json!(names()[0]))],
+            _ => vec![("class", hashed(&names()))],
+        };
+        let guidance = self.guidance.map(|weight| ("guidance", json!(weight)));
+        recorded.into_iter().chain(guidance).map(|(key, value)| (key.into(), value)).collect()
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let plain = (!self.takes.is_none() && !self.are_any())
+            .then(|| "This is the model's density without a condition.".into());
+        let drawn =
+            self.are_drawn.then(|| "Each sample drew its class, and its density is conditional on that.".into());
+        let guided = self.guidance.map(|weight| {
+            format!("The guidance is {weight}, so each network call is two. The values are of the guided SDE and ODE. A density that is tracked by any other sampler does not hold under guidance.")
+        });
+        [plain, drawn, guided].into_iter().flatten()
+    }
+}
+
+fn what_it_takes(conditioning: &Conditioning) -> String {
+    match conditioning {
+        Conditioning::Classes(classes) => format!("it takes a ‘class’, of which it has {}", classes.names.len()),
+        Conditioning::Given(given) => {
+            format!("it takes the columns `{}`, as ‘given_data’ gives them", given.columns.join("`, `"))
+        }
+        _ => "train with ‘labels’ or ‘given’ for a conditional model".into(),
+    }
+}
+
+/// Each row of a table that has the given columns, or of an array of just those.
+fn read_given(source: &Source, given: &Given) -> Result<Vec<Condition>> {
+    let mut options = OpenOptions::default();
+    options.shape = Some(vec![given.columns.len()]);
+    options.trained_columns.keep.clone_from(&given.columns);
+    if given.columns.iter().any(|name| name.parse::<usize>().is_err()) {
+        options.model_columns.clone_from(&given.columns);
+    }
+    let data = source.open(Split::All, &options, 0).and_then(|data| match data.is_empty() {
+        true => Err(refusal("‘given_data’ is a table or an array")),
+        false => source::items(&data),
+    });
+    Ok(data?.into_iter().map(|item| Condition::Vector(item.values.into())).collect())
+}
+
+/// A few conditions as they are, and more by their hash.
+fn recorded(conditions: &[Condition]) -> Value {
+    if conditions.len() <= 8 { json!(conditions) } else { hashed(conditions) }
+}
+
+fn hashed(values: &[impl serde::Serialize]) -> Value {
+    let hash = Sha256::digest(serde_json::to_string(values).expect("conditions are JSON"));
+    json!({ "count": values.len(), "hash": String::from_iter(hash[..8].iter().map(|byte| format!("{byte:02x}"))) })
+}
