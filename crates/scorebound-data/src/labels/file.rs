@@ -56,7 +56,10 @@ fn by_name(path: &Path, rows: &[Vec<String>], source: &Source) -> Result<Vec<Opt
         }
         None if rows.iter().all(|cells| cells.len() <= 2) => (0, 1),
         None => {
-            return Err(DataError::ambiguous(path.display(), "it has several columns; call that of the labels `label`"));
+            return Err(DataError::ambiguous(
+                path.display(),
+                "it has several columns; call that of the labels `label`",
+            ));
         }
     };
     let mut known = HashMap::new();

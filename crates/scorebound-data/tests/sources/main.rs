@@ -9,6 +9,7 @@ mod damage;
 mod depth;
 mod first_rules;
 mod images;
+mod labels;
 mod named_splits;
 mod parquet_tables;
 mod refusals;

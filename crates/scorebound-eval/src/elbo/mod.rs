@@ -6,5 +6,5 @@ mod smoothed;
 mod strata;
 
 pub use discrete::discrete;
-pub use pointwise::pointwise;
+pub use pointwise::{lagged, pointwise};
 pub use smoothed::smoothed;

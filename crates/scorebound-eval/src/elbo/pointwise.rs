@@ -124,7 +124,7 @@ fn lags(shape: &[usize]) -> Vec<usize> {
 }
 
 /// Each row rotated by `lag` values.
-fn lagged(rows: &Tensor<2>, lag: usize) -> Tensor<2> {
-    let parts = [lag..rows.dims()[1], 0..lag].map(|part| rows.clone().narrow(1, part.start, part.len()));
-    Tensor::cat(parts.into(), 1)
+pub fn lagged(rows: &Tensor<2>, lag: usize) -> Tensor<2> {
+    let parts = [lag..rows.dims()[1], 0..lag].into_iter().filter(|part| !part.is_empty());
+    Tensor::cat(parts.map(|part| rows.clone().narrow(1, part.start, part.len())).collect(), 1)
 }

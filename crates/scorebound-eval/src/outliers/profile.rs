@@ -6,6 +6,7 @@ use scorebound_diffusion::solver::Solver;
 use scorebound_diffusion::{PredictError, noise_variance};
 use serde::{Deserialize, Serialize};
 
+use crate::elbo::lagged;
 use crate::error::all_finite;
 use crate::losses::{Trial, losses};
 use crate::scoring::{Indexed, Point, elbos, point};
@@ -24,7 +25,7 @@ const DIMENSION_PROBES: usize = 2;
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Oddness {
-    /// Its distance from the nearest ordinary items, in the loss, `‖ε̂‖²` and `div ε̂` at twelve λ.
+    /// Its distance from the nearest ordinary items, in the loss, `‖ε̂‖²`, `div ε̂` and the smoothness of ε̂ at twelve λ.
     Profile,
     /// A low ELBO.
     Likelihood,
@@ -85,7 +86,7 @@ pub fn profiles(
     })
 }
 
-/// `‖ε̂‖²` and `√v·div ε̂` at each clean point.
+/// `‖ε̂‖²`, `√v·div ε̂`, and ε̂'s inner product with itself one value on, at each clean point.
 fn at_points(solver: &Solver, points: &[(u64, Point)], log_snr: f64) -> Result<Vec<Vec<f64>>, PredictError> {
     let u = solver.upload(points.iter().flat_map(|(_, point)| &point.x).copied().collect());
     let answer = solver.divergence(u, &vec![log_snr; points.len()])?;
@@ -116,7 +117,7 @@ fn features(evaluator: &Evaluator, points: &[(u64, Point)]) -> Result<Vec<Vec<f6
             )?)
         })?;
         for ((features, losses), local) in features.iter_mut().zip(losses.chunks(DRAWS)).zip(local) {
-            features.extend([(losses.iter().sum::<f64>() + 1e-30).ln(), (local[0] + 1e-30).ln(), local[1]]);
+            features.extend([(losses.iter().sum::<f64>() + 1e-30).ln(), (local[0] + 1e-30).ln(), local[1], local[2] / (local[0] + 1e-30)]);
         }
     }
     Ok(features)

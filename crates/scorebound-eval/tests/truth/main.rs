@@ -2,6 +2,7 @@
 
 mod adapters;
 mod bounds;
+mod conditions;
 mod contract;
 mod convergence;
 mod devices;
@@ -10,5 +11,6 @@ mod likelihood;
 mod models;
 mod modes;
 mod paths;
+mod questions;
 mod regions;
 mod schedules;

@@ -164,7 +164,20 @@ impl Scheduler {
     /// `exported` is the table of λ that an export made the betas from.
     fn discrete(name: &str, fields: &mut Fields, exported: Option<Vec<f64>>) -> Result<Self, String> {
         if fields.take("use_flow_sigmas")? == Some(true) {
-            return Err("`use_flow_sigmas` is not supported".into());
+            if fields.take::<String>("prediction_type")?.is_none_or(|kind| kind != "flow_prediction") {
+                return Err(
+                    "`use_flow_sigmas` is supported only with a `prediction_type` of \"flow_prediction\"".into()
+                );
+            }
+            fields.discard(&[
+                "beta_start",
+                "beta_end",
+                "beta_schedule",
+                "trained_betas",
+                "rescale_betas_zero_snr",
+                "thresholding",
+            ]);
+            return Self::flow(fields, None);
         }
         if fields.take::<String>("timestep_type")?.is_some_and(|kind| kind != "discrete") {
             return Err("only a `timestep_type` of \"discrete\" is supported".into());

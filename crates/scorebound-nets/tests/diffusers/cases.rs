@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use burn::tensor::Device;
 use safetensors::tensor::{Dtype, TensorView};
 use scorebound_diffusion::solver::Batch;
-use scorebound_diffusion::{Noise, ScoreModel, rows};
+use scorebound_diffusion::{Condition, Noise, Predictor, Query, ScoreModel, rows};
 use scorebound_nets::{Model, ModelError, diffusers};
 use serde_json::{Value, from_value};
 use tempfile::TempDir;
@@ -66,11 +66,12 @@ pub fn assert_matches_diffusers(model: &Model, case: &str) {
     let expected = read(&fixture(case).join("expected.json"));
     let values = |key: &str| from_value::<Vec<f64>>(expected[key].clone()).unwrap();
     let batch = Batch::new(model, Noise::new(0), &[]);
-    let computed = model.predict_noise_with_gradient(
-        batch.upload(values("u")),
-        &values("log_snr"),
-        batch.upload(values("direction")),
-    );
+    let mut query = Query::new(batch.upload(values("u")), values("log_snr"));
+    if !model.signature().conditioning.is_none() {
+        query = query.given([2, 0, 1].map(Condition::Class).into());
+    }
+    let answer = model.predict_with_gradient(query, batch.upload(values("direction"))).unwrap();
+    let computed = [answer.noise, answer.derivative];
     for (key, computed) in ["noise", "gradient"].into_iter().zip(computed.map(rows::read)) {
         for (computed, truth) in computed.chunks(model.dim()).zip(values(key).chunks(model.dim())) {
             let error = computed

@@ -26,6 +26,12 @@ fn every_supported_option_matches_diffusers() {
         "no-middle",
         "six-levels",
         "ncsnpp",
+        "classes",
+        "classes-as-timesteps",
+        "flow",
+        "flow-multistep",
+        "edm",
+        "edm-v",
     ] {
         assert_matches_diffusers(&open(copy(case, |_| ()).path()).unwrap(), case);
     }
@@ -41,12 +47,30 @@ fn ranges_follow_the_scheduler() {
 }
 
 #[test]
+fn an_imported_flow_may_go_on_to_its_last_timestep() {
+    let model = open(copy("flow", |_| ()).path()).unwrap();
+    assert_eq!([model.process().lambda_min(), model.process().lambda_max()], [-16.0, 10.0]);
+    assert_eq!(model.clone().narrowed(None, Some(13.8)).unwrap().process().lambda_max(), 13.8);
+    assert!(model.narrowed(None, Some(14.0)).is_err());
+}
+
+#[test]
 fn an_export_and_a_run_folder_hold_the_same_function() {
-    for case in ["old-names-f16-bin", "scale-shift", "resnet-resampling"] {
+    for case in [
+        "old-names-f16-bin",
+        "scale-shift",
+        "resnet-resampling",
+        "classes",
+        "classes-as-timesteps",
+        "flow",
+        "edm",
+        "edm-v",
+    ] {
         let (model, out) = (open(copy(case, |_| ()).path()).unwrap(), TempDir::new().unwrap());
         diffusers::export(&model, out.path()).unwrap();
         assert_matches_diffusers(&open(out.path()).unwrap(), case);
-        assert_eq!(read(&out.path().join(SCHEDULER))["clip_sample"], false);
+        let scheduler = read(&out.path().join(SCHEDULER));
+        assert!(scheduler["_class_name"] != "DDPMScheduler" || scheduler["clip_sample"] == false);
 
         let run = RunFolder::new(out.path());
         run.save(
@@ -65,7 +89,8 @@ fn an_export_and_a_run_folder_hold_the_same_function() {
 fn a_field_that_is_not_supported_is_named() {
     let fields = [
         (UNET, "act_fn", json!("mish")),
-        (UNET, "num_class_embeds", json!(10)),
+        (UNET, "num_class_embeds", json!(1u64 << 40)),
+        (UNET, "class_embed_type", json!("identity")),
         (UNET, "class_embed_type", json!("timestep")),
         (UNET, "time_embedding_type", json!("learned")),
         (UNET, "down_block_types", json!(["DownBlock2D", "CrossAttnDownBlock2D"])),
@@ -80,7 +105,8 @@ fn a_field_that_is_not_supported_is_named() {
         (SCHEDULER, "trained_betas", json!([0.5, 2.0])),
         (SCHEDULER, "num_train_timesteps", json!(1u64 << 40)),
         (SCHEDULER, "snr_shift_scale", json!(3.0)),
-        (SCHEDULER, "_class_name", json!("FlowMatchEulerDiscreteScheduler")),
+        (SCHEDULER, "_class_name", json!("CMStochasticIterativeScheduler")),
+        (SCHEDULER, "prediction_type", json!("flow")),
     ];
     for (file, key, value) in fields {
         let folder = copy("plain", |_| ());

@@ -1,6 +1,7 @@
 //! The real binary, as users and their scripts run it.
 
 mod commands;
+mod conditions;
 mod data;
 mod hub;
 mod long_evaluations;
@@ -8,6 +9,7 @@ mod long_samples;
 mod long_training;
 mod manual;
 mod precision;
+mod questions;
 mod released;
 mod sandbox;
 mod stored;

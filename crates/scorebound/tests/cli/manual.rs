@@ -17,11 +17,15 @@ fn the_readmes_commands_run() {
     let mut count = 0;
     for line in lines.map(|line| line.split('#').next().unwrap()) {
         // The hub's model and the user's photos have stand-ins.
-        let line =
-            line.replace("hf:google/ddpm-cifar10-32", "checkpoints/digits").replace("photos/", "digits --limit 2");
+        let line = line
+            .replace("hf:google/ddpm-cifar10-32", "checkpoints/digits")
+            .replace("checkpoints/fashion-elbo", "checkpoints/digits")
+            .replace("photos/", "digits --limit 2")
+            .replace("ordinary/", "digits --reference-limit 16");
         let smaller: &[&str] = match line.split(' ').next().unwrap() {
             "train" => &["--steps 3"],
-            "eval" if line.contains("--data") => &["--steps 4", "--limit 2"],
+            "classify" => &["--draws 2", "--limit 2"],
+            "eval" | "compare" if line.contains("--data") => &["--steps 4", "--limit 2"],
             "demo" | "eval" | "sample" | "landscape" | "schedule" => &["--steps 4", "--samples 2"],
             _ => &[],
         };
@@ -36,10 +40,12 @@ fn the_readmes_commands_run() {
 #[test]
 fn every_recipe_takes_a_step() {
     let sandbox = Sandbox::new();
-    sandbox.write("pictures/one.png", "");
-    DynamicImage::from(RgbImage::from_fn(32, 32, |x, y| [x as u8, y as u8, 7].into()))
-        .save(sandbox.path("pictures/one.png"))
-        .unwrap();
+    sandbox.copy(&repository().join("checkpoints/fashion-quality"), "checkpoints/fashion-quality");
+    for class in 0..10 {
+        let name = format!("pictures/{class}/one.png");
+        sandbox.write(&name, "");
+        DynamicImage::from(RgbImage::from_fn(32, 32, |x, y| [x as u8, y as u8, class].into())).save(sandbox.path(&name)).unwrap();
+    }
     for name in sandbox.list("configs") {
         let text = sandbox.text(&format!("configs/{name}"));
         if text.contains("gaussian-mixture") {
@@ -54,7 +60,11 @@ fn every_recipe_takes_a_step() {
             .unwrap()
             .insert("grid_samples".into(), 0.into());
         sandbox.write("recipe.toml", recipe.to_string());
-        let data = if text.contains("mlp") { "configs/isotropic.toml" } else { "pictures" };
+        let data = match () {
+            () if text.contains("mlp") => "configs/isotropic.toml",
+            () if text.contains("init") => "pictures --split all --resize",
+            () => "pictures/0",
+        };
         assert_eq!(
             sandbox.json(&format!(
                 "train --config recipe.toml --data {data} --steps 1 --batch-size 1 --accumulate 1 --overwrite --out run"
@@ -67,7 +77,7 @@ fn every_recipe_takes_a_step() {
 #[test]
 fn the_committed_models_open_and_are_their_recipes() {
     let sandbox = Sandbox::new();
-    for name in ["fashion-elbo", "fashion-quality"] {
+    for name in ["fashion-elbo", "fashion-quality", "fashion-classes"] {
         sandbox.copy(&repository().join("checkpoints").join(name), name);
         let [recipe, used]: [toml::Table; 2] = [format!("configs/{name}.toml"), format!("{name}/config.toml")]
             .map(|file| sandbox.text(&file).parse().unwrap());

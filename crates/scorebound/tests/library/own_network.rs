@@ -7,11 +7,50 @@ use scorebound::burn::module::{Module, Param, ParamId};
 use scorebound::burn::nn::{BatchNorm, BatchNormConfig};
 use scorebound::burn::tensor::{Device, Tensor};
 use scorebound::diffusion::{Noise, rows};
-use scorebound::{Backend, Data, Dropout, Error, Event, Progress, Train, Trainable, Trained};
+use scorebound::{Backend, Condition, Data, Dropout, Error, Event, Progress, Train, Trainable, Trained};
 
 fn job() -> Train {
     let data = Data::from_array(Noise::new(1).normal("data", &[0], 0, 400), &[2]).unwrap();
     Train::new(data).steps(20).batch_size(16).recipe("[training]\nweight_decay = 0.1\n[output]\nvalid_samples = 4")
+}
+
+#[test]
+fn a_network_that_takes_no_condition_is_not_trained_on_labels() {
+    let data = Data::from_array(Noise::new(1).normal("data", &[0], 0, 400), &[2]).unwrap();
+    let job = Train::new(data.with_labels((0..200).map(|at| at % 2)).unwrap()).steps(4);
+    let error =
+        job.run_network(Shifted { shifts: weight(0.0, [3, 2]), takes_classes: false }, &Progress::new()).unwrap_err();
+    assert!(error.to_string().contains("`predict_given`"), "{error}");
+    let trained =
+        job.run_network(Shifted { shifts: weight(0.0, [3, 2]), takes_classes: true }, &Progress::new()).unwrap();
+    assert!(values(&trained.network.shifts).iter().all(|shift| *shift != 0.0));
+    assert_eq!(trained.model.signature().conditioning.classes().unwrap().names, ["0", "1"]);
+}
+
+/// One shift for each of two classes, and one for none.
+#[derive(Module, Debug)]
+struct Shifted {
+    shifts: Param<Tensor<2>>,
+    takes_classes: bool,
+}
+
+impl Trainable for Shifted {
+    fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64], _: &mut Dropout) -> Tensor<2> {
+        in_x(u, log_snr)
+    }
+
+    fn predict_given(
+        &self,
+        u: Tensor<2>,
+        log_snr: &[f64],
+        conditions: &[Condition],
+        _: &mut Dropout,
+    ) -> Option<Tensor<2>> {
+        let all = [Condition::Class(0), Condition::Class(1), Condition::None];
+        let chosen =
+            rows::like(&u, conditions.iter().flat_map(|it| all.each_ref().map(|one| f64::from(one == it))).collect());
+        self.takes_classes.then(|| in_x(u, log_snr) + chosen.matmul(self.shifts.val()))
+    }
 }
 
 fn weight<const D: usize>(value: f64, shape: [usize; D]) -> Param<Tensor<D>> {
