@@ -178,6 +178,11 @@ impl Data {
         self.source.tags[0].label_column.as_deref()
     }
 
+    /// The names of a table's modelled columns, which are empty where it has no header. Other formats have none at all.
+    pub fn column_names(&self) -> &[String] {
+        self.source.column_names()
+    }
+
     /// The given columns, by name or by number.
     pub fn given_columns(&self) -> &[String] {
         &self.source.tags[0].given_columns

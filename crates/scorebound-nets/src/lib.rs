@@ -21,10 +21,12 @@
 mod clock;
 mod conditions;
 pub mod diffusers;
+mod dino;
 mod error;
 mod folder;
 mod footprint;
 mod gaussian;
+mod hub;
 mod layers;
 mod mlp;
 mod model;
@@ -32,6 +34,7 @@ mod network;
 mod unet;
 mod weights;
 
+pub use dino::Dino;
 pub use error::ModelError;
 pub use folder::{Calibration, RunFolder, TrainedOn};
 pub use footprint::Footprint;

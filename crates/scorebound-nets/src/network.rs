@@ -15,7 +15,7 @@ use crate::conditions;
 use crate::error::require;
 use crate::gaussian::{Fit, Gaussian};
 use crate::mlp::{Mlp, MlpConfig};
-use crate::unet::{UNet, UNetConfig};
+use crate::unet::{UNet, UNetConfig, fourier};
 use crate::weights::{self, Named, Source};
 
 /// The most values in one sample.
@@ -208,11 +208,16 @@ impl Network {
         if let Body::Table(Table { gaussian, .. }) = &self.body {
             return Ok(gaussian.predict_noise(u, distinct, forward));
         }
+        let waves = match &self.blueprint().architecture {
+            Architecture::UNet(config) => fourier::features(&u, log_snr, &config.fourier_periods),
+            _ => Vec::new(),
+        };
         // Another σ_data is the usual one for data in other units.
         let unit = edm.map_or(1.0, |edm| edm.sigma_data / Edm::USUAL.sigma_data);
         let log_snr: Vec<f64> = log_snr.iter().map(|log_snr| log_snr + 2.0 * unit.ln()).collect();
         let x = rows::scale(u, log_snr.iter().map(|&log_snr| prediction.input_scale(*process, log_snr) / unit));
-        let output = forward(x.clone());
+        let output =
+            forward(if waves.is_empty() { x.clone() } else { Tensor::cat([vec![x.clone()], waves].concat(), 1) });
         let output = if edm.is_some_and(|edm| edm.is_negated) { -output } else { output };
         Ok(prediction.to_noise(*process, x, output, &log_snr))
     }

@@ -6,8 +6,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
 use scorebound::report::ResultFile;
 use scorebound::{
-    BoundSchedule, Bounds, Classify, Compare, Export, Landscape, Likelihood, Merge, Modes, Outliers, Progress, Report,
-    Sample, TuneSchedule,
+    BoundSchedule, Bounds, Classify, Compare, Export, Landscape, Likelihood, Load, Merge, Modes, Outliers, Progress,
+    Quality, Report, Sample, TuneSchedule,
 };
 
 use crate::cli::sampler::Choice;
@@ -15,6 +15,7 @@ use crate::errors::refused;
 use crate::keywords::{Keywords, set};
 use crate::model::Model;
 use crate::result::Result;
+use crate::source::Source;
 use crate::watch::{self, briefly};
 
 macro_rules! with_range {
@@ -125,14 +126,9 @@ pub fn evaluate(job: &str, model: &Model, settings: Bound<PyDict>, display: Boun
     file.map(Result)
 }
 
-/// The result, and without `out` the samples in f64.
-#[pyfunction]
-pub fn sample<'py>(
-    model: &Model,
-    settings: Bound<'py, PyDict>,
-    display: Bound<'py, PyAny>,
-) -> PyResult<(Result, Bound<'py, PyByteArray>)> {
-    let (py, has_scheme, keywords) = (settings.py(), settings.contains("scheme")?, Keywords(settings));
+/// How samples are drawn.
+fn sampling(keywords: &Keywords) -> PyResult<Sample> {
+    let has_scheme = keywords.0.contains("scheme")?;
     let picture = keywords.source("from_")?;
     let choice = Choice {
         sampler: keywords.option("sampler")?,
@@ -148,7 +144,41 @@ pub fn sample<'py>(
     let (sampler, ends) = choice.resolve().map_err(refused)?;
     let job =
         picture.into_iter().fold(ends.into_iter().fold(Sample::new().sampler(sampler), Sample::schedule), Sample::from);
-    let job = set!(with_steps!(job, keywords), keywords; samples: count, shard: parsed, resize: switch, conditions: conditions);
+    Ok(set!(with_steps!(job, keywords), keywords; conditions: conditions))
+}
+
+/// `samples` is a model or a source.
+#[pyfunction]
+pub fn quality(samples: Bound<PyAny>, settings: Bound<PyDict>, display: Bound<PyAny>) -> PyResult<Result> {
+    let keywords = Keywords(settings);
+    let job = set!(with_data!(Quality::new(needed(keywords.source("data")?, "data")?), keywords), keywords;
+        samples: count, features: path, cache: path, train_data: source, per_sample: path, out: path, overwrite: switch,
+    );
+    let job = job.devices(keywords.devices()?);
+    let judged = if let Ok(source) = samples.cast::<Source>() {
+        let source = &source.get().0;
+        watch::run(display, threads(keywords)?, None, |progress| job.run_on_source(source.clone(), progress))
+    } else {
+        let (model, job) = (samples.cast::<Model>()?.get(), job.sampling(sampling(&keywords)?));
+        watch::run(display, threads(keywords)?, model.line.as_ref(), |progress| job.run(&model.model, progress))
+    };
+    Ok(Result(judged?.into_file()))
+}
+
+#[pyfunction]
+pub fn is_model(path: PathBuf) -> bool {
+    Load::new(path).is_model()
+}
+
+/// The result, and without `out` the samples in f64.
+#[pyfunction]
+pub fn sample<'py>(
+    model: &Model,
+    settings: Bound<'py, PyDict>,
+    display: Bound<'py, PyAny>,
+) -> PyResult<(Result, Bound<'py, PyByteArray>)> {
+    let (py, keywords) = (settings.py(), Keywords(settings));
+    let job = set!(sampling(&keywords)?, keywords; samples: count, shard: parsed, resize: switch);
     let drawn =
         watch::run(display, threads(keywords)?, model.line.as_ref(), |progress| job.run(&model.model, progress))?;
     let values = PyByteArray::new(py, bytemuck::cast_slice(&drawn.values.concat()));

@@ -64,7 +64,10 @@ def test_labels_and_given_values_may_be_columns_or_arrays():
     assert by_name.training["loss"] == by_value.training["loss"] and list(by_value.classes) == ["0", "1", "2"]
     assert sb.classify(by_name, frame[:4], draws=8).to_pandas()["label"].tolist() == ["0", "1", "2", "0"]
 
-    by_name, by_value = sb.train(frame, given=["a", "b"], drop=["kind"], steps=5), sb.train(x[:, 2], given=x[:, :2], steps=5)
+    by_name, by_value = (
+        sb.train(frame, given=["a", "b"], drop=["kind"], steps=5),
+        sb.train(x[:, 2], given=x[:, :2], steps=5),
+    )
     scores = [
         sb.likelihood(by_name, frame[:4], steps=32),
         sb.likelihood(by_name, x[:4, 2:], condition=frame[["b", "a"]][:4], steps=32),

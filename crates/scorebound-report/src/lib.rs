@@ -38,6 +38,7 @@ pub use sample_journal::{SampleJournal, merge_samples};
 pub use samples::SampleFiles;
 pub use stored::about::{About, DataInfo, ModelInfo, Shard};
 pub use stored::compared::{Compared, Side};
+pub use stored::judged::{Judged, Neighbour};
 pub use stored::merge::merge;
 pub use stored::outcome::{Measures, Outcome, Row};
 pub use stored::pairing::compare;

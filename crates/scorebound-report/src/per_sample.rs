@@ -70,6 +70,7 @@ impl ResultFile {
             "index,name,log_p_ode",
             "index,name,predicted,",
             "index,name,score,",
+            "index,name,nearest,",
             "index,estimator,",
             "index,log_density",
         ];
@@ -253,6 +254,14 @@ impl ResultFile {
                     number("log_likelihood", row.log_likelihood),
                     number("dimension", row.dimension),
                     label("label", row.label.as_ref()),
+                ]
+            })),
+            Outcome::Quality { per_sample, .. } => Box::new(per_sample.iter().map(|row| {
+                vec![
+                    number("index", row.index as f64),
+                    text("name", &row.name),
+                    text("nearest", &row.nearest),
+                    number("distance", row.distance),
                 ]
             })),
             _ => Box::new(std::iter::empty()),

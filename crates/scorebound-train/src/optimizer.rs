@@ -7,7 +7,7 @@ use scorebound_backend::ops::{AdamW, Slot, squares, sum_onto};
 
 use crate::buckets::{BUCKET, Gradient, Layout};
 use crate::parameters::Parameter;
-use crate::{Settings, Trainable};
+use crate::{Method, Settings, Trainable, muon};
 
 pub struct Optimizer<N> {
     /// The network with placeholders for its parameters.
@@ -82,11 +82,37 @@ impl<N: Trainable> Optimizer<N> {
         update.weight_decay = settings.weight_decay;
         update.gradient_scale = (settings.clip_norm / norm).min(1.0);
         update.average_decay = settings.ema_decay.min((1 + step) as f64 / (10 + step) as f64);
+        if let Some(power) = settings.ema_power {
+            update.average_decay = (1.0 - 1.0 / step as f64).powf(power + 1.0);
+        }
+        let reached = self.layout.places.iter().zip(&gradient.reaches).filter(|(_, reaches)| **reaches);
+        let matrices = reached.filter(|_| settings.optimizer == Method::Muon).filter_map(|(place, _)| {
+            let slot = &self.slots[place.bucket];
+            let before =
+                [&slot.weights, &slot.average, &gradient.buckets[place.bucket]].map(|bucket| place.view(bucket));
+            Some((place, muon::matrix(&place.label.shape)?, before))
+        });
+        let matrices = Vec::from_iter(matrices);
         // A parameter without a gradient neither decays nor drifts, so its part of a bucket is put back.
         let unreached = self.layout.places.iter().zip(gradient.reaches).filter(|(_, reaches)| !reaches);
         let kept: Vec<_> = unreached.map(|(place, _)| (place, self.slots[place.bucket].clone())).collect();
         let updated = std::mem::take(&mut self.slots).into_iter().zip(gradient.buckets);
         self.slots = updated.map(|(slot, gradient)| update.apply(slot, gradient)).collect();
+        // AdamW's first moment is Muon's momentum, so only the weights and their average are replaced.
+        for (place, shape, [weights, average, gradient]) in matrices {
+            let (slot, beta) = (&mut self.slots[place.bucket], update.betas[0]);
+            let ahead =
+                place.view(&slot.first_moment) + gradient * (update.gradient_scale * (1.0 - beta) / beta.max(1e-6));
+            let direction = muon::direction(ahead.reshape(shape)).reshape([-1]);
+            let weights =
+                weights * (1.0 - update.learning_rate * update.weight_decay) - direction * update.learning_rate;
+            let average = average * update.average_decay + weights.clone() * (1.0 - update.average_decay);
+            for (bucket, values) in [(&mut slot.weights, weights), (&mut slot.average, average)] {
+                bucket.inplace(|all| {
+                    if all.dims() == values.dims() { values } else { all.slice_assign(place.range.clone(), values) }
+                });
+            }
+        }
         for (place, mut before) in kept {
             for (now, before) in roles(&mut self.slots[place.bucket]).into_iter().zip(roles(&mut before)) {
                 now.inplace(|now| now.slice_assign(place.range.clone(), place.view(before)));

@@ -102,6 +102,8 @@ pub struct NetworkSection {
     pub attention: Option<Vec<usize>>,
     /// The groups of its normalisations.
     pub groups: Option<usize>,
+    /// The periods of the Fourier features of its input, in levels of the data.
+    pub fourier_features: Option<Vec<f64>>,
     /// An MLP's width.
     pub width: Option<usize>,
     /// Its residual blocks.
@@ -177,6 +179,7 @@ impl Recipe {
         let for_unet = network.channels.is_some()
             || network.layers.is_some()
             || network.attention.is_some()
+            || network.fourier_features.is_some()
             || network.groups.is_some();
         let for_mlp = network.width.is_some() || network.blocks.is_some() || network.gaussian.is_some();
         let usual = if shape.len() == 3 && !for_mlp { NetworkKind::UNet } else { NetworkKind::Mlp };
@@ -187,7 +190,7 @@ impl Recipe {
             }
             NetworkKind::Mlp if for_unet => {
                 return refuse(
-                    "`channels`, `layers`, `attention` and `groups` are keys of a U-Net, and this network is an MLP",
+                    "`channels`, `layers`, `attention`, `groups` and `fourier_features` are keys of a U-Net, and this network is an MLP",
                 );
             }
             NetworkKind::Mlp => {

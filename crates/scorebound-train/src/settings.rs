@@ -9,6 +9,18 @@ use crate::{Precision, TrainError, Weighting};
 /// The most samples in a batch.
 const LARGEST_BATCH: usize = 1 << 20;
 
+/// How a gradient becomes a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::VariantNames)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Method {
+    /// AdamW (Loshchilov and Hutter, 2019).
+    AdamW,
+    /// Muon (Jordan et al., 2024) for each matrix or convolution whose outputs are its last axis, and AdamW for the rest.
+    Muon,
+}
+
 /// All that decides the weights, besides the network and the data.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -22,7 +34,9 @@ pub struct Settings {
     pub batch_size: usize,
     /// Each device takes its share of a batch in this many parts, to need less memory.
     pub accumulate: usize,
-    /// AdamW's peak learning rate.
+    /// The optimizer.
+    pub optimizer: Method,
+    /// Its peak learning rate.
     pub learning_rate: f64,
     /// Steps over which the rate rises to its peak.
     pub warmup_steps: u64,
@@ -45,6 +59,9 @@ pub struct Settings {
     pub dequantize: bool,
     /// The decay of the weights' moving average. Early on it is `(1 + step)/(10 + step)`.
     pub ema_decay: f64,
+    /// EXPERIMENT
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ema_power: Option<f64>,
     /// The type in which the network multiplies.
     pub precision: Precision,
     /// Stop once the best weights are this many steps old, and the validation ELBO is a standard
@@ -61,6 +78,7 @@ impl Default for Settings {
             steps: 4000,
             batch_size: 256,
             accumulate: 1,
+            optimizer: Method::AdamW,
             learning_rate: 2e-3,
             warmup_steps: 50,
             final_rate: 0.02,
@@ -72,6 +90,7 @@ impl Default for Settings {
             flip: false,
             dequantize: true,
             ema_decay: 0.999,
+            ema_power: None,
             precision: Precision::F32,
             patience: 0,
             seed: 0,

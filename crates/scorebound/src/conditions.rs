@@ -169,11 +169,16 @@ fn read_given(source: &Source, given: &Given) -> Result<Vec<Condition>> {
     if given.columns.iter().any(|name| name.parse::<usize>().is_err()) {
         options.model_columns.clone_from(&given.columns);
     }
-    let data = source.open(Split::All, &options, 0).and_then(|data| match data.is_empty() {
-        true => Err(refusal("‘given_data’ is a table or an array")),
-        false => source::items(&data),
-    });
-    Ok(data?.into_iter().map(|item| Condition::Vector(item.values.into())).collect())
+    // A table with a header must have them by name: other columns in their place would give plausible numbers.
+    let mut data = source.open(Split::All, &options, 0)?;
+    if !options.model_columns.is_empty() && data.column_names().iter().any(|name| !name.is_empty()) {
+        options.columns.keep.clone_from(&given.columns);
+        data = source.open(Split::All, &options, 0)?;
+    }
+    if data.is_empty() {
+        return Err(refusal("‘given_data’ is a table or an array"));
+    }
+    Ok(source::items(&data)?.into_iter().map(|item| Condition::Vector(item.values.into())).collect())
 }
 
 /// A few conditions as they are, and more by their hash.
@@ -182,6 +187,10 @@ fn recorded(conditions: &[Condition]) -> Value {
 }
 
 fn hashed(values: &[impl serde::Serialize]) -> Value {
+    json!({ "count": values.len(), "hash": short_hash(values) })
+}
+
+pub fn short_hash(values: &[impl serde::Serialize]) -> String {
     let hash = Sha256::digest(serde_json::to_string(values).expect("conditions are JSON"));
-    json!({ "count": values.len(), "hash": String::from_iter(hash[..8].iter().map(|byte| format!("{byte:02x}"))) })
+    hash[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use scorebound_eval::{
     Bounds, BoundsRow, ClassRow, Classification, Likelihood, LikelihoodRow, MeasuredRow, OddRow, Outliers, PairRow,
 };
-use scorebound_report::{Compared, Measures, Outcome, ResultFile};
+use scorebound_report::{Compared, Judged, Measures, Neighbour, Outcome, ResultFile};
 
 /// A job's result. It dereferences to its summary, and `Display` gives the table that people read.
 #[derive(Clone, Debug)]
@@ -61,6 +61,14 @@ impl Finished<Compared> {
         let Outcome::Comparison { per_sample, .. } = &self.file.outcome else {
             unreachable!("a job knows its outcome")
         };
+        per_sample
+    }
+}
+
+impl Finished<Judged> {
+    /// Each sample's nearest training item, if the training data is known.
+    pub fn per_sample(&self) -> &[Neighbour] {
+        let Outcome::Quality { per_sample, .. } = &self.file.outcome else { unreachable!("a job knows its outcome") };
         per_sample
     }
 }

@@ -62,6 +62,7 @@ pub use jobs::likelihood::Likelihood;
 pub use jobs::measure::Measure;
 pub use jobs::modes::Modes;
 pub use jobs::outliers::Outliers;
+pub use jobs::quality::Quality;
 pub use jobs::sample::{Drawn, Sample};
 pub use jobs::schedule::{BoundSchedule, TuneSchedule};
 pub use jobs::train::{Train, Trained};

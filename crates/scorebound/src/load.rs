@@ -47,6 +47,14 @@ impl Load {
         devices(impl Into<Vec<ComputeDevice>>) => devices;
     }
 
+    /// Whether the name is that of a model and not of data. A mixture file is both, and counts as a model.
+    pub fn is_model(&self) -> bool {
+        let holds = |name: &&str| self.model.join(name).is_file();
+        self.model.to_string_lossy().starts_with("hf:")
+            || is_mixture(&self.model)
+            || ["model.json", "config.toml", "model_index.json", "config.json", "unet/config.json"].iter().any(holds)
+    }
+
     /// Opens the model.
     pub fn run(&self) -> Result<Model> {
         on_device(|| self.with_null_class(self.open(or_best(self.devices.as_deref())?)?))

@@ -86,6 +86,10 @@ impl Progress {
         self.cancel.clone()
     }
 
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.cancel.load(Relaxed)
+    }
+
     pub(crate) fn tell(&self, event: Event) {
         self.listener.as_ref().inspect(|listener| listener(event));
     }

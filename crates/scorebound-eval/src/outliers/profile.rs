@@ -90,7 +90,12 @@ pub fn profiles(
 fn at_points(solver: &Solver, points: &[(u64, Point)], log_snr: f64) -> Result<Vec<Vec<f64>>, PredictError> {
     let u = solver.upload(points.iter().flat_map(|(_, point)| &point.x).copied().collect());
     let answer = solver.divergence(u, &vec![log_snr; points.len()])?;
-    Ok(rows::read_columns(vec![dot(&answer.noise, &answer.noise), answer.derivative * noise_variance(log_snr).sqrt()]))
+    let neighbours = dot(&answer.noise, &lagged(&answer.noise, 1));
+    Ok(rows::read_columns(vec![
+        dot(&answer.noise, &answer.noise),
+        answer.derivative * noise_variance(log_snr).sqrt(),
+        neighbours,
+    ]))
 }
 
 /// All items share their noise and probes, so that they differ by little but themselves.
@@ -117,7 +122,12 @@ fn features(evaluator: &Evaluator, points: &[(u64, Point)]) -> Result<Vec<Vec<f6
             )?)
         })?;
         for ((features, losses), local) in features.iter_mut().zip(losses.chunks(DRAWS)).zip(local) {
-            features.extend([(losses.iter().sum::<f64>() + 1e-30).ln(), (local[0] + 1e-30).ln(), local[1], local[2] / (local[0] + 1e-30)]);
+            features.extend([
+                (losses.iter().sum::<f64>() + 1e-30).ln(),
+                (local[0] + 1e-30).ln(),
+                local[1],
+                local[2] / (local[0] + 1e-30),
+            ]);
         }
     }
     Ok(features)

@@ -82,11 +82,11 @@ impl Reference {
 /// For one item in each column. The correlations shrink toward none where the items are few.
 fn whitening(mut features: DMatrix<f64>) -> DMatrix<f64> {
     let (mean, (width, count)) = (features.column_mean(), features.shape());
+    features.column_iter_mut().for_each(|mut item| item -= &mean);
     // A feature that never varies, as a Gaussian's divergence, must not turn its rounding into distance.
-    let scales = features
-        .column_variance()
-        .zip_map(&mean, |variance, mean| (variance.sqrt() + 1e-4 * mean.abs() + 1e-12).recip());
-    features.column_iter_mut().for_each(|mut item| item.copy_from(&(&item - &mean).component_mul(&scales)));
+    let variances = features.map(|offset| offset * offset).column_mean();
+    let scales = variances.zip_map(&mean, |variance, mean| (variance.sqrt() + 1e-4 * mean.abs() + 1e-12).recip());
+    features.column_iter_mut().for_each(|mut item| item.component_mul_assign(&scales));
     let shrinkage = (0.5 * width as f64 / count as f64).powi(2).clamp(1e-3, 1.0);
     let correlation = &features * features.transpose() * ((1.0 - shrinkage) / count as f64)
         + DMatrix::identity(width, width) * shrinkage;

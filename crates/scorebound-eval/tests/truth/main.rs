@@ -11,6 +11,7 @@ mod likelihood;
 mod models;
 mod modes;
 mod paths;
+mod quality;
 mod questions;
 mod regions;
 mod schedules;

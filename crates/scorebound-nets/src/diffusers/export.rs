@@ -33,6 +33,10 @@ pub fn export(model: &Model, folder: &Path) -> Result<(), ModelError> {
         blueprint.conditioning.given().is_none(),
         "this model cannot be exported: a UNet2DModel takes no given columns"
     );
+    require!(
+        unet.fourier_periods.is_empty(),
+        "this model cannot be exported: a UNet2DModel has no Fourier features of its input. Train with `fourier_features = []` under [network]"
+    );
     let mut scheduler = scheduler(blueprint)?;
     scheduler["_diffusers_version"] = json!(DIFFUSERS_VERSION);
 

@@ -37,6 +37,9 @@ pub struct UNetConfig {
     pub(crate) resnet_time_scale_shift: TimeConditioning,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) class_embed_type: Option<ClassEmbeddingType>,
+    /// scorebound's own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) fourier_periods: Vec<f64>,
 }
 
 /// How a class is embedded, if not by a table.
@@ -133,6 +136,7 @@ impl Default for UNetConfig {
             norm_eps: 1e-5,
             resnet_time_scale_shift: TimeConditioning::Default,
             class_embed_type: None,
+            fourier_periods: Vec::new(),
         }
     }
 }
@@ -160,6 +164,12 @@ impl UNetConfig {
         }
     }
 
+    /// The U-Net that also sees Fourier features of its input, of these periods in `x`. diffusers has no such network.
+    #[must_use]
+    pub fn with_fourier_features(self, fourier_periods: Vec<f64>) -> Self {
+        Self { fourier_periods, ..self }
+    }
+
     /// Checks what the layers do not check as they are built.
     pub(crate) fn validate(&self, [channels, height, width]: [usize; 3]) -> Result<(), ModelError> {
         let levels = self.block_out_channels.len();
@@ -177,6 +187,11 @@ impl UNetConfig {
             "a U-Net of {levels} levels needs image sides that divide by {factor}, and these are {width}×{height}; \
              use fewer levels or another size (padding would change the dimension, and so every likelihood)"
         );
+        let periods = &self.fourier_periods;
+        require!(
+            periods.len() <= MOST && periods.iter().all(|period| (1e-6..1e6).contains(period)),
+            "a U-Net has at most {MOST} `fourier_features`, each of a positive period"
+        );
         require!(self.downsample_padding <= 1, "`downsample_padding` must be 0 or 1");
         require!(self.norm_eps > 0.0, "`norm_eps` must be positive");
         require!(self.mid_block_scale_factor > 0.0, "`mid_block_scale_factor` must be positive");
@@ -192,6 +207,7 @@ impl UNetConfig {
             skips == 0 || (skips == 2 * levels && channels == 3),
             "skip blocks in `down_block_types` and `up_block_types` are supported only at every level, on three channels"
         );
+        require!(skips == 0 || periods.is_empty(), "skip blocks take no Fourier features");
         require!(skips > 0 || self.norm_num_groups.is_some(), "`norm_num_groups` may be null only with skip blocks");
         Ok(())
     }

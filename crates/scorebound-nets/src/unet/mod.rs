@@ -2,6 +2,7 @@
 
 mod blocks;
 mod config;
+pub mod fourier;
 mod resample;
 mod time;
 mod units;
@@ -48,7 +49,13 @@ impl UNet {
         let mut kept = vec![base];
         Ok(Self {
             time: TimeEmbedding::new(builder.source, config, time_len, conditions)?,
-            input: Conv::new(builder.source, "conv_in", [shape[0], base], 3, false)?,
+            input: Conv::new(
+                builder.source,
+                "conv_in",
+                [shape[0] * (1 + 2 * config.fourier_periods.len()), base],
+                3,
+                false,
+            )?,
             down: (0..levels).map(|level| DownBlock::new(builder, level, &mut kept)).collect::<Result<_, _>>()?,
             middle: config
                 .mid_block_type
@@ -66,7 +73,8 @@ impl UNet {
 
     /// # Shapes
     ///
-    /// - x and result: `[batch, channels·height·width]`, channels first
+    /// - result: `[batch, channels·height·width]`, channels first
+    /// - x: the same, and after it any Fourier features
     /// - timesteps: one for all rows, or one for each
     /// - conditions: the features of one for each timestep
     pub fn forward(
@@ -77,7 +85,8 @@ impl UNet {
         dropout: &mut Dropout,
         products: Products,
     ) -> Tensor<2> {
-        let (flat, [channels, height, width]) = (x.dims(), self.shape);
+        let [channels, height, width] = self.shape;
+        let (flat, channels) = ([x.dims()[0], channels * height * width], x.dims()[1] / (height * width));
         let context = &mut Context { time: self.time.forward(timesteps, conditions, &x), dropout, products };
         let x = if self.centres_input { x * 2.0 - 1.0 } else { x };
         let mut input = x.reshape([flat[0], channels, height, width]).permute([0, 2, 3, 1]);

@@ -6,7 +6,7 @@ use burn::module::{Module, ModuleMapper, Param};
 use burn::tensor::{DType, Device, Tensor};
 use scorebound_data::{Split, Transform};
 use scorebound_diffusion::solver::Batch;
-use scorebound_diffusion::{Noise, Process, ScoreModel, noise_variance, rows};
+use scorebound_diffusion::{Condition, Noise, Predictor, Process, Query, ScoreModel, noise_variance, rows};
 use scorebound_nets::{
     Architecture, Blueprint, MlpConfig, Model, Prediction, RunFolder, TrainedOn, UNetConfig, diffusers,
 };
@@ -186,11 +186,14 @@ fn assert_gradient_is_the_slope(model: &Model, case: &str) {
     let deviations = || log_snr.iter().map(|&log_snr| noise_variance(log_snr).sqrt());
     let u = batch.normal("clean", 0) * 0.5 + rows::scale(batch.normal("noise", 0), deviations());
     let direction = batch.normal("upstream", 0);
-    let [_, gradient] = model.predict_noise_with_gradient(u.clone(), log_snr, direction.clone());
+    let has_classes = model.signature().conditioning.classes().is_some();
+    let conditions = [2, 0, 1].map(|class| if has_classes { Condition::Class(class) } else { Condition::None });
+    let query = Query::new(u.clone(), log_snr.into()).given(conditions.to_vec());
+    let gradient = model.predict_with_gradient(query, direction.clone()).unwrap().derivative;
     for step in batch.normals("step", 3).map(|step| rows::scale(step, deviations())) {
         let at = |share: f64| {
             let moved = u.clone().cast(DType::F64) + step.clone().cast(DType::F64) * share;
-            let noise = exact.predict_noise(moved, log_snr, &mut scorebound_nets::Dropout::off());
+            let noise = exact.predict_given(moved, log_snr, &conditions, &mut scorebound_nets::Dropout::off()).unwrap();
             rows::dot(&noise, &direction.clone().cast(DType::F64))
         };
         let slopes = rows::read((at(1e-6) - at(-1e-6)) / 2e-6);
@@ -212,11 +215,19 @@ fn input_gradients_are_the_finite_differences_of_every_network() {
         assert_gradient_is_the_slope(&open(copy(&case, |_| {}).path()).unwrap(), &case);
     }
     let unet = Architecture::UNet(UNetConfig::new(vec![8, 16], 1, &[1], 4));
+    let waves = Architecture::UNet(UNetConfig::new(vec![8, 16], 1, &[], 4).with_fourier_features(vec![0.3, 2.0]));
     let (plain, mut for_tables) = (MlpConfig::new(32, 2), MlpConfig::new(32, 2));
     for_tables.gaussian = true;
     let mlps = [plain, for_tables].map(|config| (vec![5], Architecture::Mlp(config)));
-    for (shape, architecture) in [(vec![3, 8, 8], unet)].into_iter().chain(mlps) {
-        for prediction in [Prediction::Noise, Prediction::Velocity, Prediction::Sample, Prediction::Score] {
+    for (shape, architecture) in [(vec![3, 8, 8], unet), (vec![1, 8, 8], waves)].into_iter().chain(mlps) {
+        for prediction in [
+            Prediction::Noise,
+            Prediction::Velocity,
+            Prediction::Sample,
+            Prediction::Score,
+            Prediction::Flow,
+            Prediction::Edm,
+        ] {
             let blueprint = Blueprint::new(shape.clone(), architecture.clone(), prediction, Process::default());
             // A fresh network's last layers are zero.
             let network =

@@ -16,8 +16,20 @@ from ._jobs import bounds, eval, landscape, likelihood, modes, sample, schedule
 from ._models import Model, devices, load
 from ._native import __version__
 from ._processes import EDM, VP, Discrete, Flow, Process
+from ._quality import quality
 from ._questions import classify, compare, outliers
-from ._results import Bounds, Classification, Comparison, Estimate, Likelihood, Outliers, Result, Samples, load_result
+from ._results import (
+    Bounds,
+    Classification,
+    Comparison,
+    Estimate,
+    Likelihood,
+    Outliers,
+    Quality,
+    Result,
+    Samples,
+    load_result,
+)
 from ._sbi import from_sbi
 from ._training import demo, train
 
@@ -36,6 +48,7 @@ __all__ = [
     "Model",
     "Outliers",
     "Process",
+    "Quality",
     "Result",
     "Samples",
     "ScoreboundWarning",
@@ -58,6 +71,7 @@ __all__ = [
     "merge",
     "modes",
     "outliers",
+    "quality",
     "report",
     "sample",
     "schedule",

@@ -49,13 +49,21 @@ def source(data: Any, model: Model | None) -> _native.Source:
 
 def attach(settings: dict[str, Any], model: Model | None) -> None:
     """Makes a source of each setting that is data. Labels and given columns that are values become part of `data`."""
-    for name, labels in [("data", "labels"), ("valid_data", "valid_labels"), ("reference", ""), ("from_", "")]:
+    for name, labels in [
+        ("data", "labels"),
+        ("valid_data", "valid_labels"),
+        ("reference", ""),
+        ("train_data", ""),
+        ("from_", ""),
+    ]:
         if name not in settings:
             continue
         data, values = settings[name], settings.get(labels)
         has_values = values is not None and not isinstance(values, str | os.PathLike)
         if labels == "valid_labels" and values is not None and not (has_values and not is_frame(data)):
-            raise InputError("`valid_labels` are values for an array; other `valid_data` has its labels where `data` does")
+            raise InputError(
+                "`valid_labels` are values for an array; other `valid_data` has its labels where `data` does"
+            )
         if has_values and is_frame(data):
             names = class_names(values)
             if len(names) != len(data):

@@ -89,7 +89,12 @@ class FunctionModel(Model):
                 "transform": self._transform,
                 "is_latent": self._settings.get("latent", False),
                 "classes": classes,
-                "notes": [*self._notes, *([] if classes else condition_notes(adapter, given)), *adapter.network.notes, *doubts],
+                "notes": [
+                    *self._notes,
+                    *([] if classes else condition_notes(adapter, given)),
+                    *adapter.network.notes,
+                    *doubts,
+                ],
             }
             native = _native.Model.foreign(adapter, json.dumps(description))
             yield native, {"conditions": given.count} if given and not classes else {}

@@ -39,6 +39,8 @@ def run(job: str, model: Model | Path, given: Mapping[str, Any], **more: Any) ->
             found, values = _native.sample(native, settings, display)
             result = wrap(found, out)
             result.x = (np.frombuffer(values) if out is None else result.x).reshape(-1, *model.shape)
+        elif job == "quality":
+            result = wrap(_native.quality(native, settings, display), out)
         else:
             result = wrap(_native.evaluate(job, native, settings, display), out)  # type: ignore[arg-type]
     if job in ("likelihood", "classify", "outliers") and is_frame(more["data"]) and result.data["split"] == "all":

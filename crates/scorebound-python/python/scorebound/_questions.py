@@ -13,7 +13,7 @@ from ._settings import ClassifySettings, LikelihoodSettings, OutlierSettings, Pa
 
 
 def compare(
-    a: Model | Result | Path, b: Model | Result | Path, data: Any = None, **settings: Unpack[LikelihoodSettings]
+    a: Model | Result | Path, b: Model | Result | Path, /, data: Any = None, **settings: Unpack[LikelihoodSettings]
 ) -> Comparison:
     """Scores two models on the same items with the same noise, and gives `a` less `b` with a `verdict`.
 
@@ -21,7 +21,7 @@ def compare(
     """
     check_keywords(settings, LikelihoodSettings)
     given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
-    own = {name: given.pop(name) for name in ("out", "overwrite", "per_sample") if name in given}
+    own: dict[str, Any] = {name: given.pop(name) for name in ("out", "overwrite", "per_sample") if name in given}
     if data is None:
         if given or isinstance(a, Model) or isinstance(b, Model):
             raise InputError("models and their settings need `data`; without it, give two results")
@@ -40,7 +40,10 @@ def score_both(models: list[Model], data: Any, given: dict[str, Any], own: dict[
     if "split" not in given and isinstance(data, str | pathlib.PurePath):
         splits = {_native.default_split(it._native, data) for it in models if isinstance(it, NativeModel)}
         given = given | ({"split": "test"} if "test" in splits else {})
-    folders = [{"out": pathlib.Path(own["out"], name), "overwrite": own.get("overwrite")} if "out" in own else {} for name in "ab"]
+    folders: list[dict[str, Any]] = [
+        {"out": pathlib.Path(own["out"], name), "overwrite": own.get("overwrite")} if "out" in own else {}
+        for name in "ab"
+    ]
     return [likelihood(model, data, **given, **folder) for model, folder in zip(models, folders, strict=True)]
 
 

@@ -188,7 +188,22 @@ class Outliers(Result):
     flagged: int
 
 
-KINDS = {kind.__name__.lower(): kind for kind in (Bounds, Likelihood, Samples, Comparison, Classification, Outliers)}
+class Quality(Result):
+    """How near samples are to reference data. `per_sample` has each one's `nearest` training item, if known."""
+
+    samples: int
+    features: str
+    """Distances do not compare across features."""
+    kernel_distance: Estimate
+    """Unbiased: it is 0 for samples that are like the reference."""
+    precision: Estimate
+    recall: Estimate
+    frechet_distance: float
+
+
+KINDS = {
+    kind.__name__.lower(): kind for kind in (Bounds, Likelihood, Samples, Comparison, Classification, Outliers, Quality)
+}
 
 
 def wrap(native: _native.Result, folder: Path | None) -> Any:

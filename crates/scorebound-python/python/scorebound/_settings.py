@@ -139,16 +139,26 @@ class OutlierSettings(ModelSettings, DataSettings, total=False):
     per_sample: Path
 
 
-class SampleSettings(StepSettings, ScheduleChoice, total=False):
+class SamplerSettings(StepSettings, ScheduleChoice, total=False):
     sampler: Literal["sde", "ode", "high-density", "euler-maruyama", "exponential"]
-    shard: str
     threshold: float | Sequence[float]
     first_phase: Literal["sde", "ode"]
-    from_: Any
-    resize: bool
     density_guidance: float
     guidance_window: tuple[float, float]
     stochasticity: float
+
+
+class SampleSettings(SamplerSettings, total=False):
+    shard: str
+    from_: Any
+    resize: bool
+
+
+class QualitySettings(SamplerSettings, DataSettings, DeviceSettings, total=False):
+    features: Path
+    cache: Path
+    train_data: Any
+    per_sample: Path
 
 
 class LandscapeSettings(StepSettings, DataSettings, total=False):

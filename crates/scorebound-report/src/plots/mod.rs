@@ -31,7 +31,7 @@ pub fn of(result: &ResultFile) -> Vec<Figure> {
         Outcome::Outliers { per_sample, .. } => vec![questions::p_values(per_sample)],
         Outcome::Modes(modes) => modes.curves.iter().map(regions::modes).collect(),
         Outcome::Landscape { levels, points, images } => regions::landscape(levels, points, images.as_ref(), about),
-        Outcome::ScheduleBound(_) | Outcome::Measures { .. } => Vec::new(),
+        Outcome::ScheduleBound(_) | Outcome::Measures { .. } | Outcome::Quality { .. } => Vec::new(),
         Outcome::ScheduleTune { tuning, .. } => search(tuning),
     };
     figures.retain(|figure| !figure.is_empty());

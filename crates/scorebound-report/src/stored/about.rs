@@ -135,21 +135,32 @@ impl About {
     /// [`Self::new`] for any [`Predictor`].
     pub fn of(name: &str, model: &(impl Predictor + ?Sized), seed: u64) -> Self {
         let signature = model.signature();
+        Self::of_items(name, model.identify(), signature.shape, seed).over(signature.process)
+    }
+
+    fn over(mut self, process: Process) -> Self {
+        self.model.process = process;
+        self
+    }
+
+    /// The same where items of this shape stand in a model's place. Its range of λ means nothing.
+    pub fn of_items(name: &str, fingerprint: String, shape: Vec<usize>, seed: u64) -> Self {
+        let dim = shape.iter().product();
         Self {
             format_version: FORMAT_VERSION,
             estimator_version: ESTIMATOR_VERSION,
             version: env!("CARGO_PKG_VERSION").into(),
             model: ModelInfo {
                 name: name.into(),
-                fingerprint: model.identify(),
-                shape: signature.shape.clone(),
-                process: signature.process,
+                fingerprint,
+                shape,
+                process: Process::default(),
                 bin_width: None,
                 weights: None,
                 latent: false,
                 transform: None,
             },
-            dim: signature.dim(),
+            dim,
             data: None,
             backend: "cpu".into(),
             device: "CPU".into(),

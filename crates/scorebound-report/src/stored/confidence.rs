@@ -103,6 +103,13 @@ pub fn intervals(about: &About, outcome: &Outcome) -> BTreeMap<String, Interval>
             return intervals;
         }
         Outcome::Outliers { summary, .. } => estimates(summary),
+        // The jackknife of precision and recall has at most twenty parts.
+        Outcome::Quality { summary, .. } => {
+            let count = summary.quality.samples.min(summary.quality.reference_items);
+            let (shares, others) =
+                estimates(summary).into_iter().partition(|(key, _)| ["precision", "recall"].contains(&key.as_str()));
+            return under("", shares, count.min(20)).into_iter().chain(under("", others, count)).collect();
+        }
         Outcome::Measures { summary, .. } => {
             summary.columns.iter().map(|column| column.name.to_string()).zip(summary.means.iter().copied()).collect()
         }
@@ -161,6 +168,13 @@ pub fn conclusion(outcome: &Outcome, intervals: &BTreeMap<String, Interval>, has
                 100.0 * share.low,
                 100.0 * share.high
             )
+        }),
+        Outcome::Quality { .. } => intervals.get("kernel_distance").map(|distance| match distance.low > 0.0 {
+            true => format!("{opening} the samples differ from the reference, by a kernel distance of {distance}."),
+            false => format!(
+                "{opening} the kernel distance is at most {}, and the samples may be like the reference.",
+                distance.round(distance.high)
+            ),
         }),
         Outcome::Outliers { summary, .. } => Some(format!(
             "{} of {} items are flagged. Of as many items like the reference's, up to {:.1} would be on average.",

@@ -10,6 +10,8 @@ use crate::{Outcome, ResultFile};
 
 /// The items in each list.
 const LISTED: usize = 8;
+/// The samples that are shown beside their nearest training items.
+const PAIRS: usize = 512;
 /// A larger picture is shrunk to this many pixels a side.
 const SIDE: u32 = 96;
 
@@ -22,9 +24,13 @@ pub struct Extreme<'a> {
 
 /// The rows with the lowest values, of which NaN is the lowest.
 fn lowest<R>(rows: &[R], value: impl Fn(&R) -> f64) -> Vec<&R> {
+    ranked(rows, value, LISTED)
+}
+
+fn ranked<R>(rows: &[R], value: impl Fn(&R) -> f64, count: usize) -> Vec<&R> {
     let mut rows = Vec::from_iter(rows);
     rows.sort_by(|a, b| value(a).max(f64::MIN).total_cmp(&value(b).max(f64::MIN)));
-    rows.into_iter().take(LISTED).collect()
+    rows.into_iter().take(count).collect()
 }
 
 impl ResultFile {
@@ -66,6 +72,15 @@ impl ResultFile {
                     }
                 });
                 vec![("Least certain", rows.collect())]
+            }
+            Outcome::Quality { per_sample, .. } if !per_sample.is_empty() => {
+                let rows = ranked(per_sample, |row| row.distance, PAIRS).into_iter();
+                let pairs = rows.map(|row| Extreme {
+                    index: row.index,
+                    name: &row.name,
+                    value: format!("{:.3} from {}", row.distance, row.nearest),
+                });
+                vec![("Each sample beside its nearest training item, the nearest first", pairs.collect())]
             }
             _ => Vec::new(),
         }

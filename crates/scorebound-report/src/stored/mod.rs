@@ -4,6 +4,7 @@ pub mod about;
 pub mod compared;
 pub mod confidence;
 pub mod extremes;
+pub mod judged;
 pub mod merge;
 pub mod outcome;
 pub mod pairing;

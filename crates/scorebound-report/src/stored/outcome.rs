@@ -7,7 +7,7 @@ use scorebound_eval::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{About, Compared};
+use crate::{About, Compared, Judged, Neighbour};
 
 /// What a command found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,6 +68,12 @@ pub enum Outcome {
         #[serde(flatten)]
         summary: Outliers,
         per_sample: Vec<OddRow>,
+    },
+    /// `quality`.
+    Quality {
+        #[serde(flatten)]
+        summary: Judged,
+        per_sample: Vec<Neighbour>,
     },
 }
 

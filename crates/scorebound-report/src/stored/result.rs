@@ -99,6 +99,7 @@ impl ResultFile {
             Outcome::Comparison { per_sample, .. } => read_rows(&bytes, per_sample),
             Outcome::Classification { per_sample, .. } => read_rows(&bytes, per_sample),
             Outcome::Outliers { per_sample, .. } => read_rows(&bytes, per_sample),
+            Outcome::Quality { per_sample, .. } => read_rows(&bytes, per_sample),
             _ => Ok(()),
         }
         .map_err(in_file(path))?;

@@ -2,7 +2,7 @@
 
 use scorebound_eval::{Likelihood, Modes};
 
-use crate::{About, Outcome};
+use crate::{About, Judged, Outcome};
 
 /// Below this many steps of the SDE, or half as many of the ODE, a density means little.
 const FEWEST_STEPS: u64 = 32;
@@ -10,6 +10,8 @@ const RAISE_STEPS: &str = "these numbers mean little: raise ‘steps’";
 /// Above this λ, 0.7% of the signal's variance remains, and the prior no longer fits.
 const HIGHEST_START: f64 = -5.0;
 const MOST_NAMED: usize = 10;
+/// The items for each feature below which the Fréchet distance is mostly its bias.
+const FRECHET_ITEMS: usize = 25;
 
 /// A warning for a range of λ that starts with too little noise.
 pub fn poor_prior(lambda_min: f64) -> Option<String> {
@@ -57,6 +59,15 @@ pub fn of(about: &About, outcome: &Outcome) -> Vec<String> {
             if about.model.bin_width.is_some() && about.setting("dequantize") == "none" {
                 warnings.push("Without dequantisation a density is taken at the levels themselves, so its bits/dim bound no code length.".into());
             }
+        }
+        Outcome::Quality { summary: Judged { quality, suspected_copies, .. }, .. } => {
+            let (count, needed) = (quality.samples.min(quality.reference_items), FRECHET_ITEMS * quality.feature_count);
+            warnings.extend((count < needed).then(|| {
+                format!("The Fréchet distance is far too high with {count} items for {} features, and compares only at equal counts; it wants {needed} or more. Read the kernel distance.", quality.feature_count)
+            }));
+            warnings.extend(suspected_copies.filter(|copies| *copies > 3 + quality.samples / 20).map(|copies| {
+                format!("{copies} samples are nearer to a training item than 99 in 100 held-out items are. They may be copies, or only smoother than the data: look at them in the report.")
+            }));
         }
         Outcome::Modes(Modes { singular_at: Some(log_snr), .. }) => {
             warnings.push(format!("A is singular at λ = {log_snr:.4}: the mode that eq. 16 followed vanishes or splits there, so it has no end."));

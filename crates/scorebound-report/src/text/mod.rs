@@ -2,6 +2,7 @@
 
 mod densities;
 mod paths;
+mod quality;
 mod questions;
 mod regions;
 mod schedules;
@@ -31,6 +32,7 @@ impl ResultFile {
             }
             Outcome::Classification { summary, .. } => format!("classes of {} items", summary.samples),
             Outcome::Outliers { summary, .. } => format!("outliers among {} items", summary.samples),
+            Outcome::Quality { summary, .. } => format!("quality of {} samples", summary.quality.samples),
             Outcome::Modes(_) => "modes".into(),
             Outcome::Landscape { .. } => "landscape".into(),
             Outcome::ScheduleBound(_) => "error of the exponential integrator".into(),
@@ -60,6 +62,7 @@ impl ResultFile {
             Outcome::Comparison { summary, .. } => questions::comparison(summary, about),
             Outcome::Classification { summary, .. } => questions::classification(summary),
             Outcome::Outliers { summary, per_sample } => questions::outliers(summary, per_sample),
+            Outcome::Quality { summary, .. } => vec![quality::table(summary)],
             Outcome::Modes(modes) => vec![regions::modes(modes)],
             Outcome::Landscape { levels, images, .. } => [regions::levels(levels, about)]
                 .into_iter()
@@ -73,10 +76,11 @@ impl ResultFile {
     /// All that reproduces the result.
     pub(crate) fn provenance(&self) -> [String; 2] {
         let About { dim, model, seed, backend, settings, .. } = &self.about;
-        let range = format!("λ from {:.3} to {:.3}", model.process.lambda_min(), model.process.lambda_max());
+        let range = format!("λ from {:.3} to {:.3}, ", model.process.lambda_min(), model.process.lambda_max());
+        let range = if self.about.setting("drawn") == false { String::new() } else { range };
         let weights = cell(model.weights.as_ref().map(|weights| format!("{weights}, ")));
         [
-            format!("{weights}D = {dim}, {range}, seed {seed}, {backend}, {} network calls", self.calls.network_calls),
+            format!("{weights}D = {dim}, {range}seed {seed}, {backend}, {} network calls", self.calls.network_calls),
             listed(settings),
         ]
     }

@@ -10,6 +10,7 @@ pub mod likelihood;
 pub mod measure;
 pub mod modes;
 pub mod outliers;
+pub mod quality;
 mod rows;
 pub mod sample;
 pub mod schedule;

@@ -21,7 +21,7 @@ use crate::{Event, Finished, Model, Progress, Source};
 #[derive(Clone, Debug, Default)]
 pub struct Sample {
     samples: Option<u64>,
-    sampler: Option<Sampler>,
+    pub(super) sampler: Option<Sampler>,
     schedule: Option<Schedule>,
     shard: Option<Shard>,
     from: Selection,
@@ -72,6 +72,11 @@ impl Sample {
     /// Runs the job.
     pub fn run(&self, model: &Model, progress: &Progress) -> Result<Finished<Drawn>> {
         progress.job(|| self.draw(model, progress))
+    }
+
+    /// Whether it returns all of a model's own samples.
+    pub(super) fn is_plain(&self) -> bool {
+        self.shard.is_none() && self.from.source.is_none() && self.out.folder.is_none()
     }
 
     fn draw(&self, model: &Model, progress: &Progress) -> Result<Finished<Drawn>> {

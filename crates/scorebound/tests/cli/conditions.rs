@@ -21,7 +21,9 @@ fn numbers(sandbox: &Sandbox, file: &str, name: &str) -> Vec<f64> {
 #[test]
 fn one_network_learns_each_class_and_all_together() {
     let sandbox = Sandbox::new();
-    sandbox.json(&format!("train --data {CLASSES} --labels auto --steps 1500 --batch-size 256 --out run"));
+    sandbox.json(&format!(
+        "train --data {CLASSES} --labels auto --condition-dropout 0.5 --steps 1500 --batch-size 256 --out run"
+    ));
     for flags in ["", "--unconditional"] {
         let gap = sandbox.json(&format!("compare {CLASSES} run --data {CLASSES} --limit 400 --steps 96 {flags}"));
         assert!((-0.02..0.06).contains(&number(&gap["log_p_ode_difference"])), "{flags}: {gap}");
@@ -129,9 +131,13 @@ fn a_wrong_condition_is_named() {
             )))
         )
     };
-    for (name, labels) in
-        [("good", &["a", "b"][..]), ("gap", &["a", "b", "a", ""]), ("new", &["a", "c"]), ("one", &["a"])]
-    {
+    for (name, labels) in [
+        ("good", &["a", "b"][..]),
+        ("gap", &["a", "b", "a", ""]),
+        ("new", &["a", "c"]),
+        ("one", &["a"]),
+        ("swapped", &["b", "a"]),
+    ] {
         sandbox.write(&format!("{name}.csv"), table(labels));
     }
     sandbox.write("bare.csv", "x,y\n1,2\n");
@@ -146,7 +152,8 @@ fn a_wrong_condition_is_named() {
         ("train --data good.csv --drop kind --labels auto --out x", 1, "no labels were found"),
         ("train --data digits --labels kind --out x", 1, "no such file"),
         ("train --data digits --condition-dropout 0.2 --out x", 2, "--labels or --given"),
-        ("train --data new.csv --resume --out kinds", 2, "other data"),
+        ("train --data new.csv --resume --out kinds", 2, "an item of the data has changed"),
+        ("train --data swapped.csv --resume --out kinds", 2, "other data"),
         ("eval kinds --data new.csv --split all", 1, "no class `c`, only `a`, `b`"),
         ("classify kinds --data new.csv --split all", 1, "no class `c`"),
         ("eval kinds --data gap.csv --split all", 1, "label is missing"),

@@ -9,6 +9,7 @@ mod long_samples;
 mod long_training;
 mod manual;
 mod precision;
+mod quality;
 mod questions;
 mod released;
 mod sandbox;

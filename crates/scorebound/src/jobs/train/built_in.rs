@@ -5,7 +5,7 @@ use std::path::Path;
 use scorebound_backend::ComputeDevice;
 use scorebound_data::Transform;
 use scorebound_diffusion::ScoreModel;
-use scorebound_nets::{self as nets, Blueprint, Network, RunFolder};
+use scorebound_nets::{self as nets, Architecture, Blueprint, Network, RunFolder};
 use scorebound_train::{NetworkKind, NetworkSection, ProcessSection, Recipe, Weights};
 
 use super::Train;
@@ -89,7 +89,15 @@ fn design(plan: &mut Plan, progress: &Progress) -> Result<(Blueprint, Transform)
         network.gaussian.get_or_insert(network.prediction.is_none());
     }
     let is_chosen_for_user = plan.recipe.network.channels.is_none();
-    let (architecture, prediction) = plan.recipe.architecture(shape)?;
+    let (mut architecture, prediction) = plan.recipe.architecture(shape)?;
+    if let (Architecture::UNet(unet), Some(periods @ [_, ..])) =
+        (&mut architecture, plan.recipe.network.fourier_features.as_deref())
+    {
+        let width = transform
+            .bin_width()
+            .ok_or_else(|| refusal("`fourier_features` are for images of levels, and these are floats"))?;
+        *unet = unet.clone().with_fourier_features(periods.iter().map(|levels| levels * width).collect());
+    }
     if is_chosen_for_user && let Some(channels) = &plan.recipe.network.channels {
         let coarse = || shape[1..].iter().map(|side| side >> (channels.len() - 1));
         if coarse().all(|side| side > LARGEST_COARSE_SIDE) && coarse().any(|side| side % 2 == 1) {

@@ -7,6 +7,7 @@ use scorebound_train::{Recipe, RunLock, Weighting, conditions_of};
 
 use super::plan::Plan;
 use super::{Train, conditions};
+use crate::conditions::short_hash;
 use crate::error::{Error, Result, in_file, refusal};
 use crate::source::{self, Source};
 use crate::{Event, Progress};
@@ -81,6 +82,7 @@ impl Plan {
                 Some(whole.checksum()?),
                 trained_on.test_checksum.clone(),
                 own.as_ref().map(Data::checksum).transpose()?,
+                self.conditioning.classes().map(|classes| short_hash(&classes.names)),
             ];
             self.recipe.data.checksum = Some(checksums.into_iter().flatten().collect::<Vec<_>>().join("-"));
             trained_on.columns = self.options.columns.clone();

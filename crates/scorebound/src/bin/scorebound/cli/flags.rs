@@ -56,12 +56,9 @@ macro_rules! with_conditions {
 
 /// The job with the [`ModelFlags`], the [`Out`], the [`ConditionFlags`] and the common options.
 macro_rules! with_model {
-    ($job:expr, $args:expr, $context:expr) => {
-        $crate::cli::flags::with_model!($job, $args, $context, $args.conditions)
-    };
-    ($job:expr, $args:expr, $context:expr, $conditions:expr) => {{
+    ($job:expr, $args:expr, $context:expr) => {{
         let job = $crate::cli::flags::with_range!($job, $args.model.range, $context);
-        $crate::cli::flags::with_conditions!($crate::cli::flags::with_out!(job, $args.out), $conditions)
+        $crate::cli::flags::with_conditions!($crate::cli::flags::with_out!(job, $args.out), $args.conditions)
     }};
 }
 
@@ -108,7 +105,7 @@ pub(crate) use {
     set, with_budget, with_columns, with_conditions, with_data, with_model, with_out, with_range, with_steps,
 };
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 pub struct ModelFlags {
     /// A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file
     pub model: PathBuf,
@@ -126,7 +123,7 @@ pub struct ModelFlags {
     pub range: RangeFlags,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 pub struct RangeFlags {
     /// Start from this λ, within a network's range
     #[arg(long, value_name = "LAMBDA", allow_hyphen_values = true)]
@@ -146,7 +143,7 @@ impl ModelFlags {
     }
 }
 
-#[derive(clap::Args, Clone)]
+#[derive(clap::Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Conditions")]
 pub struct ConditionFlags {
     /// The class of every sample or item [default: an item's label; samples draw theirs]
@@ -211,7 +208,7 @@ pub struct ColumnFlags {
 }
 
 /// What sampling needs.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Solvers")]
 pub struct Steps {
     /// The sampler's steps, which the other budgets follow [default: 512, 256 or 128, by dimension]

@@ -17,7 +17,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use scorebound::Error;
 use scorebound::backend::DeviceFailure;
 
-use commands::{demo, eval, landscape, modes, questions, sample, small, train};
+use commands::{demo, eval, landscape, modes, quality, questions, sample, small, train};
 use context::Context;
 
 /// Train diffusion models and measure how likely things are under them.
@@ -39,6 +39,7 @@ enum Command {
     Compare(questions::Compare),
     Classify(questions::Classify),
     Outliers(questions::Outliers),
+    Quality(quality::Args),
     Modes(modes::Args),
     Landscape(landscape::Args),
     /// Bound a sampler's error under a noise schedule, or find a better schedule
@@ -69,6 +70,7 @@ fn run(Cli { command, context }: Cli) -> anyhow::Result<()> {
         Command::Compare(args) => output::show(&context, &args.run(&context, progress)?),
         Command::Classify(args) => output::show(&context, &args.run(&context, progress)?),
         Command::Outliers(args) => output::show(&context, &args.run(&context, progress)?),
+        Command::Quality(args) => output::show(&context, &args.run(&context, progress)?),
         Command::Modes(args) => output::show(&context, &args.run(&context, progress)?),
         Command::Landscape(args) => output::show(&context, &args.run(&context, progress)?),
         Command::Schedule(command) => output::show(&context, &command.run(&context, progress)?),

@@ -6,7 +6,7 @@ use scorebound::load_schedule;
 
 use crate::cli::values::wrong_call;
 
-#[derive(clap::Args)]
+#[derive(Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Noise schedule")]
 pub struct ScheduleFlags {
     /// linear, cosine, exponential, constant, ve, or a schedule's TOML file. Training and density

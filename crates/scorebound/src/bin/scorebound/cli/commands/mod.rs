@@ -4,6 +4,7 @@ pub mod demo;
 pub mod eval;
 pub mod landscape;
 pub mod modes;
+pub mod quality;
 pub mod questions;
 pub mod sample;
 pub mod schedule;

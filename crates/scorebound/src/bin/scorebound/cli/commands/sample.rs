@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use scorebound::report::{ResultFile, Shard};
-use scorebound::{Progress, Sample};
+use scorebound::{Model, Progress, Sample};
 
 use crate::cli::context::Context;
-use crate::cli::flags::{ConditionFlags, ModelFlags, Out, Steps, set, with_model, with_steps};
+use crate::cli::flags::{
+    ConditionFlags, ModelFlags, Out, Steps, set, with_conditions, with_out, with_range, with_steps,
+};
 use crate::cli::sampler::{Choice, Kind, Phase};
 use crate::cli::schedule::ScheduleFlags;
 use crate::cli::values::{MOST_SAMPLES, count, only_with};
@@ -24,20 +26,11 @@ pub struct Args {
     /// How many, for each threshold [default: 16, 4 with --from, or one for each row of --given-data]
     #[arg(long, value_name = "N", value_parser = count::<u64>(MOST_SAMPLES))]
     samples: Option<u64>,
-    /// How they are drawn [default: sde, or what the other flags imply]
-    #[arg(long)]
-    sampler: Option<Kind>,
     /// Draw only part I of N, for `merge` to join
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     #[command(flatten)]
     out: Out,
-    /// The λ from which the high-density ODE takes over; several share their noise [default: 4]
-    #[arg(long, value_name = "LAMBDA", value_delimiter = ',', allow_hyphen_values = true)]
-    threshold: Vec<f64>,
-    /// The sampler before the threshold [default: sde]
-    #[arg(long)]
-    first_phase: Option<Phase>,
     /// Noise this picture to the threshold, and show the high-density sample, the expectation and
     /// ordinary samples from there
     #[arg(long, value_name = "IMAGE", conflicts_with_all = ["first_phase", "density_guidance", "stochasticity"])]
@@ -45,6 +38,22 @@ pub struct Args {
     /// Scale that picture to cover the model's size, and keep the centre
     #[arg(long, requires = "from")]
     resize: bool,
+    #[command(flatten)]
+    sampling: SamplingFlags,
+}
+
+/// How samples are drawn.
+#[derive(clap::Args, Default, PartialEq)]
+pub struct SamplingFlags {
+    /// How they are drawn [default: sde, or what the other flags imply]
+    #[arg(long)]
+    sampler: Option<Kind>,
+    /// The λ from which the high-density ODE takes over; several share their noise [default: 4]
+    #[arg(long, value_name = "LAMBDA", value_delimiter = ',', allow_hyphen_values = true)]
+    threshold: Vec<f64>,
+    /// The sampler before the threshold [default: sde]
+    #[arg(long)]
+    first_phase: Option<Phase>,
     /// Density guidance of the ODE: above 0.5 for likelier samples, below it for less likely ones. For a model
     /// that takes no condition, --guidance means this too
     #[arg(long, value_name = "Q", conflicts_with = "stochasticity", allow_hyphen_values = true)]
@@ -65,10 +74,19 @@ pub struct Args {
 
 impl Args {
     pub fn run(&self, context: &Context, progress: &Progress) -> Result<ResultFile> {
-        let (model, mut conditions) = (self.model.load(context)?, self.conditions.clone());
+        let model = self.model.load(context)?;
+        let job = self.sampling.job(&model, self.from.is_some())?.resize(self.resize);
+        let job = set!(job; samples = self.samples, shard = self.shard, from = &self.from);
+        Ok(with_out!(with_range!(job, self.model.range, context), self.out).run(&model, progress)?.into_file())
+    }
+}
+
+impl SamplingFlags {
+    pub fn job(&self, model: &Model, has_picture: bool) -> Result<Sample> {
+        let mut conditions = self.conditions.clone();
         let is_unconditional = model.signature().conditioning.is_none() && self.density_guidance.is_none();
         let guidance = self.density_guidance.or(conditions.guidance.take_if(|_| is_unconditional));
-        let is_alone = self.from.is_none() && self.stochasticity.is_none();
+        let is_alone = !has_picture && self.stochasticity.is_none();
         only_with(
             "neither --from nor --stochasticity, unless the model is conditional",
             &[("--guidance", guidance.is_some() && !is_alone)],
@@ -78,7 +96,7 @@ impl Args {
             sampler: self.sampler,
             threshold: self.threshold.clone(),
             first_phase: self.first_phase,
-            has_picture: self.from.is_some(),
+            has_picture,
             guidance,
             guidance_window: self.guidance_window.clone(),
             stochasticity: self.stochasticity,
@@ -86,8 +104,7 @@ impl Args {
             schedule: &self.schedule,
         };
         let (sampler, ends) = choice.resolve()?;
-        let job = set!(Sample::new().sampler(sampler).resize(self.resize); samples = self.samples, shard = self.shard, schedule = ends, from = &self.from);
-        let job = with_steps!(with_model!(job, self, context, conditions), self.steps);
-        Ok(job.run(&model, progress)?.into_file())
+        let job = set!(Sample::new().sampler(sampler); schedule = ends);
+        Ok(with_steps!(with_conditions!(job, conditions), self.steps))
     }
 }

@@ -1,0 +1,7 @@
+//! `quality`.
+
+mod features;
+mod job;
+mod sets;
+
+pub use job::Quality;
