@@ -54,7 +54,11 @@ def main(binary: str, model: str, fashion: str, out: str) -> None:
     kinds = np.array([row["name"].split("/")[0] for row in rows])
     others = ["digits", "blank", "blurred", "noise"]
     print("| score |", " | ".join(others), "|")
-    for name, column, sign in [("profile", "score", 1), ("likelihood", "log_likelihood", -1), ("dimension", "dimension", -1)]:
+    for name, column, sign in [
+        ("profile", "score", 1),
+        ("likelihood", "log_likelihood", -1),
+        ("dimension", "dimension", -1),
+    ]:
         scores = sign * np.array([float(row[column]) for row in rows])
         cells = [auroc(scores[kinds == "ordinary"], scores[kinds == kind]) for kind in others]
         print(f"| `{name}` |", " | ".join(cells), "|")

@@ -64,8 +64,9 @@ def budgets(run: Runner) -> None:
     (run.folder / "data_batch_1.bin").write_bytes(pictures)
     for name, data in [("fashion-elbo", "digits --image-size 28"), ("cifar10-elbo", "data_batch_1.bin")]:
         recipe = (REPOSITORY / f"configs/{name}.toml").read_text().split("[output]")[0]
+        recipe = recipe.replace("fourier_features", "# fourier_features")
         (run.folder / "recipe.toml").write_text(recipe + "[output]\nvalid_samples = 1\ngrid_samples = 0\n")
-        words = f"train --config recipe.toml --data {data} --accumulate 1 --out run --overwrite"
+        words = f"train --config recipe.toml --data {data} --optimizer adamw --accumulate 1 --out run --overwrite"
         added = per_step(run, f"training, `{name}.toml`", words, (2, 6))
         expect(added["uploads"] <= 8 and added["waits"] == 1, "at most 8 uploads and one wait", added)
     added = per_step(run, "the same on two cards", f"{words} --devices all", (2, 6), STAND_IN_CARDS="2")

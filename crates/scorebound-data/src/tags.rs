@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use unicode_normalization::UnicodeNormalization;
+
 /// How programs spell a missing label, in lower case. `none` is often a class.
 const MISSING: [&str; 7] = ["", "nan", "na", "n/a", "#n/a", "<na>", "null"];
 /// What a column or an array of labels is called, the likeliest first.
@@ -45,18 +47,19 @@ impl Tags {
     }
 }
 
-/// A cell as a label. A whole number is the same label however it was written.
+/// A cell as a label. A whole number, or an accent, is the same however it was written.
 pub(crate) fn label(cell: &str) -> Option<String> {
     let cell = cell.trim();
     let number = cell.contains(['.', ',']).then(|| cell.replace(',', ".").parse::<f64>().ok()).flatten();
     match number.filter(|number| number.fract() == 0.0 && number.abs() < 1e15) {
         Some(whole) => Some((whole as i64).to_string()),
-        None => (!MISSING.contains(&cell.to_lowercase().as_str())).then(|| cell.to_owned()),
+        None => (!MISSING.contains(&cell.to_lowercase().as_str())).then(|| cell.nfc().collect()),
     }
 }
 
 #[test]
 fn a_whole_number_is_one_label_in_any_spelling() {
     assert!(["3", " 3.0", "3,0", "3.000000e+00"].iter().all(|cell| label(cell).unwrap() == "3"));
+    assert_eq!(label("e\u{301}meu").unwrap(), "\u{e9}meu");
     assert_eq!(["03", "None", "NaN", " "].map(label), [Some("03".into()), Some("None".into()), None, None]);
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::Condition;
 
@@ -64,12 +65,13 @@ impl Classes {
         Self { null: Some(names.len()), names, shares, are_numbered: false, column: None }
     }
 
-    /// The class of this name: exactly, or else in any letter case, or else by its number.
+    /// The class of this name: exactly, or else in any letter case and Unicode form, or else by its number.
     pub fn find(&self, name: &str) -> Option<u32> {
         let name = name.trim();
         let nearly = || {
-            let lower = name.to_lowercase();
-            let mut alike = (0..self.names.len()).filter(|&at| self.names[at].to_lowercase() == lower);
+            let folded = |name: &str| String::from_iter(name.to_lowercase().nfc());
+            let lower = folded(name);
+            let mut alike = (0..self.names.len()).filter(|&at| folded(&self.names[at]) == lower);
             alike.next().filter(|_| alike.next().is_none())
         };
         let numbered = || name.parse().ok().filter(|&number| self.are_numbered && number < self.names.len());
@@ -164,4 +166,10 @@ fn a_class_is_found_only_where_that_is_unambiguous() {
     assert_eq!(["A", "a", " cat ", "2"].map(|name| classes.find(name)), [Some(1), Some(0), Some(2), None]);
     classes.are_numbered = true;
     assert_eq!(["2", "3"].map(|name| classes.find(name)), [Some(2), None]);
+}
+
+#[test]
+fn a_class_is_found_however_its_accents_are_stored() {
+    let classes = Classes::new(["cat", "e\u{301}meu"].map(|name| (name.to_string(), 1.0)));
+    assert_eq!(["\u{c9}meu", "emeu"].map(|name| classes.find(name)), [Some(1), None]);
 }

@@ -75,6 +75,13 @@ impl Estimate {
         reach.is_finite().then_some(Interval { low, high })
     }
 
+    /// As a share of `count` items. One of 0 or 1 is not certain, so its error is at least Agresti and Coull's.
+    pub(crate) fn of_items(self, count: usize) -> Self {
+        let padded = count as f64 + 4.0;
+        let centre = (self.mean * count as f64 + 2.0) / padded;
+        Self { stderr: self.stderr.max((centre * (1.0 - centre) / padded).sqrt()), ..self }
+    }
+
     /// The mean of all values plus that of the corrections, which only some of them have.
     pub(crate) fn corrected(values: &[(f64, Option<f64>)]) -> Self {
         let plain = Self::of(values.iter().map(|(value, _)| *value));

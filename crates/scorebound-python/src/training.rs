@@ -24,6 +24,7 @@ pub fn train(settings: Bound<PyDict>, display: Bound<PyAny>) -> PyResult<(Model,
         scheduler: path, learning_rate: number, batch_size: count, accumulate: count, precision: choice, dropout: number,
         flip: switch, lambda_min: number, lambda_max: number, seed: count, checkpoint_every: count,
         checkpoint_minutes: number, keep_checkpoints: count, given: names, prediction: choice, condition_dropout: number,
+        optimizer: choice, fourier_features: numbers,
     );
     let job = out.iter().fold(job, Train::out);
     let job = keywords.text("id")?.as_deref().into_iter().fold(job, Train::id);

@@ -26,11 +26,9 @@ pub fn direction(momentum: Tensor<2>) -> Tensor<2> {
     let device = momentum.device();
     let zeros = Tensor::zeros([columns], &device);
     let times = |a: &Tensor<2>, b: &Tensor<2>, plus| ops::linear(a.clone(), b.clone(), zeros.clone(), plus);
-    let identity = ops::upload(
-        (0..columns * columns).map(|at| f32::from(at % (columns + 1) == 0)).collect(),
-        [columns; 2],
-        &device,
-    );
+    // Rows that are one too long put their ones on the diagonal, with nothing sent to the device.
+    let padded = Tensor::<2>::cat(vec![Tensor::ones([columns, 1], &device), Tensor::zeros([columns; 2], &device)], 1);
+    let identity = padded.flatten::<1>(0, 1).narrow(0, 0, columns * columns).reshape([columns; 2]);
 
     // Newton and Schulz's rounds multiply M by polynomials in MᵀM, so they are taken on that smaller matrix.
     let gram = times(&momentum.clone().transpose(), &momentum, None);

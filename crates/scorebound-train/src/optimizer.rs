@@ -82,9 +82,6 @@ impl<N: Trainable> Optimizer<N> {
         update.weight_decay = settings.weight_decay;
         update.gradient_scale = (settings.clip_norm / norm).min(1.0);
         update.average_decay = settings.ema_decay.min((1 + step) as f64 / (10 + step) as f64);
-        if let Some(power) = settings.ema_power {
-            update.average_decay = (1.0 - 1.0 / step as f64).powf(power + 1.0);
-        }
         let reached = self.layout.places.iter().zip(&gradient.reaches).filter(|(_, reaches)| **reaches);
         let matrices = reached.filter(|_| settings.optimizer == Method::Muon).filter_map(|(place, _)| {
             let slot = &self.slots[place.bucket];

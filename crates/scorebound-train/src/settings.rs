@@ -59,9 +59,6 @@ pub struct Settings {
     pub dequantize: bool,
     /// The decay of the weights' moving average. Early on it is `(1 + step)/(10 + step)`.
     pub ema_decay: f64,
-    /// EXPERIMENT
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ema_power: Option<f64>,
     /// The type in which the network multiplies.
     pub precision: Precision,
     /// Stop once the best weights are this many steps old, and the validation ELBO is a standard
@@ -90,7 +87,6 @@ impl Default for Settings {
             flip: false,
             dequantize: true,
             ema_decay: 0.999,
-            ema_power: None,
             precision: Precision::F32,
             patience: 0,
             seed: 0,

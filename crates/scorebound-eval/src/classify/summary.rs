@@ -99,13 +99,14 @@ impl Classification {
                 name: classes[class].clone(),
                 predicted: predicted[class],
                 labelled: given.len(),
-                accuracy: Estimate::of_all(given.iter().map(|&given| Some(f64::from(given as usize == class)))),
+                accuracy: Estimate::of_all(given.iter().map(|&given| Some(f64::from(given as usize == class))))
+                    .map(|it| it.of_items(given.len())),
                 mistaken_for: mistakes
                     .max_by_key(|same| same.len())
                     .and_then(|same| classes.get(same[0] as usize).cloned()),
             }
         };
-        let accuracy = Estimate::of_all(rows.iter().map(ClassRow::is_right));
+        let accuracy = Estimate::of_all(rows.iter().map(ClassRow::is_right)).map(|it| it.of_items(rows.len()));
         Self {
             samples: rows.len(),
             confidence: Estimate::of(rows.iter().map(ClassRow::confidence)),
@@ -134,6 +135,7 @@ fn a_small_case_by_hand() {
         Classification::of(&[(0, 0.95), (1, 0.95), (1, 0.25), (1, 0.25)].map(row), vec!["a".into(), "b".into()]);
     assert_eq!(summary.accuracy.unwrap().mean, 0.75);
     assert!((summary.calibration_error.unwrap() - (0.9 + 0.5) / 4.0).abs() < 1e-12);
+    assert!(summary.by_class[0].accuracy.is_some_and(|it| it.mean == 1.0 && it.stderr > 0.2));
     let second = &summary.by_class[1];
     assert_eq!((second.labelled, second.predicted, second.mistaken_for.as_deref()), (3, 2, Some("a")));
 }

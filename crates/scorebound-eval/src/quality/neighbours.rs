@@ -30,5 +30,6 @@ pub fn covered(own: &DMatrix<f64>, other: &DMatrix<f64>) -> Estimate {
         Estimate::of(inside.iter().enumerate().filter(|(at, _)| at % parts != part).map(|(_, it)| f64::from(it[part])))
             .mean
     };
-    Estimate { mean: share(parts), stderr: Estimate::of((0..parts).map(share)).stderr * (parts - 1) as f64 }
+    let stderr = Estimate::of((0..parts).map(share)).stderr * (parts - 1) as f64;
+    Estimate { mean: share(parts), stderr }.of_items(own.ncols())
 }

@@ -58,6 +58,7 @@ fn narrow_samples_are_precise_and_recall_little() {
     assert!(found.precision.mean > 0.99 && found.recall.mean < 0.1, "{found:?}");
     let apart = Quality::of(&drawn(0, 300, 20.0, 1.0), &drawn(1, 300, 0.0, 1.0)).unwrap();
     assert_eq!([apart.precision.mean, apart.recall.mean], [0.0; 2]);
+    assert!(apart.precision.stderr > 1.0 / 300.0);
     assert!(Quality::of(&drawn(0, 9, 0.0, 1.0), &drawn(1, 300, 0.0, 1.0)).is_err());
     assert!(Quality::of(&drawn(0, 20, f64::NAN, 1.0), &drawn(1, 300, 0.0, 1.0)).is_err());
 }

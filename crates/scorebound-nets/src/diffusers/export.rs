@@ -35,7 +35,7 @@ pub fn export(model: &Model, folder: &Path) -> Result<(), ModelError> {
     );
     require!(
         unet.fourier_periods.is_empty(),
-        "this model cannot be exported: a UNet2DModel has no Fourier features of its input. Train with `fourier_features = []` under [network]"
+        "this model cannot be exported: a UNet2DModel has no Fourier features of its input; train without them"
     );
     let mut scheduler = scheduler(blueprint)?;
     scheduler["_diffusers_version"] = json!(DIFFUSERS_VERSION);

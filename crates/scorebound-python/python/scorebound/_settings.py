@@ -193,6 +193,8 @@ class TrainSettings(CommonSettings, DeviceSettings, TableSettings, ScheduleChoic
     overwrite: bool
     init: Path
     scheduler: Path
+    fourier_features: Sequence[float]
+    optimizer: Literal["adamw", "muon"]
     learning_rate: float
     accumulate: int
     precision: Literal["f32", "bf16"]

@@ -108,7 +108,9 @@ pub fn intervals(about: &About, outcome: &Outcome) -> BTreeMap<String, Interval>
             let count = summary.quality.samples.min(summary.quality.reference_items);
             let (shares, others) =
                 estimates(summary).into_iter().partition(|(key, _)| ["precision", "recall"].contains(&key.as_str()));
-            return under("", shares, count.min(20)).into_iter().chain(under("", others, count)).collect();
+            let mut shares = Vec::from_iter(under("", shares, count.min(20)));
+            shares.iter_mut().for_each(|(_, it)| (it.low, it.high) = (it.low.max(0.0), it.high.min(1.0)));
+            return shares.into_iter().chain(under("", others, count)).collect();
         }
         Outcome::Measures { summary, .. } => {
             summary.columns.iter().map(|column| column.name.to_string()).zip(summary.means.iter().copied()).collect()

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use crate::sandbox::{BINARY, Sandbox, assert_failed, runs_until};
+use crate::sandbox::{BINARY, Sandbox, assert_failed, number, runs_until};
 
 const RUN: &str = "train --config tiny.toml --steps 150 --checkpoint-every 2 --resume --out";
 
@@ -173,4 +173,56 @@ fn a_finished_run_resumes_to_the_same_summary() {
     let first = sandbox.json(words);
     assert!(first["held_out_elbo"]["mean"].is_f64());
     assert_eq!(sandbox.json(words), first);
+}
+
+/// With `wide.toml`, whose matrices are wide enough for Muon, on pictures that are large enough to take it unasked.
+fn for_muon() -> Sandbox {
+    let sandbox = Sandbox::new();
+    let recipe =
+        sandbox.text("tiny.toml").replace("[8, 8]", "[24, 24]").replace("'digits'", "'digits'\nimage_size = 18");
+    sandbox.write(
+        "wide.toml",
+        recipe.replace("valid_samples = 2\ngrid_samples = 1", "valid_samples = 0\ngrid_samples = 0"),
+    );
+    sandbox
+}
+
+#[test]
+fn muon_is_for_new_runs_and_resumes_exactly() {
+    let sandbox = for_muon();
+    let train = |flags: &str| sandbox.json(&format!("train {flags}"))["settings"]["training"]["optimizer"].clone();
+    assert_eq!(train("--config wide.toml --checkpoint-every 3 --out calm"), "muon");
+    sandbox.copy(&sandbox.path("calm"), "rough");
+    std::fs::remove_file(sandbox.path("rough/checkpoints/step-000000006.safetensors")).unwrap();
+    train("--resume --out rough");
+    assert_same_run(&sandbox, "calm", "rough");
+
+    assert_eq!(train("--config wide.toml --optimizer adamw --out old"), "adamw");
+    assert!(sandbox.bytes("old/weights.safetensors") != sandbox.bytes("calm/weights.safetensors"));
+    sandbox.write("old/config.toml", sandbox.text("old/config.toml").replace("optimizer = \"adamw\"\n", ""));
+    assert_eq!(train("--config old/config.toml --out again"), "adamw");
+    assert_eq!(train("--config wide.toml --resume --steps 7 --out old"), "adamw");
+    assert_eq!(train("--config tiny.toml --out small"), "adamw");
+    sandbox.run("export calm --out exported");
+}
+
+#[test]
+fn muon_lowers_the_loss_faster_than_adamw() {
+    let sandbox = for_muon();
+    let [adamw, muon] = ["adamw", "muon"].map(|name| {
+        sandbox.json(&format!("train --config wide.toml --steps 150 --optimizer {name} --out {name}"));
+        number(&sandbox.json(&format!("eval {name} --data digits --resize --limit 8 --only elbo"))["elbo"])
+    });
+    assert!(muon > adamw, "{muon} {adamw}");
+}
+
+#[test]
+fn fourier_features_are_stored_and_stop_an_export() {
+    let sandbox = Sandbox::new();
+    let [_, said] = sandbox.run("train --config tiny.toml --fourier-features 1,4 --out run");
+    assert!(said.contains("cannot be exported") && sandbox.text("run/model.json").contains("fourier_periods"));
+    sandbox.json("train --resume --steps 8 --out run");
+    assert!(number(&sandbox.json("eval run --data digits --limit 2 --steps 8")["log_p_ode"]).is_finite());
+    sandbox.fails("export run --out exported", 1, "no Fourier features");
+    sandbox.fails("train --config tiny.toml --fourier-features 0 --out other", 2, "positive period");
 }

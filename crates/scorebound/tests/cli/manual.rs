@@ -16,10 +16,14 @@ fn the_readmes_commands_run() {
         .filter_map(|line| line.strip_prefix("scorebound ").or(line.strip_prefix("cargo run --release -- ")));
     let mut count = 0;
     for line in lines.map(|line| line.split('#').next().unwrap()) {
-        // The hub's model and the user's photos have stand-ins.
+        // The hub's model and the user's photos have stand-ins, and rows need no DINOv2.
         let line = line
             .replace("hf:google/ddpm-cifar10-32", "checkpoints/digits")
             .replace("checkpoints/fashion-elbo", "checkpoints/digits")
+            .replace(
+                "quality checkpoints/digits --data digits",
+                "quality configs/isotropic.toml --data configs/isotropic.toml --steps 4",
+            )
             .replace("photos/", "digits --limit 2")
             .replace("ordinary/", "digits --reference-limit 16");
         let smaller: &[&str] = match line.split(' ').next().unwrap() {
@@ -44,7 +48,9 @@ fn every_recipe_takes_a_step() {
     for class in 0..10 {
         let name = format!("pictures/{class}/one.png");
         sandbox.write(&name, "");
-        DynamicImage::from(RgbImage::from_fn(32, 32, |x, y| [x as u8, y as u8, class].into())).save(sandbox.path(&name)).unwrap();
+        DynamicImage::from(RgbImage::from_fn(32, 32, |x, y| [x as u8, y as u8, class].into()))
+            .save(sandbox.path(&name))
+            .unwrap();
     }
     for name in sandbox.list("configs") {
         let text = sandbox.text(&format!("configs/{name}"));
@@ -77,13 +83,14 @@ fn every_recipe_takes_a_step() {
 #[test]
 fn the_committed_models_open_and_are_their_recipes() {
     let sandbox = Sandbox::new();
-    for name in ["fashion-elbo", "fashion-quality", "fashion-classes"] {
+    for name in ["fashion-elbo", "fashion-quality", "fashion-fourier", "fashion-classes"] {
         sandbox.copy(&repository().join("checkpoints").join(name), name);
         let [recipe, used]: [toml::Table; 2] = [format!("configs/{name}.toml"), format!("{name}/config.toml")]
             .map(|file| sandbox.text(&file).parse().unwrap());
         for (section, keys) in &recipe {
             for (key, value) in keys.as_table().unwrap() {
-                assert_eq!(&used[section][key], value, "{name}: {section}.{key}");
+                let unnamed = (key == "optimizer").then(|| "adamw".into());
+                assert_eq!(used[section].get(key).or(unnamed.as_ref()), Some(value), "{name}: {section}.{key}");
             }
         }
         // R and R^U are positive in truth, and many standard errors from zero for these models.

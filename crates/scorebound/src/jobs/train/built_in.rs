@@ -6,7 +6,7 @@ use scorebound_backend::ComputeDevice;
 use scorebound_data::Transform;
 use scorebound_diffusion::ScoreModel;
 use scorebound_nets::{self as nets, Architecture, Blueprint, Network, RunFolder};
-use scorebound_train::{NetworkKind, NetworkSection, ProcessSection, Recipe, Weights};
+use scorebound_train::{Method, NetworkKind, NetworkSection, ProcessSection, Recipe, Weights};
 
 use super::Train;
 use super::held_out::Admitted;
@@ -95,8 +95,12 @@ fn design(plan: &mut Plan, progress: &Progress) -> Result<(Blueprint, Transform)
     {
         let width = transform
             .bin_width()
-            .ok_or_else(|| refusal("`fourier_features` are for images of levels, and these are floats"))?;
+            .ok_or_else(|| refusal("‘fourier_features’ are for images of levels, and these are floats"))?;
+        progress.tell(Event::Note("a U-Net with Fourier features cannot be exported to diffusers."));
         *unet = unet.clone().with_fourier_features(periods.iter().map(|levels| levels * width).collect());
+    }
+    if plan.suits_muon && matches!(architecture, Architecture::UNet(_)) {
+        plan.recipe.training.optimizer = Method::Muon;
     }
     if is_chosen_for_user && let Some(channels) = &plan.recipe.network.channels {
         let coarse = || shape[1..].iter().map(|side| side >> (channels.len() - 1));

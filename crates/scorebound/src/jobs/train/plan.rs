@@ -15,6 +15,8 @@ use crate::source::{self, Source};
 const TRAINING_DRAWS: usize = 1 << 20;
 /// Fine-tuning starts near a minimum, so it takes smaller steps unless told.
 const FINE_TUNING_RATE: f64 = 1e-4;
+/// The most values of an image that takes the defaults for small ones.
+const SMALL_IMAGE: usize = 256;
 /// Validation items also calibrate `classify`, which takes this many unless told.
 const CALIBRATING: usize = 128;
 
@@ -27,6 +29,8 @@ pub struct Plan {
     pub conditioning: Conditioning,
     /// Whether the data is a table that takes the defaults for one.
     pub is_table: bool,
+    /// Whether a new U-Net takes Muon, the optimizer being left open.
+    pub suits_muon: bool,
 }
 
 impl Plan {
@@ -92,7 +96,13 @@ impl Plan {
         recipe.data.valid_source = valid_source.as_ref().and_then(Source::path).map(source::absolute);
         recipe.network.init = asked.network.init.as_deref().map(source::absolute);
         recipe.network.scheduler = asked.network.scheduler.as_deref().map(source::absolute);
-        Ok(Self { recipe, data, source, valid_source, options, conditioning, is_table })
+        // A run's own recipe has a version, and if it names no optimizer then that was AdamW.
+        let settles = |keys: &Table| {
+            keys.contains_key("format_version")
+                || keys.get("training").is_some_and(|keys| keys.get("optimizer").is_some())
+        };
+        let suits_muon = data.shape().iter().product::<usize>() > SMALL_IMAGE && !layers.iter().any(settles);
+        Ok(Self { recipe, data, source, valid_source, options, conditioning, is_table, suits_muon })
     }
 
     /// The transform of a new network.
@@ -116,5 +126,5 @@ impl Plan {
 /// The CPU's 16 images of moderate size leave a GPU idle. Vectors and small images have large batches
 /// already, and large images fill the memory.
 fn gpu_batch_size(shape: &[usize]) -> Option<usize> {
-    (shape.len() == 3 && (257..=3072).contains(&shape.iter().product::<usize>())).then_some(64)
+    (shape.len() == 3 && (SMALL_IMAGE + 1..=3072).contains(&shape.iter().product::<usize>())).then_some(64)
 }

@@ -6,7 +6,7 @@ use scorebound_backend::ComputeDevice;
 use scorebound_data::Split;
 use scorebound_diffusion::Prediction;
 use scorebound_diffusion::schedule::Schedule;
-use scorebound_train::{Precision, Recipe, RunLock, Weighting};
+use scorebound_train::{Method, Precision, Recipe, RunLock, Weighting};
 use serde::Serialize;
 use toml::{Table, Value};
 
@@ -116,6 +116,8 @@ impl Train {
         labels(&str) => data;
         /// What the network outputs. The default is v.
         prediction(Prediction) => network;
+        /// Gives a U-Net Fourier features of its input, of these periods in levels. diffusers has no such network.
+        fourier_features(Vec<f64>) => network;
         /// The share of samples that lose their condition. The default is 0.1.
         condition_dropout(f64) => training;
         /// The noisy end of the range of λ. The default is −10.
@@ -133,6 +135,8 @@ impl Train {
         batch_size(usize) => training;
         /// Takes each device's share of a batch in this many parts, to need less memory.
         accumulate(usize) => training;
+        /// The optimizer. The default is Muon for a new U-Net on images of more than 256 values, and otherwise AdamW.
+        optimizer(Method) => training;
         /// The peak learning rate.
         learning_rate(f64) => training;
         /// The type in which the network multiplies.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use scorebound::burn::module::Module;
 use scorebound::nets::Network;
+use scorebound::train::Method;
 use scorebound::train::{Precision, Weighting};
 use scorebound::{ComputeDevice, Prediction, Progress, Split, Train, Trained};
 use serde_json::{Value, json};
@@ -82,6 +83,13 @@ pub struct Args {
     /// A scheduler's config or its folder, for such a diffusers U-Net that comes without one
     #[arg(long, value_name = "PATH")]
     scheduler: Option<PathBuf>,
+    /// Give a U-Net Fourier features of these periods, in levels; try 1,4,16. They raise its likelihood, and it
+    /// can then not be exported
+    #[arg(long, value_name = "PERIODS", value_delimiter = ',')]
+    fourier_features: Option<Vec<f64>>,
+    /// The optimizer [default: muon for a new U-Net on images of more than 256 values, else adamw]
+    #[arg(long, value_parser = choice::<Method>())]
+    optimizer: Option<Method>,
     /// The peak learning rate
     #[arg(long, value_name = "RATE", allow_hyphen_values = true)]
     learning_rate: Option<f64>,
@@ -147,6 +155,8 @@ impl Args {
             accumulate = self.accumulate.map(|parts| parts as usize),
             learning_rate = self.learning_rate,
             precision = self.precision,
+            optimizer = self.optimizer,
+            fourier_features = self.fourier_features.clone(),
             dropout = self.dropout,
             flip = self.flip.then_some(true),
             dequantize = self.dequantize.map(|how| how == Dequantize::Uniform),
