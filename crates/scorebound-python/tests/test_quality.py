@@ -115,5 +115,5 @@ def test_a_copied_picture_is_shown_beside_its_original():
     )
     rows = result.to_pandas().reset_index(drop=True)
     assert rows["distance"][3] == 0 and rows["distance"].drop(3).min() > 0.5 and rows["nearest"][3] == "41"
-    page = sb.report(["out"], out="report.html").read_text()
+    page = sb.report("out", out="report.html").read_text()
     assert "0.000 from 41" in page and page.count("data:image/png") >= 12

@@ -166,6 +166,50 @@ mod tests {
     }
 
     #[test]
+    fn muon_steps_along_nesterovs_momentum_and_leaves_narrow_matrices_to_adamw() {
+        let normals = |seed, shape: [usize; 2]| {
+            let values = scorebound_diffusion::Noise::new(seed).normal("values", &[0], 0, shape[0] * shape[1]);
+            scorebound_backend::ops::upload(
+                values.iter().map(|value| 0.1 * *value as f32).collect(),
+                shape,
+                &Device::flex(),
+            )
+        };
+        let [first, second] = [[40, 30], [30, 3]].map(|shape| Param::from_tensor(normals(0, shape)));
+        let start = Three { first, unused: Param::from_tensor(ramp([7])), second };
+        let gradients = [1, 2].map(|seed| [normals(seed, [40, 30]), normals(seed, [30, 3])]);
+        let usual =
+            Settings { warmup_steps: 0, learning_rate: 0.01, weight_decay: 0.5, ema_decay: 0.0, ..Settings::default() };
+        let trained = |method, size| {
+            let mut optimizer =
+                Optimizer::with_buckets(start.clone(), crate::parameters::list(&start), Device::flex(), size);
+            for (step, [wide, narrow]) in (1..).zip(gradients.clone()) {
+                let network = optimizer.layout.fill(optimizer.frame.clone().train(), &optimizer.weights(), true);
+                let loss = (network.first.val() * wide).sum() + (network.second.val() * narrow).sum();
+                let gradient = optimizer.layout.flatten(&network, loss.backward(), &optimizer.device);
+                optimizer.step(&Settings { optimizer: method, ..usual.clone() }, step, gradient, 1.0);
+            }
+            optimizer.averaged()
+        };
+        let (mut expected, mut momentum) = (start.first.val(), start.first.val().zeros_like());
+        for (step, [gradient, _]) in (1..).zip(gradients.clone()) {
+            momentum = momentum * 0.9 + gradient.clone();
+            let rate = usual.rate_at(step);
+            expected = expected * (1.0 - 0.5 * rate) - muon::direction(momentum.clone() * 0.9 + gradient) * rate;
+        }
+        let apart = |a: Tensor<2>, b: Tensor<2>| {
+            scorebound_diffusion::rows::read((a - b).abs()).into_iter().fold(0.0, f64::max)
+        };
+        for size in [0, BUCKET] {
+            let [muon, adamw] = [Method::Muon, Method::AdamW].map(|method| trained(method, size));
+            assert!(
+                apart(muon.first.val(), expected.clone()) < 1e-5 && apart(adamw.first.val(), expected.clone()) > 1e-3
+            );
+            assert_eq!(apart(muon.second.val(), adamw.second.val()), 0.0);
+        }
+    }
+
+    #[test]
     fn shared_buckets_train_and_resume_as_single_ones_do() {
         let expected = train(&mut optimizer(0), 1..5);
         assert_eq!(expected[1], ramp([7]).try_into_vec_as::<f32>().unwrap());

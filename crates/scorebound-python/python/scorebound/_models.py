@@ -55,7 +55,7 @@ class NativeModel(Model):
     ) -> Iterator[tuple[_native.Model, dict[str, Any]]]:
         if not (self.classes or self.given) and (condition is not None or guidance != 1):
             raise InputError(f"{self.name} takes no `condition`, and so no `guidance`")
-        settings: dict[str, Any] = {"guidance": guidance}
+        settings: dict[str, Any] = {} if guidance == 1 else {"guidance": guidance}
         if condition is not None and self.classes:
             settings["classes"] = class_names(condition)
         elif condition is not None:

@@ -210,7 +210,9 @@ fn muon_is_for_new_runs_and_resumes_exactly() {
 fn muon_lowers_the_loss_faster_than_adamw() {
     let sandbox = for_muon();
     let [adamw, muon] = ["adamw", "muon"].map(|name| {
-        sandbox.json(&format!("train --config wide.toml --steps 150 --optimizer {name} --out {name}"));
+        sandbox.json(&format!(
+            "train --config wide.toml --steps 500 --batch-size 16 --dropout 0 --optimizer {name} --out {name}"
+        ));
         number(&sandbox.json(&format!("eval {name} --data digits --resize --limit 8 --only elbo"))["elbo"])
     });
     assert!(muon > adamw, "{muon} {adamw}");
