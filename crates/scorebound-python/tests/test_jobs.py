@@ -63,13 +63,14 @@ def test_results_are_the_command_lines(frame):
 
 
 def test_every_flag_is_a_keyword(frame):
-    common = {"help", "json", "backend", "devices", "scheduler", "weights", "data", "samples", "bounds", "guidance"}
+    common = {"help", "json", "data", "samples", "bounds", "guidance", *_settings.LoadSettings.__annotations__}
     for command, known in [
         ("eval", _settings.LikelihoodSettings),
         ("sample", _settings.SampleSettings),
         ("landscape", _settings.LandscapeSettings),
         ("schedule bound", _settings.ScheduleSettings),
         ("train", _settings.TrainSettings),
+        ("quality", _settings.QualitySettings),
     ]:
         flags = re.findall(r"^ +(?:-\w, )?--([a-z-]+)", program(f"{command} --help"), re.MULTILINE)
         keywords = {name.rstrip("_") for name in known.__annotations__}

@@ -49,6 +49,8 @@ def source(data: Any, model: Model | None) -> _native.Source:
 
 def attach(settings: dict[str, Any], model: Model | None) -> None:
     """Makes a source of each setting that is data. Labels and given columns that are values become part of `data`."""
+    if "valid_labels" in settings and "valid_data" not in settings:
+        raise InputError("`valid_labels` need `valid_data`")
     for name, labels in [
         ("data", "labels"),
         ("valid_data", "valid_labels"),
