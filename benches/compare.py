@@ -26,6 +26,12 @@ Task = dict[str, Any]
 WARM_UP = 4
 TOLERANCE = 1e-4
 PEER = [sys.executable, str(Path(__file__).with_name("peer.py"))]
+# What holds both sides to one instruction set: scorebound, PyTorch's own kernels and its compiler, oneDNN, and MKL.
+SIMD = {
+    "avx2": ("avx2", "avx2", "AVX2", "AVX2"),
+    "avx512": ("avx512", "avx512", "AVX512_CORE", "AVX512"),
+}
+SIMD_VARIABLES = ("SCOREBOUND_SIMD", "ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS")
 # Each U-Net's layers and batch. The second has those of google/ddpm-cifar10-32, for a machine without the hub.
 RANDOM_MODELS: dict[str, tuple[dict[str, Any], int]] = {
     "small": (
@@ -52,30 +58,49 @@ RANDOM_MODELS: dict[str, tuple[dict[str, Any], int]] = {
 
 @dataclass
 class Side:
-    """What one program has measured."""
+    """What one program has measured. PyTorch's process lasts through all rounds, so that it compiles only once."""
 
     command: Sequence[str | Path]
     variant: str
     seconds: list[float] = field(default_factory=list)
     megabytes: float = 0.0
     values: list[float] = field(default_factory=list)
+    process: Any = None
 
     def run(self, task: Task) -> None:
-        task = task | {"variant": self.variant}
+        unused = 1 if self.process else WARM_UP
+        task = task | {"variant": self.variant, "repeats": unused + task["repeats"]}
         # The host's memory says nothing of a GPU's, so there PyTorch needs no process of its own.
-        result = peer_side.measure(task) if self.command == PEER and task["backend"] != "cpu" else self.spawn(task)
-        self.seconds += result["seconds"][WARM_UP:]
+        is_inside = self.command == PEER and task["backend"] != "cpu"
+        result = peer_side.timer(task)(task["repeats"]) if is_inside else self.ask(task)
+        self.seconds += result["seconds"][unused:]
         self.values = result.get("values", [])
 
-    def spawn(self, task: Task) -> Any:
-        # A child's own peak starts at its parent's, so a small process stands between.
-        meter = ["/usr/bin/time", "-f", "%M"] if task["backend"] == "cpu" else []
-        done = subprocess.run([*meter, *self.command], input=json.dumps(task), capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(done.stderr)
-        if meter:
-            self.megabytes = max(self.megabytes, int(done.stderr.split()[-1]) / 1024)
-        return json.loads(done.stdout)
+    def ask(self, task: Task) -> Any:
+        if not self.process:
+            # A child's own peak starts at its parent's, so a small process stands between.
+            meter = ["/usr/bin/time", "-f", "%M"] if task["backend"] == "cpu" else []
+            self.errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
+            pipe = subprocess.PIPE
+            command = [*meter, *self.command]
+            self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self.errors, text=True)
+        print(json.dumps(task), file=self.process.stdin, flush=True)
+        line = self.process.stdout.readline() if self.command == PEER else ""
+        return json.loads(line or self.close())
+
+    def close(self) -> str:
+        """What the process prints before it ends."""
+        process, self.process = self.process, None
+        if not process:
+            return ""
+        printed: str = process.communicate()[0]
+        with self.errors:
+            self.errors.seek(0)
+            if process.returncode:
+                sys.exit(self.errors.read())
+            if process.args[0] == "/usr/bin/time":
+                self.megabytes = max(self.megabytes, int(self.errors.read().split()[-1]) / 1024)
+        return printed
 
     def milliseconds(self) -> float:
         return 1000 * statistics.median(self.seconds)
@@ -97,15 +122,15 @@ def model_task(name: str, scratch: str, scale: int) -> Task:
     scheduler = DDPMScheduler()
     signal = scheduler.alphas_cumprod
     if name == "mlp":
-        return {"model": "mlp", "dim": 50, "width": 256, "blocks": 3, "repeats": 100} | inputs(512 * scale, 50, signal)
+        return {"model": "mlp", "dim": 50, "width": 256, "blocks": 3, "repeats": 30} | inputs(512 * scale, 50, signal)
     if name == "cifar":
         files = ["config.json", "scheduler_config.json", "diffusion_pytorch_model.safetensors"]
         paths = [hf_hub_download("google/ddpm-cifar10-32", file) for file in files]
         folder = str(Path(paths[0]).parent)
-        return {"model": folder, "unet": "", "scheduler": "", "repeats": 12} | inputs(8 * scale, 3072, signal)
+        return {"model": folder, "unet": "", "scheduler": "", "repeats": 2} | inputs(8 * scale, 3072, signal)
     layers, batch = RANDOM_MODELS[name]
     DDPMPipeline(UNet2DModel(sample_size=32, attention_head_dim=None, **layers), scheduler).save_pretrained(scratch)
-    task = {"model": scratch, "unet": "unet", "scheduler": "scheduler", "repeats": 24}
+    task = {"model": scratch, "unet": "unet", "scheduler": "scheduler", "repeats": 6}
     return task | inputs(batch * scale, 3072, signal)
 
 
@@ -123,6 +148,8 @@ def compare(name: str, task: Task, arguments: argparse.Namespace) -> float:
     for _ in range(arguments.rounds):
         for side in [ours, *peers]:
             side.run(task)
+    for side in peers:
+        side.close()
     peer, agreement, batch = min(peers, key=Side.milliseconds), "", len(task["timesteps"])
     if task["work"] != "train":
         mine, theirs = (torch.tensor(side.values).view(batch, -1) for side in (ours, peer))
@@ -141,24 +168,38 @@ def compare(name: str, task: Task, arguments: argparse.Namespace) -> float:
     return peer.milliseconds() / 1000 / batch
 
 
+def force(simd: str | None) -> None:
+    if simd:
+        os.environ.update(zip(SIMD_VARIABLES, SIMD[simd], strict=True))
+        # Code that was compiled under one instruction set crashes if it is found again under another.
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Path(tempfile.gettempdir(), f"scorebound-inductor-{simd}"))
+
+
+def peak(binaries: Path, threads: int) -> float:
+    """The most operations a second, in any of a few tries."""
+    side = Side([binaries / "time-calls"], "")
+    side.run({"backend": "cpu", "threads": threads, "work": "peak", "repeats": 24})
+    return side.values[0] / min(side.seconds)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binaries", required=True, type=Path)
     parser.add_argument("--backend", default="cpu", choices=["cpu", "wgpu", "cuda"])
     parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=5)
     models, variants = ["small", "mlp", "cifar"], ["contiguous", "channels_last", "compiled"]
     parser.add_argument("--models", nargs="+", default=models, choices=[*models, "cifar-shaped"])
     parser.add_argument("--variants", nargs="+", default=variants, choices=variants)
     parser.add_argument("--scales", nargs="+", type=int, default=[1], help="multiples of the CPU's batch sizes")
     parser.add_argument("--precisions", nargs="+", default=["f32"], choices=["f32", "tf32", "bf16"])
     parser.add_argument("--calls-only", action="store_true", help="leave out the whole evaluations of cifar")
+    parser.add_argument("--simd", choices=SIMD, help="the instruction set of both sides; else the best")
     arguments = parser.parse_args()
+    force(arguments.simd)
     shared = {"backend": arguments.backend, "threads": arguments.threads}
-    peak = Side([arguments.binaries / "time-calls"], "")
     if arguments.backend == "cpu":
-        peak.run(shared | {"work": "peak", "repeats": 12})
-        print(f"The CPU's peak: {peak.values[0] / peak.milliseconds() / 1e6:.0f} GFLOP/s\n")
+        print(f"The CPU's peak: {peak(arguments.binaries, arguments.threads) / 1e9:.0f} GFLOP/s\n")
     print("| model | work | ours, ms | PyTorch, ms | speed-up | GFLOP/s | ours, MB | PyTorch, MB | difference |")
     print("|---" * 9 + "|")
     whole: Any = None

@@ -1,4 +1,4 @@
-"""PyTorch's side of the comparison. It reads and prints the same JSON as `time_calls.rs`."""
+"""PyTorch's side of the comparison. It reads and prints the same JSON as `time_calls.rs`, one line for each round."""
 
 import json
 import math
@@ -87,17 +87,25 @@ def prepare(task: Task) -> Callable[[], Tensor]:
     return gradient if task["work"] == "gradient" else torch.no_grad()(lambda: predict(u))
 
 
-def measure(task: Task) -> dict[str, list[float]]:
+def timer(task: Task) -> Callable[[int], dict[str, list[float]]]:
     torch.set_num_threads(task["threads"])
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = task.get("precision") == "tf32"
     torch.backends.cudnn.benchmark = True
-    work, seconds = prepare(task), []
-    for _ in range(task["repeats"]):
-        start = time.perf_counter()
-        values = work().cpu()
-        seconds.append(time.perf_counter() - start)
-    return {"seconds": seconds, "values": values.flatten().tolist()}
+    work = prepare(task)
+
+    def measure(repeats: int) -> dict[str, list[float]]:
+        seconds = []
+        for _ in range(repeats):
+            start = time.perf_counter()
+            values = work().cpu()
+            seconds.append(time.perf_counter() - start)
+        return {"seconds": seconds, "values": values.flatten().tolist()}
+
+    return measure
 
 
 if __name__ == "__main__":
-    json.dump(measure(json.load(sys.stdin)), sys.stdout)
+    prepared = None
+    for task in map(json.loads, sys.stdin):
+        prepared = prepared or timer(task)
+        print(json.dumps(prepared(task["repeats"])), flush=True)

@@ -1,11 +1,11 @@
 //! Times one kind of work on one model, for `compare.py`. It reads the task as JSON from standard
-//! input, and prints the seconds of each repeat with the values that it computed.
+//! input, and prints the seconds of each repeat, the time when the last ended, and the values that it computed.
 
 use std::cell::RefCell;
 use std::hint::black_box;
 use std::path::Path;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Instant, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use scorebound_backend::{Backend, ops::Products};
@@ -23,7 +23,9 @@ fn main() -> Result<()> {
     let task: Value = serde_json::from_reader(std::io::stdin().lock())?;
     let number =
         |key: &str| task[key].as_u64().map(|value| value as usize).with_context(|| format!("`{key}` is missing"));
-    rayon::ThreadPoolBuilder::new().num_threads(number("threads")?).use_current_thread().build_global()?;
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(number("threads")?);
+    // Apart from the pool, this thread does just the work that is not shared.
+    if task["apart"] == true { pool } else { pool.use_current_thread() }.build_global()?;
     if task["work"] == "peak" {
         println!("{}", peak(number("repeats")?));
         return Ok(());
@@ -44,7 +46,7 @@ fn main() -> Result<()> {
         precisions.into_iter().find(|products| task["precision"] == products.to_string()).unwrap_or_default();
     let (u, log_snr): (Vec<f64>, Vec<f64>) = (from_value(task["u"].clone())?, from_value(task["log_snr"].clone())?);
     let result = match task["work"].as_str() {
-        Some("train") => json!({ "seconds": train(model, u, log_snr.len(), repeats, products)? }),
+        Some("train") => train(model, u, log_snr.len(), repeats, products)?,
         work => {
             let model = model.with_products(products);
             let batch = Batch::new(&model, Noise::new(0), &[]);
@@ -58,21 +60,24 @@ fn main() -> Result<()> {
                 });
                 seconds.push(start.elapsed().as_secs_f64());
             }
-            json!({ "seconds": seconds, "values": values })
+            json!({ "seconds": seconds, "end": now(), "values": values })
         }
     };
     println!("{result}");
     Ok(())
 }
 
+fn now() -> f64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+}
+
 /// The time between the steps of a real run, which includes its data, noise, clipping and average.
 /// The last step's checkpoint counts toward the peak memory, but not toward the time.
-fn train(model: Model, values: Vec<f64>, batch_size: usize, repeats: usize, products: Products) -> Result<Vec<f64>> {
+fn train(model: Model, values: Vec<f64>, batch_size: usize, repeats: usize, products: Products) -> Result<Value> {
     let (dim, process, network) = (model.dim(), model.process(), model.network().clone());
     drop(model);
-    let data = Data::generated("inputs", Split::Train, dim, batch_size, move |row| {
-        values[row * dim..][..dim].iter().map(|u| u.tanh()).collect()
-    });
+    let clean = Vec::from_iter(values.iter().map(|u| u.tanh()));
+    let data = Data::generated("inputs", Split::Train, dim, batch_size, move |row| clean[row * dim..][..dim].into());
     let (mut settings, mut output) = (Settings::default(), Output::default());
     settings.steps = repeats as u64 + 1;
     settings.batch_size = batch_size;
@@ -84,14 +89,15 @@ fn train(model: Model, values: Vec<f64>, batch_size: usize, repeats: usize, prod
     let (folder, times) = (tempfile::tempdir()?, Rc::new(RefCell::new(Vec::new())));
     let ends = times.clone();
     let monitor = move |_, _| {
-        ends.borrow_mut().push(Instant::now());
+        ends.borrow_mut().push(now());
         Ok(None)
     };
     Training::new(network, process, data, Transform::Identity, settings)
         .in_folder(folder.path(), output)
         .with_monitor(monitor)
         .run()?;
-    Ok(times.take().windows(2).map(|ends| (ends[1] - ends[0]).as_secs_f64()).collect())
+    let times = times.take();
+    Ok(json!({ "seconds": Vec::from_iter(times.windows(2).map(|ends| ends[1] - ends[0])), "end": times.last() }))
 }
 
 /// The seconds that all threads take for multiply-adds in registers, and the operations in them.
@@ -113,9 +119,14 @@ fn peak(repeats: usize) -> Value {
             2 * S::F32_LANES * ROUNDS * black_box(chains).len()
         }
     }
+    let arch = pulp::Arch::new();
+    #[cfg(target_arch = "x86_64")]
+    let arch = (pulp::x86::V3::try_new().map(pulp::Arch::V3))
+        .filter(|_| scorebound_backend::ComputeDevice::cpu().name().contains("AVX2"))
+        .unwrap_or(arch);
     let time = |_| {
         let start = Instant::now();
-        let operations: usize = rayon::broadcast(|_| pulp::Arch::new().dispatch(Chains)).iter().sum();
+        let operations: usize = rayon::broadcast(|_| arch.dispatch(Chains)).iter().sum();
         (start.elapsed().as_secs_f64(), operations)
     };
     let (seconds, operations): (Vec<f64>, Vec<usize>) = (0..repeats).map(time).unzip();

@@ -20,6 +20,7 @@ impl Backend {
 
     /// The best device of this backend.
     pub fn open(self) -> Result<ComputeDevice, DeviceError> {
+        InstructionSet::chosen().map_err(DeviceError::InstructionSet)?;
         if self != Self::Auto {
             return Ok(self.devices()?.swap_remove(0));
         }
@@ -38,6 +39,7 @@ impl Backend {
 
     /// All devices of this backend, real hardware first. The list is never empty.
     pub fn devices(self) -> Result<Vec<ComputeDevice>, DeviceError> {
+        InstructionSet::chosen().map_err(DeviceError::InstructionSet)?;
         let mut devices = match self {
             // The CPU path is far faster than a software GPU, so it sorts before one.
             Self::Auto => (Self::ALL.iter()).flat_map(|backend| backend.devices().unwrap_or_default()).collect(),

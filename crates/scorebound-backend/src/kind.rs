@@ -34,6 +34,9 @@ pub enum DeviceError {
     /// The backend found no device.
     #[error("the {0} backend found no device: install {driver}, or use ‘backend’ cpu", driver = .0.driver())]
     NoDevice(Backend),
+    /// `SCOREBOUND_SIMD` names no instruction set of this processor.
+    #[error("{0}")]
+    InstructionSet(String),
     /// CUDA has a device, but no compiler for its kernels.
     #[error(
         "an NVIDIA card is there, but not libnvrtc, which compiles its kernels: `pip install nvidia-cuda-nvrtc-cu12==12.8.*` \

@@ -25,7 +25,9 @@ mod gpu;
 mod kernels;
 mod kind;
 pub mod ops;
+mod pieces;
 
 pub use device::{ComputeDevice, is_gpu};
 pub use failure::{DeviceFailure, read};
 pub use kind::{Backend, DeviceError};
+pub use pieces::{cut_for_threads, share_out, threads};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use scorebound_backend::{DeviceFailure, is_gpu};
+use scorebound_backend::{DeviceFailure, cut_for_threads, is_gpu, share_out};
 use scorebound_data::{Item, Transform};
 use scorebound_diffusion::solver::Solver;
 use scorebound_diffusion::{Condition, Mixture, Narrowed, Noise, Predictor, Process, ScoreModel, Signature};
@@ -27,6 +27,7 @@ pub struct Evaluator<'a> {
     pub(crate) given_steps: usize,
     /// It is halved whenever the device runs out of memory.
     pub(crate) batch_size: Arc<AtomicUsize>,
+    rows_per_thread: Option<usize>,
     /// Added to the log-density of each sample of the model.
     pub(crate) log_jacobian: f64,
 }
@@ -60,6 +61,7 @@ impl<'a> Evaluator<'a> {
             noise: Noise::new(seed),
             given_steps: estimators.steps,
             estimators: estimators.resolved()?,
+            rows_per_thread: None,
             log_jacobian: 0.0,
         };
         let pair = Solver::new(&evaluator.model, Noise::new(0), &[0, 1])
@@ -73,6 +75,12 @@ impl<'a> Evaluator<'a> {
     /// so a device that runs out of memory goes on with half as many.
     pub fn with_batch_size(self, batch_size: usize) -> Self {
         Self { batch_size: Arc::new(batch_size.max(1).into()), ..self }
+    }
+
+    /// Cuts each batch into pieces that are solved side by side, each on a thread of its own, so that the model is
+    /// called from several at once. `rows` is how many keep one thread busy.
+    pub fn with_rows_per_thread(self, rows: usize) -> Self {
+        Self { rows_per_thread: Some(rows), ..self }
     }
 
     /// Has each sample draw its class by the classes' frequencies, if the model has any.
@@ -158,20 +166,29 @@ impl<'a> Evaluator<'a> {
     /// Rows with the noise of `keys` and the conditions of `indices`.
     pub(crate) fn keyed_solver(&self, keys: &[u64], indices: impl Iterator<Item = u64>) -> Solver<'_> {
         let conditions = indices.map(|index| self.condition(index).clone());
-        Solver::new(&self.model, self.noise, keys).given(conditions).with_probes(self.estimators.probes)
+        let solver = Solver::new(&self.model, self.noise, keys).given(conditions);
+        solver.with_probes(self.estimators.probes).with_room(self.batch_size())
     }
 
     /// The rows of `items`, computed a batch at a time.
-    pub(crate) fn in_batches<T, Row>(
+    pub(crate) fn in_batches<T: Sync, Row: Send>(
         &self,
         items: &[T],
-        compute: impl Fn(&[T]) -> Result<Vec<Row>, EvalError>,
+        compute: impl Fn(&[T]) -> Result<Vec<Row>, EvalError> + Sync,
     ) -> Result<Vec<Row>, EvalError> {
         let mut rows = Vec::with_capacity(items.len());
         let mut rest = items;
         while !rest.is_empty() {
-            let (size, more) = self.fitting(rest.len(), |size| compute(&rest[..size]))?;
-            rows.extend(more?);
+            let (size, pieces) = self.fitting(rest.len(), |size| match self.rows_per_thread {
+                None => vec![compute(&rest[..size])],
+                // A quarter of a piece's samples are solved again for the step error, and those should fill a thread too.
+                Some(rows) => share_out(&self.signature.device, cut_for_threads(size, rows / 4, 4 * rows), |piece| {
+                    compute(&rest[piece])
+                }),
+            })?;
+            for piece in pieces {
+                rows.extend(piece?);
+            }
             rest = &rest[size..];
         }
         Ok(rows)

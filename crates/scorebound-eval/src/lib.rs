@@ -81,4 +81,4 @@ pub use scoring::{Only, Scoring};
 pub use settings::{ElboKind, Estimators, OdeSolver};
 
 /// Changes whenever the same model, seed and settings would give other per-sample values.
-pub const ESTIMATOR_VERSION: u32 = 1;
+pub const ESTIMATOR_VERSION: u32 = 2;

@@ -234,18 +234,18 @@ fn score(
     items: &[Indexed],
     transform: &Transform,
     scoring: &Scoring,
-    estimator: impl Fn(&Solver, &[Vec<f64>], &dyn Fn(usize) -> String) -> Result<Vec<f64>, EvalError>,
+    estimator: impl Fn(&Solver, &[Vec<f64>], &dyn Fn(usize) -> String) -> Result<Vec<f64>, EvalError> + Sync,
 ) -> Result<Vec<Estimate>, EvalError> {
     Ok(combined(&estimates(evaluator, items, transform, scoring, estimator)?, scoring, |value| *value))
 }
 
 /// What an estimator gives for each point of each item, with the point's correction: once, or for importance draws twice.
-fn estimates<T>(
+fn estimates<T: Send>(
     evaluator: &Evaluator,
     items: &[Indexed],
     transform: &Transform,
     scoring: &Scoring,
-    estimator: impl Fn(&Solver, &[Vec<f64>], &dyn Fn(usize) -> String) -> Result<Vec<T>, EvalError>,
+    estimator: impl Fn(&Solver, &[Vec<f64>], &dyn Fn(usize) -> String) -> Result<Vec<T>, EvalError> + Sync,
 ) -> Result<Vec<Vec<(T, f64)>>, EvalError> {
     let (draws, repeats) = (scoring.importance_draws, scoring.repeats + scoring.spare_repeats);
     let per_item = repeats * draws;

@@ -131,12 +131,9 @@ impl Gaussian {
         log_snr: &[f64],
         correction: impl FnOnce(Tensor<2>) -> Tensor<2>,
     ) -> Tensor<2> {
-        let [mean, variances] = [&self.mean, &self.variances].map(|values| values.val().without_autodiff());
-        let (axes, zeros) = (self.axes.as_ref().map(|axes| axes.val().without_autodiff()), mean.zeros_like());
+        let mean = self.mean.val().without_autodiff();
+        let (axes, zeros, [variances, noise]) = (self.axes(), mean.zeros_like(), self.variances(log_snr));
         let rotated = |points: Tensor<2>, axes: Tensor<2>| ops::linear(points, axes, zeros.clone(), None);
-        let variances: Tensor<2> = variances.unsqueeze();
-        let noise =
-            rows::like(&variances, log_snr.iter().map(|&log_snr| noise_variance(log_snr)).collect()).transpose();
         let scale = (variances.clone() + noise.clone()).sqrt().recip();
 
         let to_axes = |points| axes.clone().into_iter().fold(points, rotated);
@@ -144,6 +141,24 @@ impl Gaussian {
         let whitened = to_axes(u - mean.unsqueeze()) * scale.clone();
         let correction = to_axes(correction(to_columns(whitened.clone() * GAIN)));
         to_columns((whitened * noise.sqrt() + correction * variances.sqrt()) * scale)
+    }
+
+    /// The divergence of ε̂ as `[batch, 1]`, from the `diagonal` of F's Jacobian along the [axes](Self::axes).
+    pub fn divergence(&self, diagonal: Tensor<2>, log_snr: &[f64]) -> Tensor<2> {
+        let [variances, noise] = self.variances(log_snr);
+        ((diagonal * (variances.clone().sqrt() * GAIN) + noise.clone().sqrt()) / (variances + noise)).sum_dim(1)
+    }
+
+    /// One in each column, unless they are the coordinates.
+    pub fn axes(&self) -> Option<Tensor<2>> {
+        self.axes.as_ref().map(|axes| axes.val().without_autodiff())
+    }
+
+    /// Those along the axes as a row, and those of the noise as a column.
+    fn variances(&self, log_snr: &[f64]) -> [Tensor<2>; 2] {
+        let variances = self.variances.val().without_autodiff().unsqueeze();
+        let noise = rows::like(&variances, log_snr.iter().map(|&log_snr| noise_variance(log_snr)).collect());
+        [variances, noise.transpose()]
     }
 }
 

@@ -38,6 +38,11 @@ impl Linear {
         products.linear(x, self.weight.val(), self.bias.val(), residual)
     }
 
+    /// `[inputs, outputs]`.
+    pub fn weight(&self) -> Tensor<2> {
+        self.weight.val()
+    }
+
     /// Adds `shift` to the result. It has one row for all, or one for each.
     pub fn forward_shifted(&self, x: Tensor<2>, shift: Tensor<2>, products: Products) -> Tensor<2> {
         match shift.dims() {
@@ -109,6 +114,11 @@ impl GroupNorm {
             groups,
             epsilon,
         })
+    }
+
+    /// γ.
+    pub fn weight(&self) -> Tensor<1> {
+        self.weight.val()
     }
 
     pub fn forward(&self, x: Tensor<4>, then: Activation) -> Tensor<4> {

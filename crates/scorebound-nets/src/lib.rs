@@ -31,6 +31,7 @@ mod layers;
 mod mlp;
 mod model;
 mod network;
+mod pieces;
 mod unet;
 mod weights;
 

@@ -16,6 +16,7 @@ use crate::weights::Source;
 /// and the others are its multiples, so the network is smooth in λ, as the solvers assume.
 const FREQUENCIES: usize = 16;
 const MOST_BLOCKS: usize = 256;
+const EPSILON: f64 = 1e-5;
 
 /// The size of an MLP.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +59,14 @@ struct Block {
     second: Linear,
 }
 
+/// What a forward pass leaves for [`Mlp::diagonal`].
+#[derive(Default)]
+pub struct Tape {
+    /// What went into each layer's SiLU, and its weights.
+    layers: Vec<[[Tensor<2>; 2]; 2]>,
+    last: Option<Tensor<2>>,
+}
+
 impl Mlp {
     pub fn new(source: &mut Source, config: &MlpConfig, dim: usize, conditions: usize) -> Result<Self, ModelError> {
         let MlpConfig { width, blocks, gaussian } = *config;
@@ -77,7 +86,7 @@ impl Mlp {
             input: Linear::new(source, "input", [dim, width], false)?,
             time: Linear::new(source, "time", [2 * FREQUENCIES, width], false)?,
             output: Linear::new(source, "output", [width, dim], true)?,
-            norm: gaussian.then(|| GroupNorm::new(source, "norm", width, 1, 1e-5)).transpose()?,
+            norm: gaussian.then(|| GroupNorm::new(source, "norm", width, 1, EPSILON)).transpose()?,
             conditions: (["condition.time", "condition.input"].iter().filter(|_| conditions > 0))
                 .map(|name| Embedding::new(source, name, [conditions, width]))
                 .collect::<Result<_, _>>()?,
@@ -96,6 +105,7 @@ impl Mlp {
         conditions: Option<Tensor<2>>,
         dropout: &mut Dropout,
         products: Products,
+        mut tape: Option<&mut Tape>,
     ) -> Tensor<2> {
         let mut features = Vec::with_capacity(2 * FREQUENCIES * timesteps.len());
         for timestep in timesteps {
@@ -115,13 +125,32 @@ impl Mlp {
         };
         for block in &self.blocks {
             let shift = block.time.forward(time.clone(), None, Products::F32);
-            let inner = silu(block.first.forward_shifted(silu(hidden.clone()), shift, products));
-            hidden = block.second.forward(dropout.apply(inner), Some(hidden), products);
+            let inner = block.first.forward_shifted(silu(hidden.clone()), shift, products);
+            if let Some(tape) = &mut tape {
+                tape.layers.push([[hidden.clone(), block.first.weight()], [inner.clone(), block.second.weight()]]);
+            }
+            hidden = block.second.forward(dropout.apply(silu(inner)), Some(hidden), products);
+        }
+        if let Some(tape) = tape {
+            tape.last = Some(hidden.clone());
         }
         if let Some(norm) = &self.norm {
             let [batch, width] = hidden.dims();
             hidden = norm.forward(hidden.reshape([batch, 1, 1, width]), Activation::Identity).reshape([batch, width]);
         }
         self.output.forward(hidden, None, Products::F32)
+    }
+
+    /// The diagonal of the Jacobian in a pass without dropout, as `[batch, D]`, if the device can take it in one
+    /// sweep. It is along the columns of `axes`, or else along the coordinates.
+    pub fn diagonal(&self, tape: Tape, axes: Option<Tensor<2>>) -> Option<Tensor<2>> {
+        let (starts, ends) = (self.input.weight(), self.output.weight().transpose());
+        let ends = self.norm.iter().fold(ends, |ends, norm| ends * norm.weight().unsqueeze());
+        let zeros = Tensor::zeros([starts.dims()[1]], &starts.device());
+        let turned = |rows| {
+            axes.iter().fold(rows, |rows, axes| ops::linear(axes.clone().transpose(), rows, zeros.clone(), None))
+        };
+        let norm = self.norm.as_ref().and(tape.last).map(|last| (last, EPSILON));
+        ops::jacobian_diagonal(turned(starts), tape.layers, norm, turned(ends))
     }
 }

@@ -6,11 +6,13 @@ use burn::module::{Module, ModuleVisitor, Param};
 use burn::tensor::{Device, Tensor};
 use scorebound_backend::ops::Products;
 use scorebound_data::Transform;
-use scorebound_diffusion::{Conditioning, PredictError, Predictor, Process, Query, RangeError, ScoreModel, Signature};
+use scorebound_diffusion::{
+    Conditioning, Differentiated, PredictError, Predictor, Process, Query, RangeError, ScoreModel, Signature,
+};
 use sha2::{Digest, Sha256};
 
 use crate::clock::Clock;
-use crate::{Dropout, ModelError, Network};
+use crate::{Dropout, ModelError, Network, pieces};
 
 /// A network that is ready to evaluate, with the transform from its data to its `x`. As a [`Predictor`] it takes
 /// its [conditions](crate::Blueprint::conditioning).
@@ -104,7 +106,17 @@ impl ScoreModel for Model {
     }
 
     fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64]) -> Tensor<2> {
-        self.network().predict_noise(u, log_snr, &mut Dropout::off())
+        answered(self.network.predict(Query::new(u, log_snr.to_vec())))
+    }
+
+    fn predict_noise_with_gradient(&self, u: Tensor<2>, log_snr: &[f64], direction: Tensor<2>) -> [Tensor<2>; 2] {
+        let answer = answered(self.network.predict_with_gradient(Query::new(u, log_snr.to_vec()), direction));
+        [answer.noise, answer.derivative]
+    }
+
+    fn predict_noise_with_divergence(&self, u: Tensor<2>, log_snr: &[f64]) -> Option<[Tensor<2>; 2]> {
+        let answer = answered(self.network.predict_with_divergence(Query::new(u, log_snr.to_vec())))?;
+        Some([answer.noise, answer.derivative])
     }
 
     fn conditional(&self) -> Option<&dyn Predictor> {
@@ -112,8 +124,31 @@ impl ScoreModel for Model {
     }
 }
 
+fn answered<T>(answer: Result<T, PredictError>) -> T {
+    answer.unwrap_or_else(|error| panic!("{error}"))
+}
+
+fn joined(pieces: Vec<Differentiated>) -> Differentiated {
+    let (noise, derivative): (Vec<_>, Vec<_>) = pieces.into_iter().map(|it| (it.noise, it.derivative)).unzip();
+    Differentiated { noise: pieces::join(noise), derivative: pieces::join(derivative) }
+}
+
 #[derive(Clone, Debug)]
 struct Frozen(Network);
+
+impl Frozen {
+    fn in_pieces<T: Send>(
+        &self,
+        query: Query,
+        answer: impl Fn(Query, &dyn Fn(&Tensor<2>) -> Tensor<2>) -> Result<T, PredictError> + Sync,
+    ) -> Result<Vec<T>, PredictError> {
+        pieces::each(query, self.0.rows_per_thread(), answer).into_iter().collect()
+    }
+
+    fn at(&self, points: Tensor<2>, query: &Query) -> Result<Tensor<2>, PredictError> {
+        self.0.predict_given(points, &query.log_snr, &query.conditions, &mut Dropout::off())
+    }
+}
 
 /// Only [`Model`] asks it, which has the identity and the range of λ.
 impl Predictor for Frozen {
@@ -129,6 +164,18 @@ impl Predictor for Frozen {
     }
 
     fn predict(&self, query: Query) -> Result<Tensor<2>, PredictError> {
-        self.0.predict_given(query.points, &query.log_snr, &query.conditions, &mut Dropout::off())
+        self.in_pieces(query, |piece, _| self.at(piece.points.clone(), &piece)).map(pieces::join)
+    }
+
+    fn predict_with_gradient(&self, query: Query, direction: Tensor<2>) -> Result<Differentiated, PredictError> {
+        let answers = self.in_pieces(query, |piece, cut| {
+            Differentiated::by_autodiff(piece.points.clone(), cut(&direction), |points| self.at(points, &piece))
+        });
+        answers.map(joined)
+    }
+
+    fn predict_with_divergence(&self, query: Query) -> Result<Option<Differentiated>, PredictError> {
+        let answers = self.in_pieces(query, |piece, _| self.0.predict_with_divergence(piece))?;
+        Ok(answers.into_iter().collect::<Option<_>>().map(joined))
     }
 }

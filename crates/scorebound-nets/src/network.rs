@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use burn::module::{Module, ParamId};
 use burn::tensor::{Device, Tensor, TensorData};
+use scorebound_backend::is_gpu;
 use scorebound_backend::ops::{self, Products};
-use scorebound_diffusion::{Condition, Conditioning, Dropout, PredictError, Prediction, Process, rows};
+use scorebound_diffusion::{
+    Condition, Conditioning, Differentiated, Dropout, PredictError, Prediction, Process, Query, rows,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::ModelError;
@@ -14,7 +17,7 @@ use crate::clock::{Clock, TIMESTEPS};
 use crate::conditions;
 use crate::error::require;
 use crate::gaussian::{Fit, Gaussian};
-use crate::mlp::{Mlp, MlpConfig};
+use crate::mlp::{Mlp, MlpConfig, Tape};
 use crate::unet::{UNet, UNetConfig, fourier};
 use crate::weights::{self, Named, Source};
 
@@ -190,6 +193,48 @@ impl Network {
         conditions: &[Condition],
         dropout: &mut Dropout,
     ) -> Result<Tensor<2>, PredictError> {
+        self.taped(u, log_snr, conditions, dropout, None)
+    }
+
+    /// ε̂ and its exact divergence, for an MLP in f32 on the CPU.
+    pub(crate) fn predict_with_divergence(&self, query: Query) -> Result<Option<Differentiated>, PredictError> {
+        let Blueprint { prediction, process, edm, .. } = self.blueprint();
+        let (Body::Mlp(mlp) | Body::Table(Table { mlp, .. })) = &self.body else { return Ok(None) };
+        if is_gpu(&query.points.device()) || self.products != Products::F32 || edm.is_some() {
+            return Ok(None);
+        }
+        let (mut tape, [count, dim], log_snr) = (Tape::default(), query.points.dims(), &query.log_snr);
+        let noise = self.taped(query.points, log_snr, &query.conditions, &mut Dropout::off(), Some(&mut tape))?;
+        let derivative = match &self.body {
+            Body::Table(Table { gaussian, .. }) => {
+                mlp.diagonal(tape, gaussian.axes()).map(|diagonal| gaussian.divergence(diagonal, log_snr))
+            }
+            // The conversion to ε̂ is linear, so it also takes the traces of x and of the output to that of ε̂.
+            _ => mlp.diagonal(tape, None).map(|diagonal| {
+                let of_x = rows::like(&noise, vec![dim as f64; count]);
+                let in_x = prediction.to_noise(*process, of_x, diagonal.sum_dim(1), log_snr);
+                rows::scale(in_x, log_snr.iter().map(|&log_snr| prediction.input_scale(*process, log_snr)))
+            }),
+        };
+        Ok(derivative.map(|derivative| Differentiated { noise, derivative }))
+    }
+
+    /// The rows that keep one thread busy for long enough to pay for reading all weights, and still fit its cache.
+    pub fn rows_per_thread(&self) -> usize {
+        match (&self.body, &self.blueprint().shape[..]) {
+            (Body::UNet(_), [_, height, width]) => (4096 / (height * width)).clamp(1, 16),
+            _ => 256,
+        }
+    }
+
+    fn taped(
+        &self,
+        u: Tensor<2>,
+        log_snr: &[f64],
+        conditions: &[Condition],
+        dropout: &mut Dropout,
+        tape: Option<&mut Tape>,
+    ) -> Result<Tensor<2>, PredictError> {
         let Blueprint { prediction, process, timesteps, conditioning, edm, .. } = self.blueprint();
         // Where all rows share their λ and condition, as on a solver's grid, those are embedded once.
         let is_shared =
@@ -202,7 +247,7 @@ impl Network {
         let forward = |x| match &self.body {
             Body::UNet(unet) => unet.forward(x, &timesteps, features, dropout, self.products),
             Body::Mlp(mlp) | Body::Table(Table { mlp, .. }) => {
-                mlp.forward(x, &timesteps, features, dropout, self.products)
+                mlp.forward(x, &timesteps, features, dropout, self.products, tape)
             }
         };
         if let Body::Table(Table { gaussian, .. }) = &self.body {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use burn::module::{Module, ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn::tensor::{Device, Gradients, Tensor};
-use scorebound_backend::ops;
+use scorebound_backend::{ops, share_out};
 
 use crate::parameters::{Label, Parameter};
 
@@ -40,6 +40,18 @@ pub struct Gradient {
     pub buckets: Vec<Tensor<1>>,
     /// For each parameter, whether it has one.
     pub reaches: Vec<bool>,
+}
+
+impl Gradient {
+    /// The sum of at least one term, on `device`.
+    pub fn sum(device: &Device, terms: Vec<Self>) -> Self {
+        let reaches = (0..terms[0].reaches.len()).map(|at| terms.iter().any(|term| term.reaches[at])).collect();
+        let mut buckets = vec![Vec::new(); terms[0].buckets.len()];
+        for term in terms {
+            buckets.iter_mut().zip(term.buckets).for_each(|(terms, term)| terms.push(term));
+        }
+        Self { buckets: share_out(device, buckets, |terms| ops::sum_onto(device, terms)), reaches }
+    }
 }
 
 #[derive(Debug)]

@@ -32,6 +32,12 @@ pub trait Trainable: Module + 'static {
         None
     }
 
+    /// The rows that are worth a CPU thread of their own. With this, a small network's batch is cut into pieces of
+    /// about as many, which take their passes side by side. Without it, only each operation is shared among threads.
+    fn rows_per_thread(&self) -> Option<usize> {
+        None
+    }
+
     /// The name under which checkpoints keep a parameter, if it is not its path of fields. With this,
     /// old checkpoints still resume after a field is renamed.
     fn parameter_name(&self, _id: ParamId) -> Option<String> {
@@ -56,6 +62,10 @@ impl Trainable for Network {
 
     fn with_bf16_products(&self) -> Option<Self> {
         Some(Network::with_bf16_products(self))
+    }
+
+    fn rows_per_thread(&self) -> Option<usize> {
+        Some(Network::rows_per_thread(self))
     }
 
     fn parameter_name(&self, id: ParamId) -> Option<String> {
@@ -121,6 +131,23 @@ pub struct Part {
 }
 
 impl Part {
+    /// `count` consecutive parts of nearly equal size.
+    pub fn split(&self, count: usize) -> Vec<Self> {
+        let (size, dim) = (self.keys.len(), self.clean.len() / self.keys.len());
+        let part = |index: usize| {
+            let rows = index * size / count..(index + 1) * size / count;
+            Self {
+                keys: self.keys[rows.clone()].to_vec(),
+                clean: self.clean[rows.start * dim..rows.end * dim].to_vec(),
+                log_snr: self.log_snr[rows.clone()].to_vec(),
+                conditions: self.conditions.get(rows.clone()).unwrap_or_default().to_vec(),
+                weights: self.weights[rows].to_vec(),
+                ..*self
+            }
+        };
+        (0..count).map(part).collect()
+    }
+
     /// The gradient, and each sample's `½‖ε̂ − ε‖²`, which stays on the device.
     pub fn differentiate(self, network: &impl Trainable) -> (Gradients, Tensor<1>) {
         let shape @ [_, dim] = [self.keys.len(), self.clean.len() / self.keys.len()];

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use burn::tensor::{Device, Tensor};
-use scorebound_backend::ops::{AdamW, Slot, squares, sum_onto};
+use scorebound_backend::ops::{AdamW, Slot, squares};
+use scorebound_backend::share_out;
 
 use crate::buckets::{BUCKET, Gradient, Layout};
 use crate::parameters::Parameter;
@@ -54,15 +55,11 @@ impl<N: Trainable> Optimizer<N> {
 
     /// Adds the gradients of one round, in which each device took one part of the batch, to `sum`.
     pub fn accumulate(&self, sum: Option<Gradient>, round: Vec<Gradient>) -> Gradient {
-        let has = |index: usize| sum.iter().chain(&round).any(|gradient| gradient.reaches[index]);
-        let reaches = (0..self.layout.places.len()).map(has).collect();
-        let mut round: Vec<_> = round.into_iter().map(|gradient| gradient.buckets.into_iter()).collect();
-        let mut before = sum.into_iter().flat_map(|sum| sum.buckets);
-        let add = |_| {
-            let term = sum_onto(&self.device, round.iter_mut().filter_map(Iterator::next).collect());
-            before.next().into_iter().fold(term, Tensor::add)
+        let add = |mut terms: Vec<Gradient>| match terms.len() {
+            1 if terms[0].buckets[0].device() == self.device => terms.remove(0),
+            _ => Gradient::sum(&self.device, terms),
         };
-        Gradient { buckets: self.slots.iter().map(add).collect(), reaches }
+        add(sum.into_iter().chain([add(round)]).collect())
     }
 
     /// The samples' `errors` and the gradient's norm, on the host. This is a step's one wait for the device.
@@ -94,16 +91,19 @@ impl<N: Trainable> Optimizer<N> {
         let unreached = self.layout.places.iter().zip(gradient.reaches).filter(|(_, reaches)| !reaches);
         let kept: Vec<_> = unreached.map(|(place, _)| (place, self.slots[place.bucket].clone())).collect();
         let updated = std::mem::take(&mut self.slots).into_iter().zip(gradient.buckets);
-        self.slots = updated.map(|(slot, gradient)| update.apply(slot, gradient)).collect();
+        self.slots = share_out(&self.device, updated.collect(), |(slot, gradient)| update.apply(slot, gradient));
         // AdamW's first moment is Muon's momentum, so only the weights and their average are replaced.
-        for (place, shape, [weights, average, gradient]) in matrices {
-            let (slot, beta) = (&mut self.slots[place.bucket], update.betas[0]);
-            let ahead =
-                place.view(&slot.first_moment) + gradient * (update.gradient_scale * (1.0 - beta) / beta.max(1e-6));
+        let (slots, beta) = (&self.slots, update.betas[0]);
+        let stepped = share_out(&self.device, matrices, |(place, shape, [weights, average, gradient])| {
+            let ahead = place.view(&slots[place.bucket].first_moment)
+                + gradient * (update.gradient_scale * (1.0 - beta) / beta.max(1e-6));
             let direction = muon::direction(ahead.reshape(shape)).reshape([-1]);
             let weights =
                 weights * (1.0 - update.learning_rate * update.weight_decay) - direction * update.learning_rate;
-            let average = average * update.average_decay + weights.clone() * (1.0 - update.average_decay);
+            (place, average * update.average_decay + weights.clone() * (1.0 - update.average_decay), weights)
+        });
+        for (place, average, weights) in stepped {
+            let slot = &mut self.slots[place.bucket];
             for (bucket, values) in [(&mut slot.weights, weights), (&mut slot.average, average)] {
                 bucket.inplace(|all| {
                     if all.dims() == values.dims() { values } else { all.slice_assign(place.range.clone(), values) }

@@ -5,11 +5,17 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use burn::tensor::{Device, Tensor};
+use scorebound_backend::{is_gpu, share_out, threads};
 
 use crate::Trainable;
 use crate::buckets::{Gradient, Layout};
 use crate::objective::Part;
 use crate::optimizer::Optimizer;
+
+/// Each piece of a batch has a gradient of its own, so only a network of up to this many weights takes pieces.
+const MOST_COPIED: usize = 1 << 26;
+/// Up to this many, a thread takes two pieces before they are summed, which evens out the threads' speeds.
+const SMALL: usize = 1 << 22;
 
 /// A network whose weights are still in their buckets, so that they reach another device in a few transfers.
 #[derive(Clone)]
@@ -31,7 +37,26 @@ impl<N: Trainable> Replica<N> {
         Self { weights: self.weights.into_iter().map(|bucket| bucket.to_device(device)).collect(), ..self }
     }
 
+    /// The pieces follow from the sizes alone and are summed in order, so the threads have no say in the rounding.
     fn differentiate(&self, part: Part) -> Answer {
+        let (device, rows) = (self.weights[0].device(), part.keys.len());
+        let values: usize = self.weights.iter().map(|bucket| bucket.dims()[0]).sum();
+        let is_cut = |size: &usize| rows > (size / 2).max(1) && values <= MOST_COPIED && !is_gpu(&device);
+        let Some(size) = self.frame.rows_per_thread().filter(is_cut) else { return self.whole(part) };
+        let mut pieces = part.split(rows.div_ceil(size.max(1)).next_power_of_two().clamp(2, rows)).into_iter();
+        let at_once = threads() * if values <= SMALL { 2 } else { 1 };
+        let (mut sum, mut losses) = (None, Vec::new());
+        while pieces.len() > 0 {
+            let round = pieces.by_ref().take(at_once).map(|piece| (self.clone(), piece));
+            let answers = share_out(&device, round.collect(), |(replica, piece)| replica.whole(piece));
+            let (gradients, their_losses): (Vec<_>, Vec<_>) = answers.into_iter().unzip();
+            sum = Some(Gradient::sum(&device, sum.into_iter().chain(gradients).collect()));
+            losses.extend(their_losses);
+        }
+        (sum.expect("there is a piece"), Tensor::cat(losses, 0))
+    }
+
+    fn whole(&self, part: Part) -> Answer {
         let device = self.weights[0].device();
         let mut network = self.layout.fill(self.frame.clone().train(), &self.weights, true);
         // A network may hold tensors that are not parameters.
@@ -98,6 +123,49 @@ impl<N: Trainable> Replicas<N> {
                 }
             };
             take(gradients, losses);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use scorebound_diffusion::{Noise, Prediction, Process, rows};
+    use scorebound_nets::{Architecture, Blueprint, MlpConfig};
+
+    use super::*;
+    use crate::{Precision, parameters};
+
+    #[test]
+    fn pieces_sum_to_the_whole_and_to_the_same_bits_on_any_threads() {
+        let blueprint =
+            Blueprint::new(vec![3], Architecture::Mlp(MlpConfig::new(24, 1)), Prediction::Velocity, Process::default());
+        let network = blueprint.init(0, &Device::flex()).unwrap();
+        let mut optimizer = Optimizer::new(network.clone(), parameters::list(&network), Device::flex());
+        // Layers that start at zero would pass no gradient on.
+        optimizer.slots.iter_mut().for_each(|slot| slot.weights = slot.weights.clone() + 0.05);
+        let keys = Vec::from_iter(0..1301);
+        let part = Part {
+            clean: Noise::new(1).normal("clean", &keys, 0, 3),
+            log_snr: keys.iter().map(|&key| key as f64 / 100.0 - 6.0).collect(),
+            weights: keys.iter().map(|&key| (key % 7) as f64).collect(),
+            conditions: Vec::new(),
+            noise: Noise::new(2),
+            dropout: 0.2,
+            precision: Precision::F32,
+            keys,
+        };
+        let flat = |(gradient, losses): Answer| {
+            Vec::from_iter(gradient.buckets.into_iter().chain([losses]).map(|values| rows::read(values.unsqueeze())))
+        };
+        let [one, three] = [1, 3].map(|threads| {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+            pool.install(|| flat(Replica::of(&optimizer).differentiate(part.clone())))
+        });
+        let whole = flat(Replica::of(&optimizer).whole(part));
+        assert!(one == three && one != whole);
+        for (pieces, whole) in one.iter().zip(whole) {
+            let size = whole.iter().fold(0.0, |size, value| value.abs().max(size));
+            assert!(size > 0.0 && pieces.iter().zip(whole).all(|(a, b)| (a - b).abs() < 1e-5 * size));
         }
     }
 }

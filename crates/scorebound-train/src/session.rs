@@ -216,30 +216,23 @@ impl<N: Trainable> Session<N> {
             draws.iter().map(|draw| weighting.at(draw.log_snr) * draw.weight / size as f64).collect();
 
         let (dim, count) = (clean.len() / size, (self.settings.accumulate * self.replicas.len()).min(size));
-        let part = |index: usize| {
-            let rows = index * size / count..(index + 1) * size / count;
-            Part {
-                keys: rows.clone().map(|row| samples.start + row as u64).collect(),
-                clean: clean[rows.start * dim..rows.end * dim].to_vec(),
-                log_snr: draws[rows.clone()].iter().map(|draw| draw.log_snr).collect(),
-                conditions: conditions.get(rows.clone()).unwrap_or_default().to_vec(),
-                weights: weights[rows].iter().map(|weight| weight / dim as f64).collect(),
-                noise,
-                dropout: self.settings.dropout,
-                precision: self.settings.precision,
-            }
+        let batch = Part {
+            keys: samples.collect(),
+            clean,
+            log_snr: draws.iter().map(|draw| draw.log_snr).collect(),
+            conditions,
+            weights: weights.iter().map(|weight| weight / dim as f64).collect(),
+            noise,
+            dropout: self.settings.dropout,
+            precision: self.settings.precision,
         };
         let (mut gradient, mut errors) = (None, Vec::new());
         rayon::in_place_scope(|scope| {
             scope.spawn(|_| self.ahead = Some(self.feed.load(next)));
-            self.replicas.differentiate(
-                Replica::of(&self.optimizer),
-                (0..count).map(part).collect(),
-                |round, its_errors| {
-                    gradient = Some(self.optimizer.accumulate(gradient.take(), round));
-                    errors.extend(its_errors);
-                },
-            )
+            self.replicas.differentiate(Replica::of(&self.optimizer), batch.split(count), |round, its_errors| {
+                gradient = Some(self.optimizer.accumulate(gradient.take(), round));
+                errors.extend(its_errors);
+            })
         });
 
         let gradient = gradient.expect("a batch has a part");

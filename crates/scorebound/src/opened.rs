@@ -1,11 +1,12 @@
 //! A model as one job uses it, and the record of the job's result.
 
 use scorebound_backend::ops::Products;
-use scorebound_backend::{Backend, ComputeDevice, DeviceError, is_gpu};
+use scorebound_backend::{Backend, ComputeDevice, DeviceError, is_gpu, threads};
 use scorebound_data::Transform;
 use scorebound_diffusion::schedule::Schedule;
 use scorebound_diffusion::{Condition, Guided, Mixture, Narrowed, Predictor, Process, ScoreModel};
 use scorebound_eval::{Estimators, Evaluator};
+use scorebound_nets::Footprint;
 use scorebound_report::About;
 use serde_json::json;
 
@@ -140,9 +141,13 @@ impl Opened<'_> {
                 .with_cancel(self.progress.cancel_flag())
                 .with_progress(|rows| self.progress.tell(Event::Called(rows)));
             let evaluator = if self.conditions.are_drawn { evaluator.with_drawn_classes() } else { evaluator };
-            let evaluator = self.usage.batch_size.into_iter().fold(evaluator, Evaluator::with_batch_size);
             let on_host = self.model.network().filter(|_| !is_gpu(&model.signature().device));
             let footprint = on_host.map(|network| network.network().blueprint().footprint()).transpose()?;
+            let evaluator = match on_host.zip(footprint) {
+                Some((network, footprint)) => on_all_threads(evaluator, network.network().rows_per_thread(), footprint),
+                None => evaluator,
+            };
+            let evaluator = self.usage.batch_size.into_iter().fold(evaluator, Evaluator::with_batch_size);
             memory::check(Need::batch(evaluator.batch_size().min(share), self.about.dim, estimators.steps, footprint))?;
             if let Some(network) = self.model.network().filter(|_| is_rounded || is_gpu(&model.signature().device)) {
                 let reference = reference.get_or_insert_with(|| network.on(ComputeDevice::cpu().burn()));
@@ -201,4 +206,11 @@ pub fn warn_of(device: &ComputeDevice, matters: impl Fn(&DeviceError) -> bool, p
             progress.tell(Event::Warning(&format!("{lack}.")));
         }
     }
+}
+
+/// The evaluator with a batch that keeps every thread busy, within 1 GiB of the network's activations.
+fn on_all_threads(evaluator: Evaluator<'_>, rows_per_thread: usize, network: Footprint) -> Evaluator<'_> {
+    let fitting = ((1 << 28) / network.activations.max(1)) as usize;
+    let batch_size = (rows_per_thread * threads()).min(fitting).max(evaluator.batch_size());
+    evaluator.with_rows_per_thread(rows_per_thread).with_batch_size(batch_size)
 }

@@ -6,9 +6,11 @@ use pulp::Simd;
 use rayon::prelude::*;
 
 use super::gemm::{Left, Write, multiply};
-use super::layout::transpose;
+use super::layout::dot;
 use super::memory::{Scratch, fill_chunks};
 use super::simd::{InstructionSet, Vector, starts, vectorized};
+use super::threads::tasks;
+use super::transpose::transpose;
 
 /// Queries whose probabilities are held at once.
 const BLOCK: usize = 96;
@@ -26,7 +28,7 @@ impl Attention {
         fill_chunks(inputs[0].len(), tokens * channels, |offset, y| {
             for head in (0..channels).step_by(head_len) {
                 let [queries, keys, values] = inputs.map(|input| &input[offset + head..]);
-                let keys = self.transposed(keys);
+                let keys = self.transposed(set, keys);
                 for first in (0..tokens).step_by(BLOCK) {
                     let (rows, at) = (BLOCK.min(tokens - first), first * channels);
                     let weights = self.probabilities(set, rows, &queries[at..], &keys);
@@ -42,7 +44,7 @@ impl Attention {
         let len = self.tokens * self.channels;
         let mut gradients = [(); 3].map(|()| vec![0.0; upstream.len()]);
         let [queries, keys, values] = gradients.each_mut().map(|gradient| gradient.par_chunks_mut(len));
-        (queries, keys, values).into_par_iter().enumerate().for_each(|(image, (queries, keys, values))| {
+        tasks((queries, keys, values)).enumerate().for_each(|(image, (queries, keys, values))| {
             for head in (0..self.channels).step_by(self.head_len) {
                 let at = image * len + head;
                 let gradients = [&mut queries[head..], &mut keys[head..], &mut values[head..]];
@@ -60,7 +62,7 @@ impl Attention {
         [of_queries, of_keys, of_values]: [&mut [f32]; 3],
     ) {
         let Self { tokens, channels, head_len } = *self;
-        let (keys_transposed, values_transposed) = (self.transposed(keys), self.transposed(values));
+        let (keys_transposed, values_transposed) = (self.transposed(set, keys), self.transposed(set, values));
         for first in (0..tokens).step_by(BLOCK) {
             let (rows, at) = (BLOCK.min(tokens - first), first * channels);
             let weights = self.probabilities(set, rows, &queries[at..], &keys_transposed);
@@ -83,9 +85,9 @@ impl Attention {
         (self.head_len as f32).sqrt().recip()
     }
 
-    fn transposed(&self, head: &[f32]) -> Scratch {
+    fn transposed(&self, set: InstructionSet, head: &[f32]) -> Scratch {
         let mut transposed = Scratch::new(self.head_len * self.tokens);
-        transpose(head, self.channels, self.tokens, &mut transposed);
+        transpose(set, head, self.channels, self.tokens, &mut transposed);
         transposed
     }
 
@@ -131,11 +133,7 @@ fn softmax<S: Simd>(simd: S, row: &mut [f32], scale: f32) {
 /// Turns the gradient of a row of probabilities into that of its logits.
 #[inline(always)]
 fn softmax_gradient<S: Simd>(simd: S, row: &mut [f32], weights: &[f32], scale: f32) {
-    let mut mean = Vector::splat(simd, 0.0);
-    for at in starts(simd, row.len()) {
-        mean = Vector::load(simd, &row[at..]).mul_add(Vector::load(simd, &weights[at..]), mean);
-    }
-    let mean = mean.sum();
+    let mean = dot(simd, row, weights);
     for at in starts(simd, row.len()) {
         let centred = Vector::load(simd, &row[at..]) - mean;
         (centred * Vector::load(simd, &weights[at..]) * scale).store(&mut row[at..]);

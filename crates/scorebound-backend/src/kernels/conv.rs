@@ -4,22 +4,21 @@
 
 use super::geometry::{Addends, Geometry};
 use super::simd::InstructionSet;
+use super::transpose::transpose_each;
+use super::winograd::Taps;
 use super::{direct, layout, winograd};
 
 impl Geometry {
     /// Winograd's method needs a quarter of the products, but its transforms do not pay for a few
-    /// input channels, or for large weights on a single tile. The batch size has no say, so a
+    /// input channels. The batch size has no say, so a
     /// sample is rounded the same way in any batch.
     fn suits_winograd(&self) -> bool {
-        let pixels = self.height * self.width;
-        (self.kernel, self.stride, self.padding) == (3, 1, [1, 1])
-            && self.inputs >= 8
-            && (pixels > 16 || pixels == 16 && self.inputs * self.outputs <= 128 * 128)
+        (self.kernel, self.stride, self.padding) == (3, 1, [1, 1]) && self.inputs >= 8 && self.height * self.width >= 16
     }
 
     pub fn forward(&self, set: InstructionSet, x: &[f32], weights: &[f32], addends: Addends) -> Vec<f32> {
         if self.suits_winograd() {
-            winograd::forward(set, self, x, weights, addends)
+            winograd::forward(set, self, x, Taps::Plain(weights), addends)
         } else {
             direct::forward(set, self, x, weights, addends)
         }
@@ -39,9 +38,12 @@ impl Geometry {
             padding: self.padding.map(|zeros| self.kernel - 1 - zeros),
             ..*self
         };
+        if adjoint.suits_winograd() {
+            return winograd::forward(set, &adjoint, upstream, Taps::Adjoint(weights), Addends::default());
+        }
         let taps = weights.chunks_exact(self.inputs * self.outputs).rev();
-        let weights = layout::transpose_each(&taps.collect::<Vec<_>>(), self.outputs);
-        adjoint.forward(set, upstream, &weights, Addends::default())
+        let weights = transpose_each(set, &taps.collect::<Vec<_>>(), self.outputs);
+        direct::forward(set, &adjoint, upstream, &weights, Addends::default())
     }
 
     pub fn weight_gradient(&self, set: InstructionSet, upstream: &[f32], x: &[f32]) -> Vec<f32> {

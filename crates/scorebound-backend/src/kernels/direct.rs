@@ -6,12 +6,16 @@ use rayon::prelude::*;
 
 use super::gemm::{Left, Write, multiply};
 use super::geometry::{Addends, Geometry};
-use super::layout::{add_assign, transpose_each};
-use super::memory::{Scratch, fill_chunks, task_size};
+use super::layout::add_assign;
+use super::memory::{Scratch, fill_chunks};
 use super::simd::{InstructionSet, vectorized};
+use super::threads::{task_size, tasks};
+use super::transpose::transpose_each;
 
 /// Output pixels in one product.
 const BLOCK: usize = 96;
+/// Multiply-adds that are worth a task of their own.
+const LEAST_TERMS: usize = 1 << 21;
 /// Output pixels whose patches are held at once for the weight gradient.
 const SPAN: usize = 16 * BLOCK;
 
@@ -64,7 +68,7 @@ impl Geometry {
 pub fn forward(set: InstructionSet, conv: &Geometry, x: &[f32], weights: &[f32], addends: Addends) -> Vec<f32> {
     let (depth, outputs, per_image) = (conv.patch_len(), conv.outputs, conv.output_pixels());
     let pixels = conv.batch * per_image;
-    let block = task_size(pixels, BLOCK).next_multiple_of(6);
+    let block = task_size(pixels, 2 * BLOCK).max(BLOCK.min(LEAST_TERMS / (depth * outputs))).next_multiple_of(6);
     fill_chunks(pixels * outputs, block * outputs, |offset, y| {
         let (first, count) = (offset / outputs, y.len() / outputs);
         if let Some(residual) = addends.residual {
@@ -92,7 +96,7 @@ pub fn forward(set: InstructionSet, conv: &Geometry, x: &[f32], weights: &[f32],
 
 pub fn input_gradient(set: InstructionSet, conv: &Geometry, upstream: &[f32], weights: &[f32]) -> Vec<f32> {
     let (depth, outputs, per_image) = (conv.patch_len(), conv.outputs, conv.output_pixels());
-    let weights = transpose_each(&[weights], outputs);
+    let weights = transpose_each(set, &[weights], outputs);
     let image_len = conv.height * conv.width * conv.inputs;
     // Patches overlap within an image, so a task takes whole images.
     let images = task_size(conv.batch, BLOCK / per_image);
@@ -123,11 +127,11 @@ pub fn weight_gradient(set: InstructionSet, conv: &Geometry, upstream: &[f32], x
             x
         } else {
             gathered = Scratch::new(count * depth);
-            (gathered.par_chunks_mut(BLOCK * depth).enumerate())
+            (tasks(gathered.par_chunks_mut(BLOCK * depth)).enumerate())
                 .for_each(|(block, patches)| conv.gather(x, index * span + block * BLOCK, patches));
             &gathered
         };
-        gradient.par_chunks_mut(rows * outputs).enumerate().for_each(|(block, gradient)| {
+        tasks(gradient.par_chunks_mut(rows * outputs)).enumerate().for_each(|(block, gradient)| {
             let left = Left::transposed(&patches[block * rows..], depth);
             let size = [gradient.len() / outputs, count, outputs];
             multiply(set, size, left, (upstream, outputs), (gradient, outputs), Write::Add);

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::memory::{TASK_LEN, fill_chunks};
 use super::simd::{InstructionSet, Vector, starts, vectorized};
+use super::threads::tasks;
 
 pub fn silu(set: InstructionSet, x: &[f32]) -> Vec<f32> {
     fill_chunks(x.len(), TASK_LEN, |offset, y| {
@@ -69,7 +70,7 @@ pub struct UpdateFactors {
 pub fn update(set: InstructionSet, by: UpdateFactors, gradient: &[f32], state: [&mut [f32]; 4]) {
     let [weights, first, second, average] = state.map(|values| values.par_chunks_mut(TASK_LEN));
     let chunks = (gradient.par_chunks(TASK_LEN), weights, first, second, average);
-    chunks.into_par_iter().for_each(|(gradient, weights, first, second, average)| {
+    tasks(chunks).for_each(|(gradient, weights, first, second, average)| {
         vectorized!(set, |simd| {
             for at in starts(simd, gradient.len()) {
                 let gradient = Vector::load(simd, &gradient[at..]) * by.gradient;

@@ -107,9 +107,12 @@ impl Pass {
             // SAFETY: no tile reaches past row `m`.
             row += unsafe {
                 match self.m - row {
-                    4 | 5 | 8 => self.tile::<S, 4, VECTORS>(simd, row, column, width),
+                    // Fewer than four rows leave the multipliers waiting for their own results.
+                    4 | 7 | 8 => self.tile::<S, 4, VECTORS>(simd, row, column, width),
+                    5 | 9 => self.tile::<S, 5, VECTORS>(simd, row, column, width),
                     6.. => self.tile::<S, 6, VECTORS>(simd, row, column, width),
-                    2 | 3 => self.tile::<S, 2, VECTORS>(simd, row, column, width),
+                    3 => self.tile::<S, 3, VECTORS>(simd, row, column, width),
+                    2 => self.tile::<S, 2, VECTORS>(simd, row, column, width),
                     _ => self.tile::<S, 1, VECTORS>(simd, row, column, width),
                 }
             };

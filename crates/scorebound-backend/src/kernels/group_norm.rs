@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use pulp::Simd;
 
+use super::layer_norm;
 use super::layout::column_sums;
 use super::memory::fill_chunks;
 use super::simd::{InstructionSet, Vector, starts, vectorized};
@@ -32,7 +33,14 @@ pub struct Moments {
 pub type Affine<'a> = [&'a [f32]; 2];
 
 impl GroupNorm {
+    fn is_of_rows(&self) -> bool {
+        (self.pixels, self.groups, self.silu) == (1, 1, false)
+    }
+
     pub fn forward(&self, set: InstructionSet, x: &[f32], affine: Affine) -> (Vec<f32>, Vec<Moments>) {
+        if self.is_of_rows() {
+            return (layer_norm::forward(set, x, affine, self.epsilon), Vec::new());
+        }
         let len = self.pixels * self.channels;
         let mut moments: Vec<OnceLock<Moments>> = Vec::new();
         moments.resize_with(x.len() / len, OnceLock::new);
@@ -53,6 +61,9 @@ impl GroupNorm {
         moments: &[Moments],
         affine: Affine,
     ) -> [Vec<f32>; 3] {
+        if self.is_of_rows() {
+            return layer_norm::gradients(set, upstream, x, affine[0], self.epsilon);
+        }
         let len = self.pixels * self.channels;
         let per_image = vec![OnceLock::new(); moments.len()];
         let gradient = fill_chunks(x.len(), len, |offset, gradient| {

@@ -14,30 +14,34 @@ pub fn add_assign<S: Simd>(simd: S, sum: &mut [f32], term: &[f32]) {
     }
 }
 
+#[inline(always)]
+pub fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
+    let mut sum = Vector::splat(simd, 0.0);
+    for at in starts(simd, a.len()) {
+        sum = Vector::load(simd, &a[at..]).mul_add(Vector::load(simd, &b[at..]), sum);
+    }
+    sum.sum()
+}
+
+/// The inner product of each pair of rows. Long ones are summed in runs, which bounds the rounding error.
+pub fn dots(set: InstructionSet, a: &[f32], b: &[f32], rows: usize) -> Vec<f32> {
+    const RUN: usize = 1024;
+    let (len, mut products) = (a.len() / rows, Vec::with_capacity(rows));
+    vectorized!(set, |simd| {
+        for (a, b) in a.chunks(len).zip(b.chunks(len)) {
+            let mut sum = 0.0;
+            for (a, b) in a.chunks(RUN).zip(b.chunks(RUN)) {
+                sum += f64::from(dot(simd, a, b));
+            }
+            products.push(sum as f32);
+        }
+    });
+    products
+}
+
 /// [`fill_chunks`] in whole rows; `fill` gets the index of its first row.
 fn fill_rows(rows: usize, len: usize, fill: impl Fn(usize, &mut [f32]) + Sync) -> Vec<f32> {
     fill_chunks(rows * len, TASK_LEN.next_multiple_of(len), |offset, part| fill(offset / len, part))
-}
-
-/// Writes the transpose of `from`, a matrix of `rows` rows that start `stride` apart, to `to`.
-pub fn transpose(from: &[f32], stride: usize, rows: usize, to: &mut [f32]) {
-    // Sixteen rows at a time fill whole cache lines of the result.
-    for top in (0..rows).step_by(16) {
-        let band = &from[top * stride..];
-        for (column, line) in to.chunks_exact_mut(rows).enumerate() {
-            for (row, value) in line[top..rows.min(top + 16)].iter_mut().enumerate() {
-                *value = band[row * stride + column];
-            }
-        }
-    }
-}
-
-/// The transposes of matrices of equal size, one after the other.
-pub fn transpose_each(matrices: &[&[f32]], columns: usize) -> Vec<f32> {
-    let len = matrices[0].len();
-    fill_chunks(matrices.len() * len, len, |offset, to| {
-        transpose(matrices[offset / len], columns, len / columns, to);
-    })
 }
 
 /// The sum of each column in each of `groups` consecutive matrices.

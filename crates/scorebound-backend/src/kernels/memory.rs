@@ -8,38 +8,57 @@ use std::ops::{Deref, DerefMut};
 use rayon::prelude::*;
 
 use super::simd::MAX_LANES;
+use super::threads::tasks;
 
 /// Values that are worth a task of their own in a kernel bound by memory.
 pub const TASK_LEN: usize = 1 << 14;
 
-/// A new vector of consecutive parts with the given lengths. Each is zeroed and then handed to
-/// `fill` with its index on the same thread, so that it is in that thread's cache.
-pub fn fill_parts(lengths: impl IntoIterator<Item = usize>, fill: impl Fn(usize, &mut [f32]) + Sync) -> Vec<f32> {
-    let lengths: Vec<usize> = lengths.into_iter().collect();
-    let total = lengths.iter().sum();
-    let mut values = Vec::with_capacity(total);
-    let mut rest = &mut values.spare_capacity_mut()[..total];
-    let parts: Vec<_> = (lengths.iter()).map(|&len| rest.split_off_mut(..len).expect("the lengths add up")).collect();
-    parts.into_par_iter().enumerate().for_each(|(index, part)| {
+/// A new vector of `len` values in parts of `chunk`. Each is zeroed and then handed to `fill` with
+/// its offset on the same thread, so that it is in that thread's cache.
+pub fn fill_chunks(len: usize, chunk: usize, fill: impl Fn(usize, &mut [f32]) + Sync) -> Vec<f32> {
+    let mut values = Vec::with_capacity(len);
+    tasks(values.spare_capacity_mut()[..len].par_chunks_mut(chunk)).enumerate().for_each(|(index, part)| {
         part.fill(MaybeUninit::new(0.0));
         // SAFETY: the line above initialised the part.
-        fill(index, unsafe { part.assume_init_mut() });
+        fill(index * chunk, unsafe { part.assume_init_mut() });
     });
-    // SAFETY: the parts cover the first `total` values, and each was initialised.
-    unsafe { values.set_len(total) };
+    // SAFETY: the parts cover the first `len` values, and each was initialised.
+    unsafe { values.set_len(len) };
     values
 }
 
-/// [`fill_parts`] with parts of `chunk` values; `fill` gets the offset of its part.
-pub fn fill_chunks(len: usize, chunk: usize, fill: impl Fn(usize, &mut [f32]) + Sync) -> Vec<f32> {
-    let lengths = (0..len).step_by(chunk).map(|start| chunk.min(len - start));
-    fill_parts(lengths, |index, part| fill(index * chunk, part))
+/// An output that threads write in any pattern, and that is not zeroed first.
+pub struct Unwritten {
+    values: Vec<f32>,
+    first: *mut f32,
+    len: usize,
 }
 
-/// How many of `count` items go into a task: at most `most`, in equal shares for the threads.
-pub fn task_size(count: usize, most: usize) -> usize {
-    let tasks = count.div_ceil(most.max(1)).max(1);
-    (count.div_ceil(tasks.next_multiple_of(rayon::current_num_threads()))).max(1)
+// SAFETY: it only gives out a pointer, and whoever writes through that vouches for having the place to itself.
+unsafe impl Sync for Unwritten {}
+
+impl Unwritten {
+    pub fn new(len: usize) -> Self {
+        let mut values = Vec::with_capacity(len);
+        Self { first: values.as_mut_ptr(), values, len }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn first(&self) -> *mut f32 {
+        self.first
+    }
+
+    /// # Safety
+    ///
+    /// Every value must have been written.
+    pub unsafe fn written(mut self) -> Vec<f32> {
+        // SAFETY: that is the capacity, and the caller vouches for the values.
+        unsafe { self.values.set_len(self.len) };
+        self.values
+    }
 }
 
 thread_local! {

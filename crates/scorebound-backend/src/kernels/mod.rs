@@ -1,6 +1,6 @@
 //! The CPU kernels, on plain `f32` slices with images as `[batch, height, width, channels]`.
 //!
-//! Threads divide the outputs and never a sum, so no result depends on their number.
+//! The order of every sum follows from the sizes alone, so no result depends on the number of threads.
 
 pub mod attention;
 mod conv;
@@ -9,7 +9,11 @@ pub mod elementwise;
 mod gemm;
 pub mod geometry;
 pub mod group_norm;
+pub mod jacobian;
+mod layer_norm;
 pub mod layout;
 mod memory;
 pub mod simd;
+pub mod threads;
+mod transpose;
 mod winograd;

@@ -1,6 +1,7 @@
 //! The instruction set, chosen at run time, and a vector type that reads like a number.
 
 use std::ops::{Add, Div, Mul, Sub};
+use std::sync::LazyLock;
 
 use pulp::Simd;
 
@@ -32,8 +33,24 @@ impl InstructionSet {
         .flatten()
     }
 
+    /// The fastest, or the one that `SCOREBOUND_SIMD` names.
+    pub fn chosen() -> Result<Self, String> {
+        static CHOSEN: LazyLock<Result<InstructionSet, String>> =
+            LazyLock::new(|| InstructionSet::named(&std::env::var("SCOREBOUND_SIMD").unwrap_or_default()));
+        CHOSEN.clone()
+    }
+
+    fn named(name: &str) -> Result<Self, String> {
+        let plain = |name: &str| name.to_lowercase().replace(['-', ' '], "");
+        Self::available().find(|set| name.is_empty() || plain(set.name()) == plain(name)).ok_or_else(|| {
+            let names = Vec::from_iter(Self::available().map(|set| plain(set.name())));
+            format!("SCOREBOUND_SIMD is `{name}`, and this processor has {}", names.join(", "))
+        })
+    }
+
+    /// [`Self::chosen`], of which opening a device reports any fault.
     pub fn best() -> Self {
-        Self::available().next().unwrap_or(Self::Portable)
+        Self::chosen().unwrap_or(Self::Portable)
     }
 
     pub fn name(self) -> &'static str {
@@ -57,20 +74,31 @@ macro_rules! vectorized {
         use $crate::kernels::simd::InstructionSet;
         match $set {
             #[cfg(target_arch = "x86_64")]
-            InstructionSet::Avx512($simd) => vectorized!(@run $simd, $body),
+            InstructionSet::Avx512($simd) => {
+                vectorized!(@with "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,bmi1,bmi2,lzcnt", $body)
+            }
             #[cfg(target_arch = "x86_64")]
-            InstructionSet::Avx2($simd) => vectorized!(@run $simd, $body),
+            InstructionSet::Avx2($simd) => vectorized!(@with "avx2,fma,bmi1,bmi2,lzcnt", $body),
             #[cfg(target_arch = "aarch64")]
-            InstructionSet::Neon($simd) => vectorized!(@run $simd, $body),
+            InstructionSet::Neon($simd) => vectorized!(@with "neon", $body),
             InstructionSet::Portable => {
                 let $simd = pulp::Scalar128b;
-                vectorized!(@run $simd, $body)
+                $body
             }
         }
     }};
-    (@run $simd:ident, $body:expr) => {
-        pulp::Simd::vectorize($simd, $crate::kernels::simd::once(#[inline(always)] || $body))
-    };
+    (@with $features:literal, $body:expr) => {{
+        // A function of the caller's own, unlike pulp's, shows in a profile under the caller's name.
+        #[target_feature(enable = $features)]
+        fn vectors<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        let work = $crate::kernels::simd::once(#[inline(always)] || $body);
+        #[allow(unsafe_code)]
+        // SAFETY: pulp gives out a set's token only where the processor has all of these features.
+        let result = unsafe { vectors(work) };
+        result
+    }};
 }
 pub(crate) use vectorized;
 
@@ -110,6 +138,19 @@ impl<S: Simd> Vector<S> {
             Some(whole) => whole.copy_from_slice(bytemuck::cast_slice(&[self.1])),
             None => self.0.partial_store_f32s(to, self.1),
         }
+    }
+
+    /// Writes the first `width` lanes.
+    ///
+    /// # Safety
+    ///
+    /// `to` must be valid for them. They need not be initialised.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    pub unsafe fn write(self, to: *mut f32, width: usize) {
+        let lanes = [self.1];
+        // SAFETY: the caller vouches for `to`, and the slice has `width` values.
+        unsafe { to.copy_from_nonoverlapping(bytemuck::cast_slice::<_, f32>(&lanes)[..width].as_ptr(), width) };
     }
 
     /// Adds as many lanes as `to` has room for.
@@ -203,4 +244,30 @@ arithmetic!(Add add add_f32s, Sub sub sub_f32s, Mul mul mul_f32s, Div div div_f3
 #[inline(always)]
 pub fn starts<S: Simd>(_: S, len: usize) -> impl Iterator<Item = usize> {
     (0..len.div_ceil(S::F32_LANES)).map(|index| index * S::F32_LANES)
+}
+
+/// Calls `visit` with the start and the width of each vector in a row of `len` values. Whole vectors
+/// have a copy of it to themselves, in which the width is a constant.
+#[inline(always)]
+pub fn each_vector<S: Simd>(_: S, len: usize, mut visit: impl FnMut(usize, usize)) {
+    let whole = len / S::F32_LANES;
+    for index in 0..whole {
+        visit(index * S::F32_LANES, S::F32_LANES);
+    }
+    if !len.is_multiple_of(S::F32_LANES) {
+        visit(whole * S::F32_LANES, len % S::F32_LANES);
+    }
+}
+
+/// Starts to bring the cache line of `values[at]` near, if there is one. Processors foresee runs, but not strides.
+#[inline(always)]
+pub fn prefetch(values: &[f32], at: usize) {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code)]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch of any address is harmless.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(values.as_ptr().wrapping_add(at).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (values, at);
 }

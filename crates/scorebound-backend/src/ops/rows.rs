@@ -2,10 +2,11 @@
 
 use burn::tensor::{Device, Tensor, TensorData};
 
-#[cfg(feature = "gpu")]
-use super::{bridge, engine::Engine};
+use super::bridge::{self, Floats};
+use super::engine::Engine;
 #[cfg(feature = "gpu")]
 use crate::gpu;
+use crate::kernels::layout;
 
 /// `values` as a contiguous tensor. To a GPU, up to 512 of them travel without a transfer.
 pub fn upload<const D: usize>(values: Vec<f32>, shape: [usize; D], device: &Device) -> Tensor<D> {
@@ -23,6 +24,13 @@ pub fn dot(a: Tensor<2>, b: Tensor<2>) -> Tensor<2> {
     if is_plain_on_gpu(&a) && is_plain_on_gpu(&b) && a.dims() == b.dims() {
         let rows = a.dims()[0];
         return bridge::tensor(gpu::dot(&bridge::values(a), &bridge::values(b), rows), [rows, 1]);
+    }
+    if let [Some(Engine::Cpu(set)), Some(Engine::Cpu(_))] = [&a, &b].map(Engine::of)
+        && a.dims() == b.dims()
+        && !(a.is_autodiff() || b.is_autodiff())
+    {
+        let (rows, [a, b]) = (a.dims()[0], [a, b].map(bridge::values::<Floats, 2>));
+        return bridge::tensor(Floats::from(layout::dots(set, &a, &b, rows)), [rows, 1]);
     }
     (a * b).sum_dim(1)
 }
@@ -53,7 +61,7 @@ pub fn squares(parts: Vec<Tensor<1>>) -> Tensor<1> {
         return bridge::tensor(sums, [len]);
     }
     let square = |part: Tensor<1>| dot(part.clone().unsqueeze(), part.unsqueeze()).reshape([1]);
-    Tensor::cat(parts.into_iter().map(square).collect(), 0)
+    Tensor::cat(crate::share_out(&parts[0].device(), parts, square), 0)
 }
 
 #[cfg(feature = "gpu")]

@@ -123,6 +123,8 @@ fn convolutions(engines: Vec<(Engine, ComputeDevice)>, exact_in: Products) {
         ([1, 5, 203, 8], 8, 3, 1, [1, 1]),
         ([2, 4, 4, 300], 20, 3, 1, [1, 1]),
         ([3, 30, 29, 3], 33, 3, 1, [1, 1]),
+        // Weights too large to keep transformed, in several blocks of tiles.
+        ([3, 26, 27, 133], 131, 3, 1, [1, 1]),
         ([5, 2, 3, 40], 21, 3, 1, [1, 1]),
         ([1, 1, 1, 1], 1, 3, 1, [1, 1]),
         ([3, 22, 24, 16], 16, 3, 2, [1, 1]),
@@ -175,6 +177,40 @@ fn group_normalisation() {
             check(&format!("norm of {shape:?}"), lengths, |engine, [x, gamma, beta]| {
                 group_norm::group_norm_on(engine, x.reshape(shape) + offset, [gamma * gain, beta], groups, 1e-2, then)
             });
+        }
+    }
+}
+
+#[test]
+fn the_diagonal_of_an_mlps_jacobian_is_that_of_autodiff() {
+    for (rows, dim, width, has_norm) in [(50, 2, 64, true), (7, 30, 37, true), (3, 101, 20, false), (1, 1, 5, false)] {
+        let matrix = |rows: usize, seed, dtype| random(rows * width, seed).reshape([rows, width]).cast(dtype);
+        let pass = |mut hidden: Tensor<2>| {
+            let mut layers = Vec::new();
+            for block in 0..2 {
+                let [first, second] = [3, 5].map(|seed| matrix(width, seed + block, hidden.dtype()) * 0.3);
+                let inner = silu(hidden.clone()).matmul(first.clone()) + 0.2;
+                layers.push([[hidden.clone(), first], [inner.clone(), second.clone()]]);
+                hidden = hidden + silu(inner).matmul(second);
+            }
+            (hidden, layers)
+        };
+        let columns = (0..dim).map(|axis| {
+            let [start, end] = [1, 2].map(|seed| matrix(dim, seed, DType::F64).narrow(0, axis, 1));
+            let first = matrix(rows, 0, DType::F64).autodiff().require_grad();
+            let mut last = pass(first.clone()).0;
+            if has_norm {
+                let centred = last.clone() - last.mean_dim(1);
+                last = centred.clone() / (centred.square().mean_dim(1) + 0.1).sqrt();
+            }
+            dot(first.grad(&(last * end).backward()).unwrap(), start.expand([rows, width]))
+        });
+        let (expected, (last, layers)) = (host(Tensor::cat(columns.collect(), 1)), pass(matrix(rows, 0, DType::F32)));
+        for set in InstructionSet::available() {
+            let ([starts, ends], engine) = ([1, 2].map(|seed| matrix(dim, seed, DType::F32)), Some(Engine::Cpu(set)));
+            let norm = has_norm.then(|| (last.clone(), 0.1));
+            let actual = jacobian::jacobian_diagonal_on(engine, starts, layers.clone(), norm, ends).unwrap();
+            assert_close(&host(actual), &expected, set.name());
         }
     }
 }

@@ -5,8 +5,8 @@
 //! ```
 //!
 //! The path takes the polynomial through the last three ε̂ and integrates it exactly against `√v`.
-//! The density takes the trapezoid rule, with fresh probes at each node so that their noise
-//! averages out.
+//! The density takes the trapezoid rule, with other probes at each node so that their noise
+//! cancels.
 
 use std::collections::VecDeque;
 

@@ -2,7 +2,7 @@
 
 use burn::tensor::Tensor;
 
-use super::Solver;
+use super::{LARGE, Solver, probes};
 use crate::rows::dot;
 use crate::{Differentiated, PredictError, noise_variance};
 
@@ -15,8 +15,14 @@ pub struct Node {
 }
 
 /// A function that gives ε̂ and `√v·div ε̂` at each node of `grid` in turn. Each has its own probes.
+/// For large samples they are [balanced](probes), so the path must not depend on what they give.
 pub fn along(solver: &Solver, grid: &[f64]) -> impl FnMut(&Tensor<2>) -> Result<Differentiated, PredictError> {
-    let (mut nodes, mut directions) = (grid.iter(), directions(solver, grid.len(), |node| node));
+    let colours = probes::colours(&solver.signature().shape);
+    let probe = move |number| match solver.dim() {
+        LARGE.. => probes::balanced(solver.noise, &solver.keys, &colours, number),
+        _ => independent(solver, number),
+    };
+    let (mut nodes, mut directions) = (grid.iter(), numbered(solver, grid.len(), |node| node, probe));
     move |u| {
         let log_snr = *nodes.next().expect("the grid has a node left");
         let answer = estimate(solver, u.clone(), &vec![log_snr; solver.keys.len()], &mut directions)?;
@@ -29,14 +35,27 @@ pub fn with_fixed_probes(solver: &Solver, u: Tensor<2>, log_snr: &[f64]) -> Resu
     estimate(solver, u, log_snr, &mut directions(solver, 1, |node| node))
 }
 
-/// The probes of this many nodes, or for each the axes. `number` says which probes the next node has.
+/// The independent probes of this many nodes, or for each the axes. `number` says which probes the next node has.
 pub fn directions(solver: &Solver, nodes: usize, number: impl Fn(usize) -> usize) -> impl Iterator<Item = Tensor<2>> {
+    numbered(solver, nodes, number, |number| independent(solver, number))
+}
+
+fn independent(solver: &Solver, number: usize) -> Vec<f64> {
+    solver.noise.signs("probe", &solver.keys, number as u64, solver.dim())
+}
+
+fn numbered(
+    solver: &Solver,
+    nodes: usize,
+    number: impl Fn(usize) -> usize,
+    probe: impl Fn(usize) -> Vec<f64>,
+) -> impl Iterator<Item = Tensor<2>> {
     let dim = solver.dim();
     let count = solver.probes.unwrap_or(dim);
     solver.in_blocks(nodes * count, move |at| {
         let (draw, index) = (number(at / count) * solver.stride, at % count);
         match solver.probes {
-            Some(_) => solver.noise.signs("probe", &solver.keys, (draw * count + index) as u64, dim),
+            Some(_) => probe(draw * count + index),
             None => (0..solver.keys.len() * dim).map(|at| f64::from(at % dim == index)).collect(),
         }
     })
@@ -54,6 +73,9 @@ pub fn estimate(
     {
         return Ok(exact);
     }
+    if solver.probes.is_none() && solver.dim() < LARGE && solver.keys.len() * solver.dim() <= solver.room {
+        return tiled(solver, u, log_snr);
+    }
     let mut terms = directions.take(solver.probes.unwrap_or(solver.dim())).map(|direction| {
         let answer = solver.predict_with_gradient(u.clone(), log_snr, direction.clone())?;
         Ok::<_, PredictError>(Differentiated { derivative: dot(&answer.derivative, &direction), ..answer })
@@ -61,6 +83,16 @@ pub fn estimate(
     let first = terms.next().expect("there is a direction")?;
     let sum = terms.try_fold(first.derivative, |sum, term| term.map(|term| sum + term.derivative))?;
     Ok(Differentiated { noise: first.noise, derivative: sum / solver.probes.unwrap_or(1) as f64 })
+}
+
+/// The exact divergence from one call, in which each sample has a row for each axis.
+fn tiled(solver: &Solver, u: Tensor<2>, log_snr: &[f64]) -> Result<Differentiated, PredictError> {
+    let [rows, dim] = u.dims();
+    let axes = solver.upload((0..dim * rows * dim).map(|at| f64::from(at % dim == at / (rows * dim))).collect());
+    let copies = solver.select(&Vec::from_iter(0..rows).repeat(dim));
+    let answer = copies.predict_with_gradient(Tensor::cat(vec![u; dim], 0), &log_snr.repeat(dim), axes.clone())?;
+    let derivative = dot(&answer.derivative, &axes).reshape([dim, rows]).sum_dim(0).reshape([rows, 1]);
+    Ok(Differentiated { noise: answer.noise.narrow(0, 0, rows), derivative })
 }
 
 impl Solver<'_> {

@@ -22,7 +22,7 @@ pub fn solve(solver: &Solver, start: Trajectory, grid: &[f64]) -> Result<Traject
     };
     let mut u = start.u.clone();
     let mut node = evaluate(&u)?;
-    let mut martingale = Martingale::new(node.rate.zeros_like());
+    let mut martingale = Martingale::new(0.0, false);
     let mut changes = Vec::new();
     for (ends, z) in grid.windows(2).zip(solver.increments(grid)) {
         let delta = ends[0] - ends[1];

@@ -7,6 +7,7 @@
 mod adams_bashforth;
 mod batch;
 mod chain;
+mod diagonal;
 mod divergence;
 mod dormand_prince;
 mod draws;
@@ -17,14 +18,20 @@ mod likelihood;
 mod martingale;
 mod particles;
 mod paths;
+mod probes;
 mod samples;
 mod second_order;
 mod trajectory;
 
 pub use batch::Batch;
+pub use diagonal::Diagonal;
 pub use dormand_prince::{AdaptiveError, TooManyCalls};
 pub use dynamics::{Dynamics, Scheme};
 pub use particles::Filtered;
 pub use paths::Traced;
 pub use samples::Solver;
 pub use trajectory::Trajectory;
+
+/// From this dimension on, the noise of the steps and the probes is large beside a density's own spread, and a path has
+/// enough values to learn from: estimators then spend some arithmetic on lowering it.
+const LARGE: usize = 256;

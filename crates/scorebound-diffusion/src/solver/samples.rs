@@ -20,6 +20,8 @@ pub struct Solver<'a> {
     pub(super) keys: Arc<[u64]>,
     conditions: Arc<[Condition]>,
     pub(super) probes: Option<usize>,
+    /// The most rows in a call that takes all gradients of an exact divergence at once.
+    pub(super) room: usize,
     /// How many steps of the underlying noise one step of a solver spans.
     pub(super) stride: usize,
 }
@@ -35,6 +37,7 @@ impl<'a> Solver<'a> {
             keys: keys.into(),
             conditions,
             probes: None,
+            room: 512,
             stride: 1,
         }
     }
@@ -63,6 +66,12 @@ impl<'a> Solver<'a> {
     /// which costs D input gradients unless the model has a formula.
     pub fn with_probes(self, probes: Option<usize>) -> Self {
         Self { probes, ..self }
+    }
+
+    /// Sets how many rows a call may have, 512 at first. Where the samples fit D times into those, the D gradients
+    /// of an exact divergence are one call.
+    pub fn with_room(self, room: usize) -> Self {
+        Self { room, ..self }
     }
 
     /// A solver that, at half the steps, follows the Brownian path and uses the probes that this

@@ -39,7 +39,7 @@ pub fn solve(
     };
     let mut u = start.u.clone();
     let mut node = evaluate(&u, 0)?;
-    let mut martingale = Martingale::new(node.rate.ones_like());
+    let mut martingale = Martingale::new(1.0, stochasticity == 0.5);
     let mut previous = None;
     let mut changes = Vec::new();
     for (step, ends) in grid.windows(2).enumerate() {

@@ -8,8 +8,8 @@
 //! The pair keeps the variance finite as ρ → 0. Most of what remains is the form `−zᵀQz`, where
 //! `Q = J − ½ρ²JᵀJ` and `J` is the Jacobian of ε̂ in `u/√v`. Two things lower it, and neither adds bias:
 //!
-//! - The integrand gains `c₀(‖z‖² − D)`, and for images `cₖ·Σᵢzᵢzᵢ₊ₖ` for the lags `k` to the next
-//!   column, row and channel. Their means are zero for any `c` chosen before `z`. Each `c` is Q's
+//! - The integrand gains the control variate of Q's [`Diagonal`], and for images `cₖ·Σᵢzᵢzᵢ₊ₖ` for the lags `k` to the next
+//!   column, row and channel. Their means are zero for any `c` chosen before `z`. Each `cₖ` is Q's
 //!   mean along that diagonal, as measured at the node before.
 //! - A few nodes are spent on finding where in λ the rest of Q is large, and the others follow it.
 
@@ -17,7 +17,7 @@ use std::f64::consts::TAU;
 
 use burn::tensor::Tensor;
 use scorebound_diffusion::rows::{self, dot};
-use scorebound_diffusion::solver::Solver;
+use scorebound_diffusion::solver::{Diagonal, Solver};
 use scorebound_diffusion::{PredictError, noise_variance};
 
 use super::strata::{Strata, squared_norm};
@@ -38,13 +38,12 @@ pub fn pointwise(solver: &Solver, points: &[Vec<f64>], draws: usize) -> Result<V
         0 => Strata::even(solver, draws),
         _ => Strata::following(solver, draws - pilots, &deviations(solver, &u, pilots)?),
     };
-    let (lags, mut before) = (lags(&solver.signature().shape), None);
+    let (lags, mut diagonal, mut before) = (lags(&solver.signature().shape), Diagonal::new(0.5, 0.5), Vec::new());
     let integrand = solver.normals("elbo", draws - pilots).enumerate().map(|(stratum, z)| {
         let pair = Pair::at(solver, &u, &strata.nodes(stratum), z)?;
-        let (diagonal, others) =
-            before.replace(pair.diagonals(&lags)).unwrap_or_else(|| (pair.quadratic.ones_like() * 0.5, Vec::new()));
+        let others = std::mem::replace(&mut before, pair.diagonals(&lags));
         let controls = others.into_iter().zip(&lags).map(|(mean, &lag)| mean * dot(&pair.z, &lagged(&pair.z, lag)));
-        let control = controls.fold(diagonal * (dot(&pair.z, &pair.z) - dim), Tensor::add);
+        let control = controls.fold(diagonal.control(&pair.z, pair.terms, None), Tensor::add);
         Ok(dot(&pair.even, &pair.even) * 0.5 - pair.quadratic + control)
     });
     let integrals = strata.integrals(rows::read_columns(integrand.collect::<Result<_, PredictError>>()?));
@@ -66,6 +65,8 @@ struct Pair {
     even: Tensor<2>,
     /// `zᵀQz`, as `[batch, 1]`.
     quadratic: Tensor<2>,
+    /// Its term for each value.
+    terms: Tensor<2>,
     /// κ, the mean of J's diagonal, as `[batch, 1]`.
     gain: Tensor<2>,
     /// `(J − κ)·z`.
@@ -88,6 +89,7 @@ impl Pair {
         Ok(Self {
             even: (plus + minus) * 0.5,
             quadratic: response - dot(&odd, &odd) * 0.5,
+            terms: odd.clone() * (z.clone() / spread.clone() - odd.clone() * 0.5),
             rest: odd / spread.clone() - z.clone() * gain.clone(),
             spread_squared: spread.square(),
             gain,
@@ -95,14 +97,13 @@ impl Pair {
         })
     }
 
-    /// Q's mean along its diagonal, and the sum of its means along the two diagonals at each lag.
-    fn diagonals(&self, lags: &[usize]) -> (Tensor<2>, Vec<Tensor<2>>) {
+    /// The sum of Q's means along the two diagonals at each lag.
+    fn diagonals(&self, lags: &[usize]) -> Vec<Tensor<2>> {
         let energy = dot(&self.z, &self.z).clamp_min(1e-20);
         // With `E = J − κ`, Q is a multiple of the identity plus `(1 − ρ²κ)·E − ½ρ²·EᵀE`.
         let linear = self.gain.clone() * self.spread_squared.clone() * -2.0 + 2.0;
         let partner = self.z.clone() * linear - self.rest.clone() * self.spread_squared.clone();
-        let others = lags.iter().map(|&lag| dot(&self.rest, &lagged(&partner, lag)) / energy.clone()).collect();
-        ((self.quadratic.clone() / energy).clamp(0.0, 0.5), others)
+        lags.iter().map(|&lag| dot(&self.rest, &lagged(&partner, lag)) / energy.clone()).collect()
     }
 }
 

@@ -1,5 +1,7 @@
 //! Devices that round, run out of memory or fail.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use burn::tensor::{DType, Device, Tensor};
 use scorebound_backend::DeviceFailure;
 use scorebound_diffusion::{Process, ScoreModel};
@@ -52,6 +54,19 @@ fn out_of_memory_halves_the_batch_and_changes_no_result() {
     let [roomy, cramped] = [&roomy as &dyn ScoreModel, &cramped].map(|model| evaluator(model, 8, 0));
     assert_eq!(cramped.bounds_rows(&keys(18)).unwrap(), roomy.bounds_rows(&keys(18)).unwrap());
     assert_eq!((cramped.batch_size(), cramped.take_calls()), (4, roomy.take_calls()));
+}
+
+#[test]
+fn an_exact_divergence_is_one_call_where_the_batch_has_room() {
+    let largest = AtomicUsize::new(0);
+    let watched = Faulty(sharp(), |u: Tensor<2>| {
+        largest.fetch_max(u.dims()[0], Relaxed);
+        u
+    });
+    let rows = |room| evaluator(&watched, 8, 0).with_batch_size(room).bounds_rows(&keys(4)).unwrap();
+    let in_turn = rows(11);
+    assert_eq!(largest.load(Relaxed), 4);
+    assert_eq!((rows(12), largest.load(Relaxed)), (in_turn, 12));
 }
 
 #[test]

@@ -201,6 +201,12 @@ impl About {
         self.settings.get(key).unwrap_or(&Value::Null)
     }
 
+    /// The first version of the estimators whose values have the same means. Version 2 differs from 1 only in having
+    /// less noise, so the two continue, merge and compare with each other.
+    pub(crate) fn estimand(&self) -> u32 {
+        if self.estimator_version == 2 { 1 } else { self.estimator_version }
+    }
+
     /// What keeps the two from being parts of one result, in words. Names, versions of the program
     /// and devices may differ.
     pub(crate) fn differences(&self, other: &Self) -> Vec<String> {
@@ -214,7 +220,7 @@ impl About {
                 .map(|data| (data.split, &data.fingerprint, checksum(about).filter(|_| has_checksums)));
             let fixed =
                 [
-                    ("estimator version", json!(about.estimator_version)),
+                    ("estimator version", json!(about.estimand())),
                     ("model", json!(about.model.fingerprint)),
                     ("range of λ", json!([about.model.process.lambda_min(), about.model.process.lambda_max()])),
                     ("data", json!(items)),

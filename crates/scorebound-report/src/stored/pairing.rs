@@ -60,7 +60,7 @@ fn obstacle((a, _, a_rows): Scores, (b, _, b_rows): Scores) -> Option<String> {
         "their items had other conditions".into()
     } else if let Some(key) = settings.find(|key| differs(key)) {
         apart(key, a.setting(key), b.setting(key))
-    } else if a.estimator_version != b.estimator_version {
+    } else if a.estimand() != b.estimand() {
         apart("their estimators' version", &a.estimator_version, &b.estimator_version)
     } else {
         return (a.seed != b.seed).then(|| apart("their seed", &a.seed, &b.seed));

@@ -41,7 +41,7 @@ fn a_run_is_trained_bounded_scored_and_sampled() {
         &["dim", "samples", "correlation"],
     );
     let stored = sandbox.stored("bounds/result.json");
-    assert!(stored["format_version"] == 1 && stored["estimator_version"] == 1 && stored["settings"]["steps"] == 8);
+    assert!(stored["format_version"] == 1 && stored["estimator_version"] == 2 && stored["settings"]["steps"] == 8);
     assert_eq!(stored["per_sample"][4]["path"].as_array().unwrap().len(), 9);
     assert!(sandbox.text("bounds.csv").starts_with("index,r0,elbo,log_p_ode,step_error\n0,"));
     assert!(sandbox.run("eval run --bounds --samples 2 --steps 8")[0].contains("warning: With fewer than 32 steps"));
@@ -102,6 +102,17 @@ fn results_do_not_depend_on_threads_batches_or_devices() {
     let [one, two] = ["--out one", "--out two --devices cpu,cpu --threads 1"]
         .map(|how| number(&sandbox.json(&format!("train --config tiny.toml {how}"))["loss"]));
     assert!((one / two - 1.0).abs() < 1e-5);
+}
+
+#[test]
+fn an_instruction_set_can_be_forced_if_the_processor_has_it() {
+    let sandbox = Sandbox::trained();
+    let words = "eval run --bounds --samples 3 --steps 8 --backend cpu --json";
+    let with = |name| sandbox.command(words).env("SCOREBOUND_SIMD", name).output().unwrap();
+    let [best, plain] =
+        ["", "No-SIMD"].map(|name| serde_json::from_slice::<serde_json::Value>(&with(name).stdout).unwrap());
+    assert!(plain["device"] == "CPU (no SIMD)" && (number(&plain["elbo"]) / number(&best["elbo"]) - 1.0).abs() < 1e-4);
+    crate::sandbox::assert_failed(&with("avx9"), 1, "SCOREBOUND_SIMD is `avx9`", words);
 }
 
 #[test]

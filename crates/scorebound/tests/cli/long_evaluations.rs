@@ -36,10 +36,10 @@ fn merged_shards_are_exactly_one_run() {
         sandbox.json(&format!("eval run --bounds --shard 2/3 --out other --overwrite {change}"));
         sandbox.fails("merge a1 other a3", 1, cause);
     }
-    sandbox.write(
-        "a2/result.json",
-        sandbox.text("a2/result.json").replace("\"estimator_version\":1", "\"estimator_version\":0"),
-    );
+    let (shard, key) = (sandbox.text("a2/result.json"), |version| format!("\"estimator_version\":{version}"));
+    sandbox.write("a2/result.json", shard.replace(&key(2), &key(1)));
+    assert_eq!(sandbox.json("merge a1 a2 a3")["samples"], 11);
+    sandbox.write("a2/result.json", shard.replace(&key(2), &key(0)));
     sandbox.fails("merge a1 a2 a3", 1, "estimator version");
 }
 

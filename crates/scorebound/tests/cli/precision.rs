@@ -10,10 +10,11 @@ fn looser_products_are_asked_for_recorded_and_spare_the_noisy_image() {
     let exact = sandbox.json(&format!("{words} --out exact"));
     assert!(exact["settings"].get("precision").is_none() && exact.get("cpu_agreement").is_none());
 
-    // With the first and last layer rounded too, this ELBO would fall by about 2 and 100 nats.
+    // With the first and last layer rounded too, the ELBO would fall by about 2 and 100 nats. Rounding also moves
+    // the samples, and their r₀ and ELBO alike, so the ELBO is measured from r₀.
     for (precision, most) in [("tf32", 0.5), ("bf16", 20.0)] {
         let rounded = sandbox.json(&format!("{words} --precision {precision}"));
-        let shift = (number(&rounded["elbo"]) - number(&exact["elbo"])).abs();
+        let shift = (number(&rounded["bias_bound"]) - number(&exact["bias_bound"])).abs();
         assert!((1e-4..most).contains(&shift), "{precision}: {shift}");
         assert_eq!(rounded["settings"]["precision"], precision);
         assert!(rounded["notes"].to_string().contains(precision));

@@ -29,7 +29,7 @@ fn assert_holds(new: &Value, old: &Value, place: &str) {
         Value::Number(_) if old.is_f64() => {
             assert!((number(new) - number(old)).abs() <= TOLERANCE, "{place}: {new} was {old}")
         }
-        _ if place.ends_with(".version") || place.ends_with(".device") => {}
+        _ if [".version", ".estimator_version", ".device"].iter().any(|key| place.ends_with(key)) => {}
         _ => assert_eq!(new, old, "{place}"),
     }
 }
@@ -76,6 +76,7 @@ fn the_results_open_whole() {
     let sandbox = stored();
     for name in ["bounds", "likelihood", "samples", "schedule", "modes", "landscape", "tuned"] {
         let read = scorebound_report::ResultFile::read(&sandbox.path(name)).unwrap();
+        assert_eq!(json!(read)["estimator_version"], 1);
         assert_holds(&json!(read), &sandbox.stored(&format!("{name}/result.json")), name);
     }
     sandbox.run("report . --out page.html");

@@ -1,57 +1,14 @@
-//! Moving between images and the 36 planes of their transformed tiles.
-#![allow(clippy::needless_range_loop)]
+//! Moving between images and the planes of their transformed tiles.
+#![allow(unsafe_code, clippy::needless_range_loop)]
 
 use std::ops::Range;
+use std::slice;
 
-use pulp::Simd;
-
+use super::planes::Planes;
 use super::transform::{Output, Transform};
 use crate::kernels::geometry::{Addends, Geometry};
-use crate::kernels::simd::{MAX_LANES, Vector, starts};
-
-pub const PLANES: usize = 36;
-
-/// The layout of 36 matrices of equal size.
-#[derive(Clone, Copy)]
-pub struct Planes {
-    /// From one row to the next: whole vectors.
-    pub row: usize,
-    /// From one plane to the next: an odd number of cache lines, or all would share a cache set.
-    pub plane: usize,
-}
-
-impl Planes {
-    pub fn new(rows: usize, columns: usize) -> Self {
-        let row = columns.next_multiple_of(MAX_LANES);
-        Self { row, plane: (rows * row) | MAX_LANES }
-    }
-
-    pub fn len(self) -> usize {
-        PLANES * self.plane
-    }
-
-    #[inline(always)]
-    pub fn load<S: Simd>(self, simd: S, planes: &[f32], at: usize) -> [[Vector<S>; 6]; 6] {
-        let mut square = [[Vector::splat(simd, 0.0); 6]; 6];
-        for i in 0..6 {
-            for j in 0..6 {
-                let at = at + (6 * i + j) * self.plane;
-                square[i][j] = Vector::load(simd, &planes[at..at + S::F32_LANES]);
-            }
-        }
-        square
-    }
-
-    #[inline(always)]
-    pub fn store<S: Simd>(self, square: [[Vector<S>; 6]; 6], planes: &mut [f32], at: usize) {
-        for i in 0..6 {
-            for j in 0..6 {
-                let at = at + (6 * i + j) * self.plane;
-                square[i][j].store(&mut planes[at..at + S::F32_LANES]);
-            }
-        }
-    }
-}
+use crate::kernels::memory::Unwritten;
+use crate::kernels::simd::{InstructionSet, Vector, each_vector, vectorized};
 
 /// Images cut into tiles of 4×4 pixels. A band is a row of tiles; bands are numbered through the
 /// batch, and consecutive ones are consecutive in memory.
@@ -80,103 +37,116 @@ impl Tiling {
         (band / per_image, band % per_image * 4)
     }
 
-    pub fn first_pixel(self, band: usize) -> usize {
+    #[inline(always)]
+    fn first_pixel(self, band: usize) -> usize {
         let (image, top) = self.locate(band);
         (image * self.height + top) * self.width
     }
 
-    /// Transforms the `SIDE × SIDE` pixels centred on each tile of `bands` into a row of `planes`.
-    #[inline(always)]
-    pub fn spread<S: Simd, T: Transform<SIDE, 6>, const SIDE: usize>(
+    /// Transforms the `SIDE × SIDE` pixels centred on each tile of `bands`, in a `part` of their channels, into a row of `planes`.
+    pub fn spread<T: Transform<SIDE, 6>, const SIDE: usize>(
         self,
-        simd: S,
+        set: InstructionSet,
         (images, channels): (&[f32], usize),
-        bands: Range<usize>,
+        (bands, part): (Range<usize>, Range<usize>),
         (planes, layout): (&mut [f32], Planes),
     ) {
-        let margin = (SIDE - 4) / 2;
-        let zeros = vec![0.0; channels];
-        for (index, band) in bands.enumerate() {
-            let (image, top) = self.locate(band);
-            for tile in 0..self.tiles_per_band {
-                let mut pixels = [[&zeros[..]; SIDE]; SIDE];
-                for i in 0..SIDE {
-                    for j in 0..SIDE {
-                        let y = (top + i).wrapping_sub(margin);
-                        let x = (4 * tile + j).wrapping_sub(margin);
-                        if y < self.height && x < self.width {
-                            let pixel = (image * self.height + y) * self.width + x;
-                            pixels[i][j] = &images[pixel * channels..][..channels];
+        assert!(part.end <= channels && self.first_pixel(bands.end) * channels <= images.len());
+        assert!(images.len().is_multiple_of(self.height * self.width * channels));
+        let (margin, zeros) = ((SIDE - 4) / 2, vec![0.0; part.len()]);
+        vectorized!(set, |simd| {
+            for (index, band) in bands.enumerate() {
+                let (image, top) = self.locate(band);
+                for tile in 0..self.tiles_per_band {
+                    let mut pixels = [[zeros.as_ptr(); SIDE]; SIDE];
+                    for i in 0..SIDE {
+                        for j in 0..SIDE {
+                            let (y, x) = ((top + i).wrapping_sub(margin), (4 * tile + j).wrapping_sub(margin));
+                            if y < self.height && x < self.width {
+                                let pixel = (image * self.height + y) * self.width + x;
+                                pixels[i][j] = images.as_ptr().wrapping_add(pixel * channels + part.start);
+                            }
                         }
                     }
-                }
-                let row = (index * self.tiles_per_band + tile) * layout.row;
-                let mut at = 0;
-                while at + S::F32_LANES <= channels {
-                    let square = load_square(simd, &pixels, at..at + S::F32_LANES);
-                    layout.store(T::square(square), planes, row + at);
-                    at += S::F32_LANES;
-                }
-                if at < channels {
-                    let square = load_square(simd, &pixels, at..channels);
-                    layout.store(T::square(square), planes, row + at);
+                    let row = (index * self.tiles_per_band + tile) * layout.row;
+                    each_vector(
+                        simd,
+                        part.len(),
+                        #[inline(always)]
+                        |at, width| {
+                            layout.store::<_, T, SIDE>(
+                                simd,
+                                #[inline(always)]
+                                |i, j| {
+                                    // SAFETY: each pointer is to `part.len()` values: zeros, or a pixel of a whole image.
+                                    Vector::load(simd, unsafe { slice::from_raw_parts(pixels[i][j].add(at), width) })
+                                },
+                                planes,
+                                row + at,
+                            );
+                        },
+                    );
                 }
             }
-        }
+        });
     }
 
-    /// Transforms the rows of `planes` back into these channels of `y`, the pixels of `bands`.
-    #[inline(always)]
-    pub fn collect<S: Simd>(
+    /// Transforms the rows of `planes` back, and writes a `part` of the channels of every pixel of `bands`.
+    ///
+    /// # Safety
+    ///
+    /// No other thread may write those values of `y`.
+    pub unsafe fn collect(
         self,
-        simd: S,
+        set: InstructionSet,
         (planes, layout): (&[f32], Planes),
-        (bands, panel): (Range<usize>, Range<usize>),
-        (y, channels): (&mut [f32], usize),
+        (bands, part): (Range<usize>, Range<usize>),
+        (y, channels): (&Unwritten, usize),
         addends: Addends,
     ) {
-        let origin = self.first_pixel(bands.start) * channels;
-        for (index, band) in bands.enumerate() {
-            let (image, top) = self.locate(band);
-            let bias = addends.bias_of(image, channels);
-            let band_start = self.first_pixel(band) * channels;
-            for tile in 0..self.tiles_per_band {
-                let row = (index * self.tiles_per_band + tile) * layout.row;
-                for at in starts(simd, panel.len()) {
-                    let square: [[_; 4]; 4] = Output::square(layout.load(simd, planes, row + at));
-                    let channel = panel.start + at;
-                    let width = S::F32_LANES.min(channels - channel);
-                    let bias = match bias {
-                        Some(bias) => Vector::load(simd, &bias[channel..]),
-                        None => Vector::splat(simd, 0.0),
-                    };
-                    for i in 0..4.min(self.height - top) {
-                        for j in 0..4.min(self.width - 4 * tile) {
-                            let place = band_start + (i * self.width + 4 * tile + j) * channels + channel;
-                            let mut value = square[i][j] + bias;
-                            if let Some(residual) = addends.residual {
-                                value = value + Vector::load(simd, &residual[place..place + width]);
-                            }
-                            value.store(&mut y[place - origin..][..width]);
-                        }
-                    }
+        assert!(part.end <= channels && self.first_pixel(bands.end) * channels <= y.len());
+        assert!(addends.residual.is_none_or(|residual| residual.len() == y.len()));
+        let (first, residual, line) = (y.first(), addends.residual, self.width * channels);
+        vectorized!(set, |simd| {
+            for (index, band) in bands.enumerate() {
+                let (image, top) = self.locate(band);
+                let bias = addends.bias_of(image, channels);
+                for tile in 0..self.tiles_per_band {
+                    let row = (index * self.tiles_per_band + tile) * layout.row;
+                    let corner = (self.first_pixel(band) + 4 * tile) * channels + part.start;
+                    let inside = [self.height - top, self.width - 4 * tile];
+                    each_vector(
+                        simd,
+                        part.len(),
+                        #[inline(always)]
+                        |at, width| {
+                            let bias = match bias {
+                                Some(bias) => Vector::load(simd, &bias[part.start + at..][..width]),
+                                None => Vector::splat(simd, 0.0),
+                            };
+                            layout.load::<_, Output, 4>(
+                                simd,
+                                planes,
+                                row + at,
+                                #[inline(always)]
+                                |i, j, mut value| {
+                                    if i < inside[0] && j < inside[1] {
+                                        let place = corner + i * line + j * channels + at;
+                                        // SAFETY: these are channels of a pixel of `bands`, which the assertions bound.
+                                        unsafe {
+                                            if let Some(residual) = residual {
+                                                value = value
+                                                    + Vector::load(simd, residual.get_unchecked(place..place + width));
+                                            }
+                                            (value + bias).write(first.add(place), width);
+                                        }
+                                    }
+                                },
+                            );
+                        },
+                    );
                 }
             }
-        }
+        });
     }
-}
-
-#[inline(always)]
-pub fn load_square<S: Simd, const SIDE: usize>(
-    simd: S,
-    rows: &[[&[f32]; SIDE]; SIDE],
-    lanes: Range<usize>,
-) -> [[Vector<S>; SIDE]; SIDE] {
-    let mut square = [[Vector::splat(simd, 0.0); SIDE]; SIDE];
-    for i in 0..SIDE {
-        for j in 0..SIDE {
-            square[i][j] = Vector::load(simd, &rows[i][j][lanes.clone()]);
-        }
-    }
-    square
 }

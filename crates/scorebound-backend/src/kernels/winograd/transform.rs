@@ -17,25 +17,33 @@ const FAR_NORM: f32 = 1.0 / 6.0;
 pub trait Transform<const FROM: usize, const TO: usize> {
     fn line<S: Simd>(x: [Vector<S>; FROM]) -> [Vector<S>; TO];
 
-    /// `M·X·Mᵀ`.
+    /// `M·X·Mᵀ`, from the value at each row and column to that of the result. Values are read and written only as
+    /// they are needed, since there are more of them than registers.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    fn square<S: Simd>(x: [[Vector<S>; FROM]; FROM]) -> [[Vector<S>; TO]; TO] {
-        let mut columns = [x[0]; TO];
-        for row in 0..FROM {
-            let line = Self::line(x[row]);
-            for column in 0..TO {
-                columns[column][row] = line[column];
+    fn square<S: Simd>(
+        simd: S,
+        read: impl Fn(usize, usize) -> Vector<S>,
+        mut write: impl FnMut(usize, usize, Vector<S>),
+    ) {
+        let zero = Vector::splat(simd, 0.0);
+        let mut rows = [[zero; FROM]; TO];
+        for column in 0..FROM {
+            let mut line = [zero; FROM];
+            for row in 0..FROM {
+                line[row] = read(row, column);
             }
-        }
-        let mut y = [[x[0][0]; TO]; TO];
-        for column in 0..TO {
-            let line = Self::line(columns[column]);
+            let line = Self::line(line);
             for row in 0..TO {
-                y[row][column] = line[row];
+                rows[row][column] = line[row];
             }
         }
-        y
+        for row in 0..TO {
+            let line = Self::line(rows[row]);
+            for column in 0..TO {
+                write(row, column, line[column]);
+            }
+        }
     }
 }
 

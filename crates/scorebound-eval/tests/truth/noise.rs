@@ -1,8 +1,9 @@
-//! What lowers the pointwise ELBO's noise on large samples leaves its mean alone.
+//! What lowers the estimators' noise on large samples leaves their means alone.
 
 use burn::tensor::{DType, Device, Tensor};
 use scorebound_data::{Item, Transform};
-use scorebound_diffusion::{Mixture, Noise, Process, ScoreModel};
+use scorebound_diffusion::solver::{Batch, Scheme};
+use scorebound_diffusion::{Mixture, Noise, Process, ScoreModel, rows};
 use scorebound_eval::{Estimate, Estimators, Evaluator, OdeSolver, Scoring};
 
 use crate::models::*;
@@ -81,4 +82,44 @@ fn nodes_follow_the_noise_and_keep_the_mean() {
         assert_covers(placed, model.log_density(&x, 10.0), "placed nodes");
         assert!(32.0 * placed.stderr.powi(2) < 0.8 * 30.0 * even.stderr.powi(2), "{placed} against {even}");
     }
+}
+
+/// The variance of r₀ about the truth, at 128 steps.
+fn noise_of_r0(model: &Mixture) -> f64 {
+    let samples = Batch::new(model, Noise::new(0), &keys(256)).reverse_sde(Scheme::SecondOrder, 128);
+    let points = samples.points();
+    let errors = points.iter().zip(samples.log_density()).map(|(x, r0)| r0 - model.log_density(x, 10.0));
+    Estimate::of(errors).stderr.powi(2) * 256.0
+}
+
+#[test]
+fn r0_has_little_noise_where_the_jacobian_is_diagonal() {
+    // With √δ·⟨ε̂, z⟩, each value adds δ²·∫ j·(¾ − ½j)² dλ ≥ δ²·13/16 for a variance of 0.05, where j is J's diagonal: 10 in all.
+    let white = noise_of_r0(&gaussian(0.0, &[0.05; 512], 1.0));
+    // With J's mean alone, each of these adds ½δ·∫ ¼(j₁ − j₂)² dλ = ½δ·¼·4.9: 49 in all.
+    let uneven = noise_of_r0(&gaussian(0.0, &[1e-3, 1.0].repeat(256), 1.0));
+    assert!(white < 3.0 && uneven < 8.0, "{white} and {uneven}");
+}
+
+#[test]
+fn balanced_probes_cancel_each_others_noise_and_keep_the_mean() {
+    let (model, keys) = (smooth_images(), keys(200));
+    let x = model.draw(Noise::new(1), 0);
+    let exact = Batch::new(&model, Noise::new(0), &[0]).ode_log_likelihood(std::slice::from_ref(&x), 64)[0];
+    let image = Shaped(model, vec![3, 10, 10]);
+    let batch = Batch::new(&image, Noise::new(0), &keys).with_probes(Some(1));
+    let balanced = Estimate::of(batch.ode_log_likelihood(&vec![x.clone(); 200], 64));
+    assert_covers(balanced, exact, "balanced probes");
+
+    // Independent probes have the variance Σ (½δ)²·2‖J off its diagonal‖² over the nodes, and here J does not depend on u.
+    let (at, axes) =
+        (batch.upload(x.repeat(300)), batch.upload((0..90_000).map(|at| f64::from(at % 301 == 0)).collect()));
+    let at_node = |log_snr: f64| {
+        let jacobian =
+            rows::read(image.predict_noise_with_gradient(at.clone(), &[log_snr; 300], axes.clone())[1].clone());
+        let others: f64 = jacobian.iter().enumerate().filter(|(at, _)| at % 301 != 0).map(|(_, it)| it * it).sum();
+        0.5 * (20.0f64 / 64.0).powi(2) * (-log_snr).exp() * others
+    };
+    let independent: f64 = image.process().grid(64).into_iter().map(at_node).sum();
+    assert!(200.0 * balanced.stderr.powi(2) < 0.5 * independent, "{balanced} against a variance of {independent}");
 }
