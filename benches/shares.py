@@ -30,6 +30,7 @@ KINDS = {
     "copying, allocation": "^_*(mem|mi_)|page",
     "the rest": "",
 }
+UNDER_LOCK = "GraphLocator|GraphCleaner|GraphMutexClient::graph"
 PASSES = {"forward": 1, "gradient": 2, "train": 3}
 JOBS = {"`eval --bounds`, `fashion-elbo`": "eval checkpoints/fashion-elbo --bounds --steps 32 --samples 62"}
 
@@ -48,7 +49,7 @@ def profile(command: list[Any], given: str = "") -> tuple[str, list[Sample]]:
 
 
 def serial(samples: list[Sample]) -> str:
-    count = sum(is_main or "burn_autodiff::runtime::graph" in name for is_main, _, name in samples)
+    count = sum(is_main or bool(re.search(UNDER_LOCK, name)) for is_main, _, name in samples)
     return f"{100 * count / len(samples):.1f}"
 
 

@@ -71,7 +71,16 @@ impl Products {
 
     /// [`linear`] with operands of this precision.
     pub fn linear(self, x: Tensor<2>, weights: Tensor<2>, bias: Tensor<1>, residual: Option<Tensor<2>>) -> Tensor<2> {
-        let (shape, window) = ([x.dims()[0], weights.dims()[1]], Window::new(1, [0, 0]));
+        let ([rows, inputs], outputs) = (x.dims(), weights.dims()[1]);
+        let (shape, window) = ([rows, outputs], Window::new(1, [0, 0]));
+        let fits =
+            weights.dims()[0] == inputs && bias.dims() == [outputs] && residual.iter().all(|it| it.dims() == shape);
+        // Each reshape would be a node of burn's graph, and all threads take one lock to add those.
+        if let Some(engine) = Engine::of(&x).and(Engine::of(&weights)).filter(|_| fits && self == Self::F32) {
+            let conv =
+                Geometry { batch: 1, height: 1, width: rows, inputs, outputs, kernel: 1, stride: 1, padding: [0, 0] };
+            return by_kernels(engine, conv, [x, weights], (bias, 1), residual, shape);
+        }
         let residual = residual.map(Tensor::unsqueeze);
         self.conv2d(x.unsqueeze(), weights.unsqueeze(), bias.unsqueeze(), residual, window).reshape(shape)
     }
@@ -106,11 +115,23 @@ pub(super) fn conv2d_on(
         };
         return residual.into_iter().fold(y.cast(dtype) + bias.reshape([bias_rows, 1, 1, outputs]), Tensor::add);
     };
+    by_kernels(engine, conv, [x, weights], (bias, bias_rows), residual, shape)
+}
+
+/// The tensors may have any rank, since kernels see flat values.
+fn by_kernels<const D: usize, const BIAS: usize>(
+    engine: Engine,
+    conv: Geometry,
+    [x, weights]: [Tensor<D>; 2],
+    (bias, bias_rows): (Tensor<BIAS>, usize),
+    residual: Option<Tensor<D>>,
+    shape: [usize; D],
+) -> Tensor<D> {
     let has_residual = residual.is_some();
-    // Without a residual, an operand that is never read holds its place.
-    let residual = residual.unwrap_or_else(|| bias.clone().without_autodiff().unsqueeze());
     with_kernels!(engine, |kernels| {
-        let operands = [x.into(), weights.into(), bias.into(), residual.into()];
+        // Without a residual, an operand that is never read holds its place.
+        let residual = residual.map_or_else(|| bias.clone().without_autodiff().into(), Into::into);
+        let operands = [x.into(), weights.into(), bias.into(), residual];
         operation(kernels, operands, shape, |[x, weights, bias, residual], needed| {
             let y = kernels.conv(&conv, [&x, &weights, &bias], has_residual.then_some(&residual));
             // With frozen weights the input is not kept.
