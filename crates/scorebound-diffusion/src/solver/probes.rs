@@ -1,4 +1,4 @@
-//! Hutchinson's probes for the nodes of one path, chosen so that their errors cancel (after Stathopoulos et al., 2013).
+//! Hutchinson's probes for the nodes of one path, chosen so that their errors cancel.
 //!
 //! A probe's error is `Σ Jᵢⱼ·zᵢ·zⱼ` over `i ≠ j`, and J changes slowly from node to node. So sixteen probes in a row share
 //! their random signs, and each value has one of sixteen colours, whose Walsh function flips it. The terms of

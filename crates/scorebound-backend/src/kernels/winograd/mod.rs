@@ -30,7 +30,7 @@ pub use weight_gradient::weight_gradient;
 const PART: usize = 128;
 const PANEL: usize = 64;
 /// Up to this many pairs of channels, the transformed weights are kept for all blocks of tiles, and the blocks are
-/// small enough for a second-level cache of 512 KiB. Larger weights would have to come from memory, so each block
+/// small, to stay in the second-level cache. Larger weights would have to come from memory, so each block
 /// transforms them again, and is large enough to pay for that.
 const LIGHT: usize = 128 * 128;
 const LIGHT_BLOCK: usize = 32;
