@@ -40,6 +40,7 @@ mod predictor;
 mod process;
 mod query;
 pub mod rows;
+mod scales;
 pub mod schedule;
 pub mod solver;
 

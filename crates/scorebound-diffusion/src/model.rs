@@ -82,6 +82,7 @@ fn unconditional(query: &Query) -> Result<(), PredictError> {
 impl<T: ScoreModel + ?Sized> Predictor for T {
     fn signature(&self) -> Signature {
         Signature {
+            rounds_to_f32: false,
             dtype: self.dtype(),
             conditioning: self.conditional().map(|model| model.signature().conditioning).unwrap_or_default(),
             ..Signature::new(self.shape(), self.process(), self.device())

@@ -19,6 +19,8 @@ pub struct Signature {
     pub device: Device,
     /// The type of the tensors that it takes and returns.
     pub dtype: DType,
+    /// Whether it computes in `f32` even if its tensors are `f64`.
+    pub rounds_to_f32: bool,
     /// Its conditions.
     pub conditioning: Conditioning,
 }
@@ -26,7 +28,7 @@ pub struct Signature {
 impl Signature {
     /// That of a model in `f32`.
     pub fn new(shape: Vec<usize>, process: Process, device: Device) -> Self {
-        Self { shape, process, device, dtype: DType::F32, conditioning: Conditioning::None }
+        Self { shape, process, device, dtype: DType::F32, rounds_to_f32: false, conditioning: Conditioning::None }
     }
 
     /// D, the number of values in one sample.

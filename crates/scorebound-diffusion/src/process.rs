@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// Past this, `e^|λ|` times a dimension no longer fits `f32` with digits to spare.
-const LARGEST_LOG_SNR: f64 = 40.0;
+pub const LARGEST_LOG_SNR: f64 = 40.0;
 
 /// `v = σ²/α² = e^(−λ)`: the variance of the noise in `u`.
 pub fn noise_variance(log_snr: f64) -> f64 {

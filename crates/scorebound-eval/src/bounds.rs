@@ -11,7 +11,8 @@ use crate::closing::{self, Gap, PathsRow, Stage};
 use crate::error::all_finite;
 use crate::estimate::{correlation, null_as_nan};
 use crate::sampling::kept_path;
-use crate::{ElboKind, Estimate, EvalError, Evaluator, Exact, OdeSolver, elbo, ode};
+use crate::uncertainty::Uncertain;
+use crate::{Beyond, ElboKind, Estimate, EvalError, Evaluator, Exact, OdeSolver, Solve, elbo, ode};
 
 /// The three log-densities of one sample from the reverse SDE, in nats.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,10 +26,22 @@ pub struct BoundsRow {
     pub elbo: f64,
     /// The ODE's log-likelihood.
     pub log_p_ode: f64,
+    /// Half the width of a 95% interval for the ELBO's noise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elbo_error: Option<f64>,
+    /// The same for the ODE's steps, its probes, and the ends of the range that were chosen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_p_ode_error: Option<f64>,
+    /// How the ODE's solver fared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub solve: Option<Solve>,
+    /// How far the density would still move past the ends of the range that are fixed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beyond: Option<Beyond>,
     /// `r₀ − log p_ODE` less its value at half the steps, for the first four samples and every fourth.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step_error: Option<f64>,
-    /// What extrapolation to infinitely many steps adds to it: a third of that, if the solvers are of second order.
+    /// What extrapolation to infinitely many steps adds to it: a third of that, if the SDE's scheme is of second order.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step_correction: Option<f64>,
     /// What its forward paths give, if any were asked for.
@@ -93,16 +106,21 @@ impl Bounds {
     /// The summary of these rows.
     pub fn of(rows: &[BoundsRow], exact: Option<Exact>) -> Self {
         let mean = |value: fn(&BoundsRow) -> f64| Estimate::of(rows.iter().map(value));
+        let systematic = mean(|row| row.solve.map_or(0.0, |solve| solve.systematic_error)).mean;
+        // Even steps of the ODE are halved with the SDE's, so the step correction is of their error too.
+        let is_corrected = rows.iter().all(|row| row.solve.is_none_or(|solve| solve.status.is_none()))
+            && rows.iter().any(|row| row.step_correction.is_some());
         let upper = |density: &dyn Fn(usize) -> f64| {
             let values = rows.iter().enumerate().map(|(at, row)| (density(at) - row.log_p_ode, row.step_correction));
-            Estimate::corrected(&Vec::from_iter(values))
+            Estimate::corrected(&Vec::from_iter(values)).widened(if is_corrected { 0.0 } else { systematic })
         };
         let paths: Vec<&PathsRow> =
             rows.iter().map(|row| row.paths.as_ref()).collect::<Option<_>>().unwrap_or_default();
         let fewest = |count: fn(&&PathsRow) -> usize| 0..paths.iter().map(count).min().unwrap_or(0);
         let stage = |stage: usize| Stage {
             paths: paths[0].stages[stage].paths,
-            kl_lower: Estimate::of(rows.iter().zip(&paths).map(|(row, it)| it.stages[stage].lower - row.log_p_ode)),
+            kl_lower: Estimate::of(rows.iter().zip(&paths).map(|(row, it)| it.stages[stage].lower - row.log_p_ode))
+                .widened(systematic),
             kl_upper: upper(&|at| paths[at].stages[stage].upper),
         };
         let gap = |at: usize| Gap {
@@ -119,9 +137,11 @@ impl Bounds {
             gap_by_lambda: fewest(|it| it.gaps.len()).map(gap).collect(),
             r0: mean(|row| row.r0),
             elbo: mean(|row| row.elbo),
-            log_p_ode: mean(|row| row.log_p_ode),
+            log_p_ode: Uncertain::mean(
+                rows.iter().map(|row| Solve::uncertain(row.solve, row.log_p_ode, row.log_p_ode_error)),
+            ),
             bias_bound: mean(|row| row.r0 - row.elbo),
-            kl_lower: mean(|row| row.elbo - row.log_p_ode),
+            kl_lower: mean(|row| row.elbo - row.log_p_ode).widened(systematic),
             kl_upper: upper(&|at| rows[at].r0),
             step_error: Estimate::of(rows.iter().filter_map(|row| row.step_error)),
             correlation: correlation(rows.iter().map(|row| [row.r0, row.log_p_ode])),
@@ -181,42 +201,45 @@ fn bounds_batch(evaluator: &Evaluator, indices: &[u64]) -> Result<Vec<BoundsRow>
     };
     let (points, r0) = (samples.points(), samples.log_density());
     let elbo = lower_bound(&solver, &points, settings.elbo_draws)?;
-    let log_p_ode = ode::log_likelihood(settings.ode, &solver, &points, |row| format!("sample {}", indices[row]))?;
+    let ode = ode::log_likelihood(evaluator, &solver, &points)?;
 
     let repeated: Vec<u64> = indices.iter().copied().filter(|index| *index < 4 || index.is_multiple_of(4)).collect();
     let coarse = coarse_upper_bounds(evaluator, &repeated)?;
-    let step_error =
-        |row: usize| Some(r0[row] - log_p_ode[row] - coarse[repeated.iter().position(|&it| it == indices[row])?]);
-    let is_second_order =
-        settings.scheme == Scheme::SecondOrder && matches!(settings.ode, OdeSolver::AdamsBashforth { .. });
+    let step_error = |row: usize| {
+        Some(r0[row] - ode[row].density.value - coarse[repeated.iter().position(|&it| it == indices[row])?])
+    };
     let row = |(row, &index): (usize, &u64)| BoundsRow {
         index,
         r0: r0[row] + evaluator.log_jacobian,
-        elbo: elbo[row] + evaluator.log_jacobian,
-        log_p_ode: log_p_ode[row] + evaluator.log_jacobian,
+        elbo: elbo[row].bound.value + evaluator.log_jacobian,
+        log_p_ode: ode[row].density.value + evaluator.log_jacobian,
+        elbo_error: elbo[row].bound.error(),
+        log_p_ode_error: ode[row].density.error(),
+        solve: ode[row].solve(),
+        beyond: Some(ode[row].beyond),
         step_error: step_error(row),
-        step_correction: step_error(row).filter(|_| is_second_order).map(|error| error / 3.0),
+        step_correction: step_error(row).filter(|_| settings.scheme == Scheme::SecondOrder).map(|error| error / 3.0),
         paths: paths.get(row).cloned(),
         log_p_true: evaluator.true_log_density(index, &points[row], samples.log_snr()),
-        path: kept_path(evaluator, &samples, row, index),
+        path: kept_path(evaluator, index, || samples.path(row)),
     };
     Ok(indices.iter().enumerate().map(row).collect())
 }
 
-/// `r₀ − log p_ODE` with steps twice as long.
+/// `r₀ − log p_ODE` with steps twice as long. An ODE that meets an accuracy is solved as before.
 fn coarse_upper_bounds(evaluator: &Evaluator, indices: &[u64]) -> Result<Vec<f64>, EvalError> {
     if indices.is_empty() {
         return Ok(Vec::new());
     }
-    let coarse = match evaluator.estimators.ode {
-        OdeSolver::AdamsBashforth { steps } => OdeSolver::AdamsBashforth { steps: steps / 2 },
-        // A step's error grows with its fifth power.
-        OdeSolver::DormandPrince { tolerance, max_calls } => {
-            OdeSolver::DormandPrince { tolerance: 32.0 * tolerance, max_calls }
+    let (solver, settings) = (evaluator.solver(indices), &evaluator.estimators);
+    let samples = solver.coarsened().reverse_sde(settings.scheme, settings.steps / 2)?;
+    let log_p_ode = match settings.ode {
+        OdeSolver::AdamsBashforth { steps } => {
+            solver.coarsened().with_probes(settings.probes).ode_log_likelihood(&samples.points(), steps / 2)?
+        }
+        OdeSolver::Adaptive { .. } => {
+            ode::log_likelihood(evaluator, &solver, &samples.points())?.iter().map(|it| it.density.value).collect()
         }
     };
-    let solver = evaluator.solver(indices).coarsened();
-    let samples = solver.reverse_sde(evaluator.estimators.scheme, evaluator.estimators.steps / 2)?;
-    let log_p_ode = ode::log_likelihood(coarse, &solver, &samples.points(), |row| format!("sample {}", indices[row]))?;
     Ok(samples.log_density().iter().zip(log_p_ode).map(|(r0, log_p_ode)| r0 - log_p_ode).collect())
 }

@@ -2,7 +2,6 @@
 
 use scorebound_backend::DeviceFailure;
 use scorebound_diffusion::PredictError;
-use scorebound_diffusion::solver::TooManyCalls;
 
 /// Why an evaluation has no result.
 #[derive(Debug, thiserror::Error)]
@@ -17,9 +16,6 @@ pub enum EvalError {
     /// These samples gave values that are not finite. They are never averaged in or left out.
     #[error("the estimate is not finite for {}; more ‘steps’ or a narrower range of λ may help", .0.join(", "))]
     NotFinite(Vec<String>),
-    /// The adaptive solver gave up on this sample.
-    #[error("{0}: {1}")]
-    Solver(String, TooManyCalls),
     /// The device is lost, or has no room for even one sample.
     #[error("{}", match .0 {
         DeviceFailure::OutOfMemory => format!("{} on a single sample: free some, or use a larger device or ‘backend’ cpu", .0),

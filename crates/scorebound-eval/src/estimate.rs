@@ -60,10 +60,11 @@ impl Estimate {
         }
     }
 
-    /// Student's 95% interval, for an estimate from `count` values. One value has none.
+    /// Student's 95% interval, for an estimate from `count` values. One value has none, and nor have values that all agree.
     pub fn interval(self, count: usize) -> Option<Interval> {
         let reach = self.stderr * StudentsT::new(0.0, 1.0, count.min(10_000) as f64 - 1.0).ok()?.inverse_cdf(0.975);
-        (self.mean + reach).is_finite().then_some(Interval { low: self.mean - reach, high: self.mean + reach })
+        ((self.mean + reach).is_finite() && reach > 0.0)
+            .then_some(Interval { low: self.mean - reach, high: self.mean + reach })
     }
 
     /// Wilson's 95% interval, for a share of `count` items. Student's would vanish where all of them agree.

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use scorebound_backend::{DeviceFailure, cut_for_threads, is_gpu, share_out};
 use scorebound_data::{Item, Transform};
-use scorebound_diffusion::solver::Solver;
+use scorebound_diffusion::solver::{Beyond, Solver};
 use scorebound_diffusion::{Condition, Mixture, Narrowed, Noise, Predictor, Process, ScoreModel, Signature};
 
 use crate::counted::Counted;
@@ -30,6 +30,8 @@ pub struct Evaluator<'a> {
     rows_per_thread: Option<usize>,
     /// Added to the log-density of each sample of the model.
     pub(crate) log_jacobian: f64,
+    /// Whether the noisy and the clean end of the range were chosen to stand for no end at all.
+    chosen_ends: [bool; 2],
 }
 
 impl<'a> Evaluator<'a> {
@@ -63,6 +65,7 @@ impl<'a> Evaluator<'a> {
             estimators: estimators.resolved()?,
             rows_per_thread: None,
             log_jacobian: 0.0,
+            chosen_ends: [false; 2],
         };
         let pair = Solver::new(&evaluator.model, Noise::new(0), &[0, 1])
             .given([0, 1].map(|index| evaluator.condition(index).clone()));
@@ -96,6 +99,12 @@ impl<'a> Evaluator<'a> {
     /// Gives the densities of the model's own samples in the units of data that `transform` standardised.
     pub fn with_units(self, transform: &Transform) -> Self {
         Self { log_jacobian: transform.log_jacobian(self.dim()), ..self }
+    }
+
+    /// Says whether the noisy and the clean end of the range were chosen to stand for no end at all. What lies past such
+    /// an end counts as error. Past any other it is no error, since the density is then that of the range.
+    pub fn with_chosen_ends(self, chosen_ends: [bool; 2]) -> Self {
+        Self { chosen_ends, ..self }
     }
 
     /// Calls `progress` with the number of samples in each call of the model.
@@ -134,6 +143,12 @@ impl<'a> Evaluator<'a> {
         self.signature.process
     }
 
+    /// The part of `beyond` that lies past the ends that were not chosen.
+    pub(crate) fn past_fixed_ends(&self, beyond: Beyond) -> Beyond {
+        let past = |end: usize, nats: f64| if self.chosen_ends[end] { 0.0 } else { nats.min(f64::MAX) };
+        Beyond { noisy: past(0, beyond.noisy), clean: past(1, beyond.clean) }
+    }
+
     pub(crate) fn condition(&self, index: u64) -> &Condition {
         let Some(classes) = self.signature.conditioning.classes().filter(|_| self.draws_classes) else {
             return &self.conditions[(index % self.conditions.len() as u64) as usize];
@@ -167,7 +182,7 @@ impl<'a> Evaluator<'a> {
     pub(crate) fn keyed_solver(&self, keys: &[u64], indices: impl Iterator<Item = u64>) -> Solver<'_> {
         let conditions = indices.map(|index| self.condition(index).clone());
         let solver = Solver::new(&self.model, self.noise, keys).given(conditions);
-        solver.with_probes(self.estimators.probes).with_room(self.batch_size())
+        solver.with_probes(self.estimators.other_probes()).with_room(self.batch_size())
     }
 
     /// The rows of `items`, computed a batch at a time.

@@ -56,6 +56,7 @@ mod sampling;
 mod schedule;
 mod scoring;
 mod settings;
+mod uncertainty;
 
 pub use agreement::Agreement;
 pub use bounds::{Bounds, BoundsRow};
@@ -71,14 +72,17 @@ pub use landscape::{Blur, Contest, ImageLandscape, Level};
 pub use likelihood::{Approach, Likelihood, LikelihoodGroup, LikelihoodRow};
 pub use measure::{Column, Estimator, MeasuredRow};
 pub use modes::{ModeCurves, Modes};
+pub use ode::Solve;
 pub use outliers::{OddRow, Oddness, Outliers, Profile, Reference};
 pub use pairs::{Differences, PairRow, Verdict};
 pub use quality::{Nearest, Quality};
 pub use sampler::Sampler;
 pub use sampling::{SampleGroup, SampleRow, Samples, Variation};
 pub use schedule::{Candidate, Comparison, ScheduleBound, Target, Tuning};
+pub use scorebound_diffusion::solver::{Beyond, OdeSolver};
 pub use scoring::{Only, Scoring};
-pub use settings::{ElboKind, Estimators, OdeSolver};
+pub use settings::{ElboKind, Estimators};
+pub use uncertainty::Status;
 
 /// Changes whenever the same model, seed and settings would give other per-sample values.
 pub const ESTIMATOR_VERSION: u32 = 2;

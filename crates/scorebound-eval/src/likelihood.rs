@@ -4,8 +4,9 @@ use std::f64::consts::LN_2;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Estimate;
 use crate::groups::grouped;
+use crate::uncertainty::Uncertain;
+use crate::{Beyond, Estimate, Solve};
 
 /// An ODE has run away if it is this many nats from the ELBO for each dimension, and for this many more.
 const RUNAWAY: f64 = 10.0;
@@ -40,6 +41,18 @@ pub struct LikelihoodRow {
     pub elbo: Estimate,
     /// The ODE's log-likelihood, which is NaN if its path left the range of a float.
     pub log_p_ode: Estimate,
+    /// Half the width of a 95% interval for the ELBO's noise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elbo_error: Option<f64>,
+    /// The same for the ODE's steps, its probes, and the ends of the range that were chosen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_p_ode_error: Option<f64>,
+    /// How the ODE's solver fared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub solve: Option<Solve>,
+    /// How far the density would still move past the ends of the range that are fixed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beyond: Option<Beyond>,
     /// A lower bound on the SDE's log-likelihood from all forward paths, if any were asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_p_sde: Option<Estimate>,
@@ -55,6 +68,16 @@ pub struct LikelihoodRow {
     /// The density of the mixture itself, if the model is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_p_true: Option<f64>,
+}
+
+impl LikelihoodRow {
+    pub(crate) fn uncertain_elbo(&self) -> Uncertain {
+        Uncertain::stored(self.elbo.mean, self.elbo_error, None)
+    }
+
+    pub(crate) fn uncertain_ode(&self) -> Uncertain {
+        Solve::uncertain(self.solve, self.log_p_ode.mean, self.log_p_ode_error)
+    }
 }
 
 /// Means over items.
@@ -121,17 +144,22 @@ pub struct LikelihoodGroup {
 
 impl Likelihood {
     /// The summary of rows of `dim` values. The errors are over the items, or over the repeats if
-    /// there is only one item.
+    /// there is only one item, and hold the ODE's errors that do not average out.
     pub fn of(rows: &[LikelihoodRow], dim: usize, bin_width: Option<f64>) -> Self {
         let mean = |value: &dyn Fn(&LikelihoodRow) -> Estimate| match rows {
             [only] => value(only),
             _ => Estimate::of(rows.iter().map(|row| value(row).mean)),
         };
-        let (elbo, log_p_ode) = (mean(&|row| row.elbo), mean(&|row| row.log_p_ode));
-        let median = |value: fn(&LikelihoodRow) -> Estimate| {
-            (rows.len() > 1).then(|| Estimate::median(rows.iter().map(|row| value(row).mean)))
+        let [elbo, log_p_ode] = match rows {
+            [only] => [only.elbo, only.log_p_ode],
+            _ => [LikelihoodRow::uncertain_elbo, LikelihoodRow::uncertain_ode]
+                .map(|of| Uncertain::mean(rows.iter().map(of))),
         };
-        let median_elbo = median(|row| row.elbo);
+        let median = |value: fn(&LikelihoodRow) -> Uncertain| {
+            let systematic = Estimate::median(rows.iter().map(|row| value(row).systematic)).mean;
+            (rows.len() > 1).then(|| Estimate::median(rows.iter().map(|row| value(row).value)).widened(systematic))
+        };
+        let median_elbo = median(LikelihoodRow::uncertain_elbo);
         // An unlikely item is unlikely by both measures, and they differ the more, the unlikelier it is.
         let has_run_away = |row: &&LikelihoodRow| {
             let oddness = (row.elbo.mean - median_elbo.unwrap_or(row.elbo).mean).abs();
@@ -148,8 +176,8 @@ impl Likelihood {
         let group = |(name, rows): (String, Vec<&LikelihoodRow>)| LikelihoodGroup {
             name,
             samples: rows.len(),
-            elbo: Estimate::of(rows.iter().map(|row| row.elbo.mean)),
-            log_p_ode: Estimate::of(rows.iter().map(|row| row.log_p_ode.mean)),
+            elbo: Uncertain::mean(rows.iter().map(|row| row.uncertain_elbo())),
+            log_p_ode: Uncertain::mean(rows.iter().map(|row| row.uncertain_ode())),
         };
         Self {
             groups: grouped(rows, |row| (row.label.as_deref(), &row.name)).into_iter().map(group).collect(),
@@ -160,7 +188,7 @@ impl Likelihood {
             log_p_forward: has_forward.then(|| mean(&|row| row.log_p_forward.unwrap_or(row.elbo))),
             samples: rows.len(),
             median_elbo,
-            median_log_p_ode: median(|row| row.log_p_ode),
+            median_log_p_ode: median(LikelihoodRow::uncertain_ode),
             runaways: rows.iter().filter(has_run_away).map(|row| row.name.clone()).collect(),
             elbo,
             log_p_ode,

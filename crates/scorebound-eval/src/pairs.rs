@@ -33,6 +33,12 @@ pub struct PairRow {
     pub elbo_difference: Option<f64>,
     /// That of the ODEs' log-likelihoods.
     pub log_p_ode_difference: Option<f64>,
+    /// Half the width of a 95% interval for that, from the two models' own errors.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_p_ode_difference_error: Option<f64>,
+    /// The part of that error that does not average out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub systematic_error: Option<f64>,
     /// That of the bounds from forward paths.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_p_sde_difference: Option<f64>,
@@ -42,12 +48,17 @@ impl PairRow {
     /// The differences, with `offset` added for the models' units.
     pub fn of(a: &LikelihoodRow, b: &LikelihoodRow, offset: f64) -> Self {
         let apart = |a: Estimate, b: Estimate| Some(a.mean - b.mean + offset).filter(|it| it.is_finite());
+        let [one, other] = [a, b].map(LikelihoodRow::uncertain_ode);
+        let systematic =
+            a.log_p_ode_error.and(b.log_p_ode_error).map(|_| (one.systematic + other.systematic).min(f64::MAX));
         Self {
             index: a.index,
             name: a.name.clone(),
             label: a.label.clone().or(b.label.clone()),
             elbo_difference: apart(a.elbo, b.elbo),
             log_p_ode_difference: apart(a.log_p_ode, b.log_p_ode),
+            log_p_ode_difference_error: systematic.map(|error| (error + one.noise.hypot(other.noise)).min(f64::MAX)),
+            systematic_error: systematic,
             log_p_sde_difference: a.log_p_sde.zip(b.log_p_sde).and_then(|(a, b)| apart(a, b)),
         }
     }
@@ -89,6 +100,8 @@ impl Differences {
     fn whole(rows: &[&PairRow]) -> Self {
         let mean = |value: fn(&PairRow) -> Option<f64>| Estimate::of_all(rows.iter().map(|row| value(row)));
         let (elbo, ode) = (mean(|row| row.elbo_difference), mean(|row| row.log_p_ode_difference));
+        let systematic = mean(|row| row.systematic_error).map_or(0.0, |error| error.mean);
+        let ode = ode.map(|difference| difference.widened(systematic));
         let verdict = match [ode, elbo].map(|difference| difference.map(|it| Verdict::of(it, rows.len()))) {
             [Some(ode), Some(elbo)] if elbo != ode && elbo != Verdict::Undecided => Verdict::Undecided,
             [ode, elbo] => ode.or(elbo).unwrap_or(Verdict::Undecided),

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use scorebound_data::{Item, Transform};
-use scorebound_diffusion::solver::Trajectory;
+use scorebound_diffusion::solver::{OdeDensity, Trajectory};
 use scorebound_diffusion::{Condition, noise_variance, rows};
 use serde::{Deserialize, Serialize};
 
 use crate::error::all_finite;
+use crate::ode::Solved;
 use crate::sampler::{self, check_thresholds, high_density, trajectories};
 use crate::scoring::{check_items, dequantised};
-use crate::{Estimate, EvalError, Evaluator, Sampler, Scoring, ode};
+use crate::{Beyond, Estimate, EvalError, Evaluator, Sampler, Scoring, Solve, ode};
 
 /// Samples whose density path is kept, and about how many nodes of it.
 const PATHS: u64 = 8;
@@ -42,6 +43,15 @@ pub struct SampleRow {
     pub x: Vec<f64>,
     /// The density tracked along its path, in nats.
     pub log_density: f64,
+    /// If that is the ODE's own density, half the width of a 95% interval for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_density_error: Option<f64>,
+    /// How the ODE's solver then fared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub solve: Option<Solve>,
+    /// How far the density would still move past the ends of the range that are fixed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beyond: Option<Beyond>,
     /// Its class, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub class: Option<String>,
@@ -60,6 +70,36 @@ pub struct SampleRow {
     /// `[λ, log-density]` along the path, for the first few samples.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub path: Vec<[f64; 2]>,
+}
+
+impl SampleRow {
+    /// The sample `x` at this λ, with its density in `x`.
+    fn new(evaluator: &Evaluator, index: u64, x: Vec<f64>, log_snr: f64, log_density: f64) -> Self {
+        Self {
+            index,
+            log_density: log_density + evaluator.log_jacobian,
+            log_density_error: None,
+            solve: None,
+            beyond: None,
+            class: evaluator.class(index),
+            given: given(evaluator, index),
+            threshold: None,
+            variation: None,
+            log_p_true: evaluator.true_log_density(index, &x, log_snr),
+            path: Vec::new(),
+            x,
+        }
+    }
+
+    /// The same with the ODE's density.
+    fn solved(evaluator: &Evaluator, index: u64, x: Vec<f64>, solved: Solved) -> Self {
+        Self {
+            log_density_error: solved.density.error(),
+            solve: solved.solve(),
+            beyond: Some(solved.beyond),
+            ..Self::new(evaluator, index, x, evaluator.process().lambda_max(), solved.density.value)
+        }
+    }
 }
 
 /// The samples of one threshold and variation.
@@ -98,6 +138,7 @@ impl Samples {
             rows.iter().for_each(|row| by_noise.entry(row.index).or_default().push(value(row)));
             Estimate::of_all(by_noise.into_values().map(|values| Some(Estimate::of_all(values)?.mean)))
         };
+        let systematic = mean(|row| Some(row.solve?.systematic_error)).map_or(0.0, |error| error.mean);
         let mut groups: Vec<SampleGroup> = Vec::new();
         for &SampleRow { threshold, variation, .. } in rows {
             if !groups.iter().any(|group| (group.threshold, group.variation) == (threshold, variation)) {
@@ -111,7 +152,7 @@ impl Samples {
         }
         Self {
             samples: rows.len(),
-            log_density: mean(|row| Some(row.log_density)).unwrap_or(Estimate::of([])),
+            log_density: mean(|row| Some(row.log_density)).unwrap_or(Estimate::of([])).widened(systematic),
             log_p_true: mean(|row| row.log_p_true),
             groups: if groups.len() > 1 { groups } else { Vec::new() },
         }
@@ -121,6 +162,13 @@ impl Samples {
 pub fn sample(evaluator: &Evaluator, sampler: &Sampler, indices: &[u64]) -> Result<Vec<SampleRow>, EvalError> {
     sampler::check(evaluator, sampler)?;
     let rows = evaluator.in_batches(indices, |indices| {
+        if *sampler == Sampler::Ode {
+            let row = |(sample, &index): (&OdeDensity, &u64)| SampleRow {
+                path: kept_path(evaluator, index, || sample.path.clone()),
+                ..SampleRow::solved(evaluator, index, sample.x.clone(), Solved::of(evaluator, sample))
+            };
+            return Ok(ode::samples(evaluator, &evaluator.solver(indices))?.iter().zip(indices).map(row).collect());
+        }
         let ends = trajectories(evaluator, &evaluator.solver(indices), sampler)?;
         let rows = ends
             .iter()
@@ -144,22 +192,8 @@ pub fn variations(
     let (solver, steps) = (evaluator.solver(&[0]), evaluator.estimators.steps);
     let original = dequantised(evaluator, item, transform, &Scoring::new(transform));
     let scored = |x: Vec<f64>, variation| {
-        let log_density =
-            ode::log_likelihood(evaluator.estimators.ode, &solver, std::slice::from_ref(&x), |_| item.name.clone())?[0]
-                + evaluator.log_jacobian;
-        let (log_p_true, variation) =
-            (evaluator.true_log_density(0, &x, evaluator.process().lambda_max()), Some(variation));
-        Ok::<_, EvalError>(SampleRow {
-            index: 0,
-            x,
-            log_density,
-            class: evaluator.class(0),
-            given: given(evaluator, 0),
-            threshold: None,
-            variation,
-            log_p_true,
-            path: Vec::new(),
-        })
+        let solved = ode::log_likelihood(evaluator, &solver, std::slice::from_ref(&x))?[0];
+        Ok::<_, EvalError>(SampleRow { variation: Some(variation), ..SampleRow::solved(evaluator, 0, x, solved) })
     };
     let itself = scored(original.clone(), Variation::Original)?;
     let mut rows = Vec::new();
@@ -185,16 +219,12 @@ pub fn variations(
 }
 
 pub fn sample_rows(evaluator: &Evaluator, end: &Trajectory, indices: &[u64], threshold: Option<f64>) -> Vec<SampleRow> {
+    let blur = end.blur();
     let row = |(row, (x, log_density)): (usize, (Vec<f64>, f64))| SampleRow {
-        index: indices[row],
-        log_density: log_density + evaluator.log_jacobian,
-        class: evaluator.class(indices[row]),
-        given: given(evaluator, indices[row]),
         threshold,
-        variation: None,
-        log_p_true: evaluator.true_log_density(indices[row], &x, end.log_snr()),
-        path: kept_path(evaluator, end, row, indices[row]),
-        x,
+        beyond: blur.get(row).map(|&clean| evaluator.past_fixed_ends(Beyond { noisy: 0.0, clean })),
+        path: kept_path(evaluator, indices[row], || end.path(row)),
+        ..SampleRow::new(evaluator, indices[row], x, end.log_snr(), log_density)
     };
     end.points().into_iter().zip(end.log_density()).enumerate().map(row).collect()
 }
@@ -206,9 +236,9 @@ fn given(evaluator: &Evaluator, index: u64) -> Vec<f64> {
     }
 }
 
-/// The path of the sample in `row`, thinned, if its `index` is among the first.
-pub fn kept_path(evaluator: &Evaluator, trajectory: &Trajectory, row: usize, index: u64) -> Vec<[f64; 2]> {
-    let path = if index < PATHS { trajectory.path(row) } else { Vec::new() };
+/// A sample's path, thinned, if its `index` is among the first.
+pub fn kept_path(evaluator: &Evaluator, index: u64, path: impl Fn() -> Vec<[f64; 2]>) -> Vec<[f64; 2]> {
+    let path = if index < PATHS { path() } else { Vec::new() };
     let stride = (path.len() / PATH_NODES).max(1);
     let kept = path
         .iter()

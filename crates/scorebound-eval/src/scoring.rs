@@ -2,13 +2,15 @@
 
 use rand::RngExt;
 use scorebound_data::{Item, Transform};
-use scorebound_diffusion::solver::{Filtered, Solver};
+use scorebound_diffusion::solver::{Beyond, Filtered, Solver};
 use serde::{Deserialize, Serialize};
 
 use crate::error::all_finite;
 use crate::likelihood::Approach;
+use crate::ode::Solved;
 use crate::settings::check_count;
-use crate::{Dequantization, ElboKind, Estimate, EvalError, Evaluator, LikelihoodRow, OdeSolver, elbo, ode, paths};
+use crate::uncertainty::Uncertain;
+use crate::{Dequantization, ElboKind, Estimate, EvalError, Evaluator, LikelihoodRow, Solve, Status, elbo, ode, paths};
 
 /// One of the two measures of likelihood.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::VariantNames)]
@@ -88,6 +90,18 @@ pub struct Point {
     pub correction: f64,
 }
 
+/// One item's score under one estimator.
+#[derive(Clone, Copy)]
+pub struct Score {
+    /// With the standard error over its repeats.
+    pub estimate: Estimate,
+    /// The same value, with the error that the estimator itself finds.
+    pub uncertain: Uncertain,
+    /// The worst among its points.
+    status: Option<Status>,
+    beyond: Beyond,
+}
+
 pub fn likelihood_rows(
     evaluator: &Evaluator,
     items: &[(u64, Item)],
@@ -98,18 +112,14 @@ pub fn likelihood_rows(
     scoring.check(transform, evaluator.estimators.elbo)?;
     check_items(evaluator, items.iter().map(|indexed| indexed.item))?;
     let [has_elbo, has_ode] = [Only::Ode, Only::Elbo].map(|other| scoring.only != Some(other));
-    let unknown = || Ok(vec![Estimate::of([]); items.len()]);
-    let elbo = if has_elbo { elbos(evaluator, &items, transform, scoring) } else { unknown() }?;
-    let log_p_ode = if has_ode { ode_scores(evaluator, &items, transform, scoring) } else { unknown() }?;
-    let steps = match evaluator.estimators.ode {
-        OdeSolver::AdamsBashforth { steps } => steps,
-        OdeSolver::DormandPrince { .. } => evaluator.estimators.steps,
-    };
+    let elbo = has_elbo.then(|| elbos(evaluator, &items, transform, scoring)).transpose()?.unwrap_or_default();
+    let ode = has_ode.then(|| ode_scores(evaluator, &items, transform, scoring)).transpose()?.unwrap_or_default();
     let track = || {
-        score(evaluator, &items, transform, scoring, |solver, points, _| {
-            Ok(solver.forward_log_likelihood(points, steps)?)
-        })
+        let steps = evaluator.estimators.ode_steps();
+        let tracked = |solver: &Solver, points: &[Vec<f64>]| Ok(solver.forward_log_likelihood(points, steps)?);
+        estimates(evaluator, &items, transform, scoring, tracked).map(|passes| combined(&passes, scoring, |it| *it))
     };
+    let known = |score: Option<&Score>| score.map(|it| it.estimate).filter(|it| it.mean.is_finite());
     let forward = scoring.forward.then(track).transpose()?;
     let on_paths = evaluator.estimators.paths.map(|count| sde_scores(evaluator, &items, transform, scoring, count));
     let on_paths = on_paths.transpose()?.unwrap_or_default();
@@ -122,15 +132,19 @@ pub fn likelihood_rows(
         log_p_sde: on_paths.get(row).and_then(|(closing, _)| Some(closing.last()?.log_p_sde)),
         effective_paths: on_paths.get(row).map(|(_, effective)| *effective),
         closing: on_paths.get(row).map(|(closing, _)| closing.clone()).unwrap_or_default(),
-        elbo: elbo[row],
-        log_p_ode: Some(log_p_ode[row]).filter(|score| score.mean.is_finite()).unwrap_or(Estimate::of([])),
+        elbo: known(elbo.get(row)).unwrap_or(Estimate::of([])),
+        elbo_error: elbo.get(row).and_then(|score| score.uncertain.error()),
+        log_p_ode: known(ode.get(row)).unwrap_or(Estimate::of([])),
+        log_p_ode_error: ode.get(row).and_then(|score| score.uncertain.error()),
+        solve: ode.get(row).map(|it| Solve { systematic_error: it.uncertain.systematic, status: it.status }),
+        beyond: ode.get(row).or(elbo.get(row)).map(|score| score.beyond),
         log_p_true: evaluator
             .true_log_density(index, &item.values, evaluator.process().lambda_max())
             .filter(|_| *transform == Transform::Identity),
     };
     let rows = items.iter().enumerate().map(row).collect();
     all_finite(rows, |row: &LikelihoodRow| {
-        (![Some(if has_elbo { row.elbo } else { row.log_p_ode }), row.log_p_forward, row.log_p_sde]
+        (![has_elbo.then_some(row.elbo), row.log_p_forward, row.log_p_sde]
             .iter()
             .flatten()
             .all(|score| score.mean.is_finite()))
@@ -144,7 +158,7 @@ pub fn mean_elbo(
     transform: &Transform,
     scoring: &Scoring,
 ) -> Result<Estimate, EvalError> {
-    Ok(Estimate::of(elbos(evaluator, &counted(items), transform, scoring)?.iter().map(|elbo| elbo.mean)))
+    Ok(Estimate::of(elbos(evaluator, &counted(items), transform, scoring)?.iter().map(|elbo| elbo.estimate.mean)))
 }
 
 pub fn ode_scores(
@@ -152,10 +166,16 @@ pub fn ode_scores(
     items: &[Indexed],
     transform: &Transform,
     scoring: &Scoring,
-) -> Result<Vec<Estimate>, EvalError> {
-    score(evaluator, items, transform, scoring, |solver, points, name| {
-        ode::log_likelihood(evaluator.estimators.ode, solver, points, name)
-    })
+) -> Result<Vec<Score>, EvalError> {
+    let solve = |solver: &Solver, points: &[Vec<f64>]| ode::log_likelihood(evaluator, solver, points);
+    let is_random = evaluator.estimators.probes.is_some() || scoring.dequantize != Dequantization::None;
+    if is_random || scoring.repeats + scoring.spare_repeats == 1 {
+        return score(evaluator, items, transform, scoring, solve);
+    }
+    // Repeats would all agree.
+    let once = score(evaluator, items, transform, &Scoring { repeats: 1, spare_repeats: 0, ..*scoring }, solve)?;
+    let estimate = |score: Score| Estimate { stderr: 0.0, ..score.estimate }.widened(score.uncertain.systematic);
+    Ok(once.into_iter().map(|score| Score { estimate: estimate(score), ..score }).collect())
 }
 
 /// Each item's bounds on the SDE's log-likelihood, and its effective number of paths.
@@ -166,7 +186,7 @@ fn sde_scores(
     scoring: &Scoring,
     count: usize,
 ) -> Result<Vec<(Vec<Approach>, f64)>, EvalError> {
-    let estimates = estimates(evaluator, items, transform, scoring, |solver, points, _| {
+    let estimates = estimates(evaluator, items, transform, scoring, |solver, points| {
         paths::lower(evaluator, solver, points, count)
     })?;
     let stages = paths::stages(count);
@@ -206,26 +226,22 @@ pub fn elbos(
     items: &[Indexed],
     transform: &Transform,
     scoring: &Scoring,
-) -> Result<Vec<Estimate>, EvalError> {
+) -> Result<Vec<Score>, EvalError> {
     let (kind, draws) = (evaluator.estimators.elbo, evaluator.estimators.elbo_draws);
     scoring.check(transform, kind)?;
     check_items(evaluator, items.iter().map(|indexed| indexed.item))?;
-    match (kind, transform.levels().zip(transform.bin_width())) {
-        (ElboKind::Discrete, Some((levels, width))) => {
-            let levels = transform.apply(&(0..levels).map(f64::from).collect::<Vec<_>>());
-            let on_levels = Scoring { dequantize: Dequantization::None, importance_draws: 1, ..*scoring };
-            let log_bin = evaluator.dim() as f64 * width.ln();
-            score(evaluator, items, transform, &on_levels, |solver, points, _| {
-                Ok(elbo::discrete(solver, points, &levels, draws)?.iter().map(|bound| bound - log_bin).collect())
-            })
-        }
-        (ElboKind::Smoothed, _) => {
-            score(evaluator, items, transform, scoring, |solver, points, _| Ok(elbo::smoothed(solver, points, draws)?))
-        }
-        _ => {
-            score(evaluator, items, transform, scoring, |solver, points, _| Ok(elbo::pointwise(solver, points, draws)?))
-        }
-    }
+    let levels = transform.levels().filter(|_| kind == ElboKind::Discrete);
+    let levels = levels.map(|levels| transform.apply(&Vec::from_iter((0..levels).map(f64::from))));
+    let on_levels = Scoring { dequantize: Dequantization::None, importance_draws: 1, ..*scoring };
+    score(evaluator, items, transform, if levels.is_some() { &on_levels } else { scoring }, |solver, points| {
+        let elbos = match (&levels, kind) {
+            (Some(levels), _) => elbo::discrete(solver, points, levels, draws),
+            (_, ElboKind::Smoothed) => elbo::smoothed(solver, points, draws),
+            _ => elbo::pointwise(solver, points, draws),
+        };
+        let beyond = |clean| evaluator.past_fixed_ends(Beyond { noisy: 0.0, clean });
+        Ok(elbos?.iter().map(|elbo| Solved { density: elbo.bound, status: None, beyond: beyond(elbo.blur) }).collect())
+    })
 }
 
 /// Each item's score under one estimator of `log p(x)`.
@@ -234,9 +250,26 @@ fn score(
     items: &[Indexed],
     transform: &Transform,
     scoring: &Scoring,
-    estimator: impl Fn(&Solver, &[Vec<f64>], &dyn Fn(usize) -> String) -> Result<Vec<f64>, EvalError> + Sync,
-) -> Result<Vec<Estimate>, EvalError> {
-    Ok(combined(&estimates(evaluator, items, transform, scoring, estimator)?, scoring, |value| *value))
+    estimator: impl Fn(&Solver, &[Vec<f64>]) -> Result<Vec<Solved>, EvalError> + Sync,
+) -> Result<Vec<Score>, EvalError> {
+    let passes = estimates(evaluator, items, transform, scoring, estimator)?;
+    let of_item = |(estimate, points): (Estimate, &[(Solved, f64)])| {
+        // The draws of a repeat share their noise, and spare repeats do not enter the value.
+        let points = &points[..scoring.repeats * scoring.importance_draws];
+        let mean = |value: fn(&Solved) -> f64| {
+            (points.iter().map(|(point, _)| value(point)).sum::<f64>() / points.len() as f64).min(f64::MAX)
+        };
+        let noise = (mean(|it| it.density.noise.powi(2)) / (scoring.repeats * passes.len()) as f64).sqrt();
+        let systematic = mean(|it| it.density.systematic);
+        Score {
+            estimate: estimate.widened(systematic),
+            uncertain: Uncertain { value: estimate.mean, noise, systematic },
+            status: points.iter().filter_map(|(point, _)| point.status).max(),
+            beyond: Beyond { noisy: mean(|it| it.beyond.noisy), clean: mean(|it| it.beyond.clean) },
+        }
+    };
+    let estimates = combined(&passes, scoring, |point| point.density.value);
+    Ok(estimates.into_iter().zip(passes[0].chunks(passes[0].len() / items.len())).map(of_item).collect())
 }
 
 /// What an estimator gives for each point of each item, with the point's correction: once, or for importance draws twice.
@@ -245,7 +278,7 @@ fn estimates<T: Send>(
     items: &[Indexed],
     transform: &Transform,
     scoring: &Scoring,
-    estimator: impl Fn(&Solver, &[Vec<f64>], &dyn Fn(usize) -> String) -> Result<Vec<T>, EvalError> + Sync,
+    estimator: impl Fn(&Solver, &[Vec<f64>]) -> Result<Vec<T>, EvalError> + Sync,
 ) -> Result<Vec<Vec<(T, f64)>>, EvalError> {
     let (draws, repeats) = (scoring.importance_draws, scoring.repeats + scoring.spare_repeats);
     let per_item = repeats * draws;
@@ -266,7 +299,7 @@ fn estimates<T: Send>(
             let keys: Vec<u64> = points.iter().map(|point| point.key ^ pass).collect();
             let xs: Vec<Vec<f64>> = points.iter().map(|point| point.x.clone()).collect();
             let solver = evaluator.keyed_solver(&keys, places.iter().map(|place| items[place / per_item].index));
-            let values = estimator(&solver, &xs, &|row| format!("item {}", items[places[row] / per_item].item.name))?;
+            let values = estimator(&solver, &xs)?;
             Ok(values.into_iter().zip(&points).map(|(value, point)| (value, point.correction)).collect())
         })
     };

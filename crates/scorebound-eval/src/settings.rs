@@ -1,12 +1,23 @@
 //! Which estimators are used, and their budgets.
 
-use scorebound_diffusion::solver::Scheme;
+use scorebound_diffusion::Process;
+use scorebound_diffusion::solver::{OdeSolver, Scheme};
 use serde::{Deserialize, Serialize};
 
 use crate::EvalError;
 
-/// Up to this dimension the divergence is exact, at one input gradient for each.
-const EXACT_DIVERGENCE: usize = 8;
+/// The default accuracy of the ODE in nats, where its divergence is exact.
+pub const USUAL_ACCURACY: f64 = 0.01;
+/// Up to this dimension that is so, at one input gradient for each.
+const EXACT_ODE: usize = 64;
+/// Up to this dimension every other divergence is exact too, and that of a given number of steps.
+const ALL_EXACT: usize = 8;
+/// Above [`EXACT_ODE`], the default accuracy for each dimension. The probes' noise is a few times as large.
+const ACCURACY_PER_DIM: f64 = 1e-3;
+/// The evaluations of the ODE that one sample may use by default.
+const USUAL_CALLS: usize = 2000;
+/// The default steps serve a range of λ up to this long, and grow with a longer one.
+const USUAL_RANGE: f64 = 26.0;
 /// The most steps, draws, probes or repeats of any kind.
 const MOST: usize = 1 << 20;
 
@@ -25,25 +36,6 @@ pub enum ElboKind {
     Discrete,
 }
 
-/// How the ODE's log-likelihood is integrated.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "solver", rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum OdeSolver {
-    /// Even steps in λ.
-    AdamsBashforth {
-        /// Their number.
-        steps: usize,
-    },
-    /// Steps chosen for each sample.
-    DormandPrince {
-        /// The absolute and relative error allowed in one step.
-        tolerance: f64,
-        /// The evaluations that one sample may use.
-        max_calls: usize,
-    },
-}
-
 /// The estimators and their budgets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -56,6 +48,9 @@ pub struct Estimators {
     pub ode: OdeSolver,
     /// Hutchinson's probes at each node of the ODE, or `None` for the exact divergence.
     pub probes: Option<usize>,
+    /// The probes of all else, such as forward paths, if they are not the ODE's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path_probes: Option<usize>,
     /// The kind of ELBO.
     pub elbo: ElboKind,
     /// Its values of λ. The pointwise ELBO calls the network twice at each.
@@ -66,23 +61,62 @@ pub struct Estimators {
 }
 
 impl Estimators {
-    /// The defaults for samples of `dim` values. The other budgets follow `steps`, which is by
-    /// default higher for small models, where the spread of r₀ matters more than its bias.
+    /// The defaults for samples of `dim` values. With `steps`, all budgets follow those, the ODE's too. Without, the ODE
+    /// meets an accuracy, and the steps are more for small models, where the spread of r₀ matters more than its bias.
     pub fn new(dim: usize, steps: Option<usize>) -> Self {
-        let steps = steps.unwrap_or(match dim {
-            ..=16 => 512,
-            17..512 => 256,
-            _ => 128,
-        });
-        Self {
-            scheme: Scheme::SecondOrder,
-            steps,
-            ode: OdeSolver::AdamsBashforth { steps: steps.div_ceil(2) },
-            probes: (dim > EXACT_DIVERGENCE).then_some(1),
-            elbo: ElboKind::Pointwise,
-            elbo_draws: steps.div_ceil(8).saturating_mul(3),
-            paths: None,
+        match steps {
+            Some(steps) => Self {
+                scheme: Scheme::SecondOrder,
+                steps,
+                ode: OdeSolver::AdamsBashforth { steps: steps.div_ceil(2) },
+                probes: (dim > ALL_EXACT).then_some(1),
+                path_probes: None,
+                elbo: ElboKind::Pointwise,
+                elbo_draws: steps.div_ceil(8).saturating_mul(3),
+                paths: None,
+            },
+            None => Self::over(dim, Process::default()),
         }
+    }
+
+    /// The defaults for this range of λ.
+    pub fn over(dim: usize, range: Process) -> Self {
+        let steps = match dim {
+            ..=16 => 512.0,
+            17..512 => 256.0,
+            _ => 128.0,
+        };
+        let stretch = ((range.lambda_max() - range.lambda_min()) / USUAL_RANGE).max(1.0);
+        Self::new(dim, Some(((steps * stretch) as usize).next_multiple_of(32))).with_accuracy(dim, None, None)
+    }
+
+    /// The same with an ODE that meets an accuracy in nats, within `max_calls` evaluations for each sample. An accuracy
+    /// that is given holds for the probes' noise too.
+    pub fn with_accuracy(self, dim: usize, accuracy: Option<f64>, max_calls: Option<usize>) -> Self {
+        let probes = (dim > EXACT_ODE).then_some(1);
+        let ode = OdeSolver::Adaptive {
+            accuracy: accuracy.unwrap_or(Self::usual_accuracy(dim)),
+            max_calls: max_calls.unwrap_or(USUAL_CALLS),
+            steps: self.steps.div_ceil(2),
+            adds_probes: accuracy.is_some(),
+        };
+        Self { ode, probes, path_probes: self.other_probes().filter(|_| probes.is_none()), ..self }
+    }
+
+    /// The ODE's default accuracy for samples of `dim` values, in nats.
+    pub fn usual_accuracy(dim: usize) -> f64 {
+        if dim > EXACT_ODE { ACCURACY_PER_DIM * dim as f64 } else { USUAL_ACCURACY }
+    }
+
+    /// The probes of all but the ODE's likelihood and the ODE's samples.
+    pub fn other_probes(&self) -> Option<usize> {
+        self.path_probes.or(self.probes)
+    }
+
+    /// The ODE's even steps, or those that it starts from if it takes probes.
+    pub fn ode_steps(&self) -> usize {
+        let (OdeSolver::AdamsBashforth { steps } | OdeSolver::Adaptive { steps, .. }) = self.ode;
+        steps
     }
 
     /// The paper's: Euler's scheme, the smoothed ELBO, one probe, and 1,024 of everything unless
@@ -94,6 +128,7 @@ impl Estimators {
             steps,
             ode: OdeSolver::AdamsBashforth { steps },
             probes: Some(1),
+            path_probes: None,
             elbo: ElboKind::Smoothed,
             elbo_draws: steps,
             paths: None,
@@ -106,13 +141,15 @@ impl Estimators {
         even("steps", &mut self.steps)?;
         even("ELBO draws", &mut self.elbo_draws)?;
         check_count("probes", self.probes.unwrap_or(1))?;
+        check_count("probes", self.path_probes.unwrap_or(1))?;
         check_count("paths", self.paths.unwrap_or(1))?;
         match &mut self.ode {
             OdeSolver::AdamsBashforth { steps } => even("ODE steps", steps)?,
-            OdeSolver::DormandPrince { tolerance, max_calls } => {
+            OdeSolver::Adaptive { accuracy, max_calls, steps, .. } => {
+                even("ODE steps", steps)?;
                 check_count("calls", *max_calls)?;
-                if !(1e-12..=0.1).contains(tolerance) {
-                    return Err(EvalError::Settings(format!("the tolerance must be 1e-12 to 0.1, not {tolerance}")));
+                if !(1e-9..=1e9).contains(accuracy) {
+                    return Err(EvalError::Settings(format!("‘accuracy’ must be 1e-9 to 1e9 nats, not {accuracy}")));
                 }
             }
         }

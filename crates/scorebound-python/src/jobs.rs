@@ -35,7 +35,7 @@ macro_rules! with_model {
 
 macro_rules! with_steps {
     ($job:expr, $keywords:expr) => {
-        set!(with_model!($job, $keywords), $keywords; steps: count, scheme: choice, probes: count)
+        set!(with_model!($job, $keywords), $keywords; steps: count, scheme: choice, probes: count, accuracy: number, max_calls: count)
     };
 }
 
@@ -50,7 +50,7 @@ macro_rules! with_estimators {
         $keywords.schedule()?.given().map_err(refused)?.into_iter().fold(
             set!(with_steps!($job, $keywords), $keywords;
                 protocol: choice, elbo: choice, elbo_draws: count, paths: count, ode_steps: count, ode_solver: choice,
-                tolerance: number, max_calls: count, target_stderr: number, shard: parsed, per_sample: path,
+                tolerance: number, target_stderr: number, shard: parsed, per_sample: path,
                 conditions: conditions,
             ),
             |job, schedule| job.schedule(schedule),
@@ -90,12 +90,7 @@ pub fn evaluate(job: &str, model: &Model, settings: Bound<PyDict>, display: Boun
     }
     let file: PyResult<ResultFile> = match job {
         "bounds" => run!(set!(with_estimators!(Bounds::new(), keywords), keywords; samples: count)),
-        "likelihood" => {
-            let job = with_estimators!(Likelihood::new(needed(keywords.source("data")?, "data")?), keywords);
-            run!(set!(with_data!(job, keywords), keywords;
-                dequantize: choice, importance_draws: count, repeats: count, forward: switch, only: choice,
-            ))
-        }
+        "likelihood" => run!(scoring(&keywords)?),
         "classify" => {
             let job = with_data!(Classify::new(needed(keywords.source("data")?, "data")?), keywords);
             run!(set!(with_range!(job, keywords), keywords;
@@ -124,6 +119,34 @@ pub fn evaluate(job: &str, model: &Model, settings: Bound<PyDict>, display: Boun
         _ => Err(refused(format!("there is no job {job}"))),
     };
     file.map(Result)
+}
+
+/// How data is scored.
+fn scoring(keywords: &Keywords) -> PyResult<Likelihood> {
+    let job = with_estimators!(Likelihood::new(needed(keywords.source("data")?, "data")?), keywords);
+    Ok(set!(with_data!(job, keywords), keywords;
+        dequantize: choice, importance_draws: count, repeats: count, forward: switch, only: choice,
+    ))
+}
+
+#[pyclass(frozen, module = "scorebound._native")]
+pub struct Range(scorebound::Range);
+
+#[pymethods]
+impl Range {
+    /// The ends on which the two models are compared, unless each has them anyway.
+    fn shared_with(&self, other: &Self) -> Option<[f64; 2]> {
+        (self.0 != other.0).then(|| self.0.shared_with(other.0))
+    }
+}
+
+/// The range of λ over which `likelihood` would evaluate the model.
+#[pyfunction]
+pub fn range(model: &Model, settings: Bound<PyDict>, display: Bound<PyAny>) -> PyResult<Range> {
+    let keywords = Keywords(settings);
+    let job = scoring(&keywords)?;
+    watch::run(display, threads(keywords)?, model.line.as_ref(), |progress| job.range_for(&model.model, progress))
+        .map(Range)
 }
 
 /// How samples are drawn.

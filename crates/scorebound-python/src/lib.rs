@@ -27,7 +27,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        jobs::{compare, default_split, evaluate, export, is_model, merge, quality, report, sample},
+        jobs::{Range, compare, default_split, evaluate, export, is_model, merge, quality, range, report, sample},
         model::Model,
         result::Result,
         source::Source,

@@ -31,6 +31,9 @@ struct Description {
     scaling: Scaling,
     lambda_min: f64,
     lambda_max: f64,
+    /// Whether it is defined past the noisy and the clean end.
+    open_ends: [bool; 2],
+    is_double: bool,
     transform: Transform,
     is_latent: bool,
     notes: Vec<String>,
@@ -54,14 +57,14 @@ impl Model {
         let it: Description = serde_json::from_str(description).map_err(refused)?;
         let process = Process::new(it.scaling, it.lambda_min, it.lambda_max).map_err(raised)?;
         let mut signature = Signature::new(it.shape, process, ComputeDevice::cpu().burn().clone());
-        signature.dtype = DType::F64;
+        (signature.dtype, signature.rounds_to_f32) = (DType::F64, !it.is_double);
         if let Some(names) = it.classes {
             signature.conditioning = Classes::new(names.into_iter().map(|name| (name, 1.0))).into();
         }
         let line = Line::default();
         let foreign =
             Foreign { adapter: adapter.into(), caller: line.sender.clone(), signature, identity: it.identity };
-        let model = scorebound::Model::new(&it.name, foreign);
+        let model = scorebound::Model::new(&it.name, foreign).with_open_ends(it.open_ends[0], it.open_ends[1]);
         let model = if it.is_latent { model.of_latents() } else { model }.with_transform(it.transform);
         Ok(Self { model: it.notes.into_iter().fold(model, scorebound::Model::with_note), line: Some(line) })
     }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use scorebound_eval::Estimate;
+use scorebound_eval::{Estimate, Solve};
 use serde_json::json;
 
 use crate::error::{check_replaceable, in_file};
@@ -38,6 +38,10 @@ fn label(name: &str, value: Option<&String>) -> (String, Option<Cell>) {
     (name.into(), value.cloned().map(Cell::Text))
 }
 
+fn status(solve: Option<Solve>) -> (String, Option<Cell>) {
+    label("status", solve.and_then(|solve| solve.status).map(|status| status.to_string()).as_ref())
+}
+
 fn written(cell: Option<Cell>) -> String {
     match cell {
         Some(Cell::Number(value)) => digits(value),
@@ -68,6 +72,7 @@ impl ResultFile {
         let others = [
             "index,name,elbo",
             "index,name,log_p_ode",
+            "index,name,status",
             "index,name,predicted,",
             "index,name,score,",
             "index,name,nearest,",
@@ -158,6 +163,9 @@ impl ResultFile {
                     number("log_p_sde_lower", tight.map(|stage| stage.lower)),
                     number("log_p_sde_upper", tight.map(|stage| stage.upper)),
                     number("effective_paths", row.paths.as_ref().map(|paths| paths.effective_paths)),
+                    number("elbo_error", row.elbo_error),
+                    number("log_p_ode_error", row.log_p_ode_error),
+                    status(row.solve),
                 ];
                 values.map(|(name, value)| number(name, value)).into_iter().chain(optional).collect()
             })),
@@ -185,6 +193,9 @@ impl ResultFile {
                         number("log_p_true", row.log_p_true),
                         number("effective_paths", row.effective_paths),
                         label("label", row.label.as_ref()),
+                        number("elbo_error", row.elbo_error),
+                        number("log_p_ode_error", row.log_p_ode_error),
+                        status(row.solve),
                     ])
                     .collect()
             })),
@@ -206,6 +217,8 @@ impl ResultFile {
                         ("variation".into(), json!(row.variation).as_str().map(|name| Cell::Text(name.into()))),
                         number("log_p_true", row.log_p_true),
                         label("class", row.class.as_ref()),
+                        number("log_density_error", row.log_density_error),
+                        status(row.solve),
                     ]
                     .into_iter()
                     .chain(given)
@@ -229,6 +242,7 @@ impl ResultFile {
                     number("log_p_ode_difference", row.log_p_ode_difference),
                     number("log_p_sde_difference", row.log_p_sde_difference),
                     label("label", row.label.as_ref()),
+                    number("log_p_ode_difference_error", row.log_p_ode_difference_error),
                 ]
             })),
             Outcome::Classification { summary, per_sample } => Box::new(per_sample.iter().map(|row| {

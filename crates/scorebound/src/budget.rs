@@ -3,7 +3,8 @@
 use scorebound_diffusion::solver::Scheme;
 use scorebound_eval::{ElboKind, Estimators, OdeSolver};
 
-use crate::error::{Result, check_count, only_with};
+use crate::error::{Result, check_count, only_with, refusal};
+use crate::opened::Opened;
 
 /// The most steps, draws or repeats.
 pub const MOST_STEPS: u64 = 1 << 20;
@@ -11,6 +12,9 @@ pub const MOST_STEPS: u64 = 1 << 20;
 pub const MOST_PATHS: u64 = 1 << 14;
 /// The most samples.
 pub const MOST_SAMPLES: u64 = 1 << 26;
+
+/// The ‘tolerance’ that stands for the default accuracy.
+const USUAL_TOLERANCE: f64 = 1e-5;
 
 /// A set of defaults for the estimators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
@@ -28,9 +32,11 @@ pub enum Protocol {
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum OdeMethod {
-    /// Even steps in λ. This is the default.
+    /// Even steps in λ. This is the default once a number of steps is given.
     AdamsBashforth,
-    /// Steps chosen for each sample.
+    /// Steps chosen for each sample, to meet an accuracy. This is the default otherwise.
+    Adaptive,
+    /// Another name of [`Self::Adaptive`].
     DormandPrince,
 }
 
@@ -44,41 +50,70 @@ pub struct Budget {
     pub elbo_draws: Option<usize>,
     pub ode_steps: Option<usize>,
     pub ode_solver: Option<OdeMethod>,
+    pub accuracy: Option<f64>,
     pub tolerance: Option<f64>,
     pub max_calls: Option<usize>,
     pub paths: Option<usize>,
 }
 
 impl Budget {
-    pub fn resolve(&self, dim: usize) -> Result<Estimators> {
-        let mut estimators = match self.protocol {
-            Some(Protocol::Paper) => Estimators::paper(self.steps),
-            _ => Estimators::new(dim, self.steps),
-        };
+    pub fn resolve(&self, opened: &Opened) -> Result<Estimators> {
+        let (dim, is_paper) = (opened.about.dim, self.protocol == Some(Protocol::Paper));
+        let steps = self.steps.unwrap_or(Estimators::over(dim, opened.about.model.process).steps);
+        let mut estimators = if is_paper { Estimators::paper(self.steps) } else { Estimators::new(dim, Some(steps)) };
+        let has_steps = is_paper || self.steps.or(self.ode_steps).is_some();
+        let has_goal = self.accuracy.or(self.tolerance).is_some() || self.max_calls.is_some();
+        if self.ode_solver.map_or(has_goal || !has_steps, |solver| solver != OdeMethod::AdamsBashforth) {
+            only_with("‘ode_solver’ adams-bashforth, which has no ‘accuracy’", "ode_steps", self.ode_steps.is_some())?;
+            estimators = estimators.with_accuracy(dim, self.accuracy(dim)?, self.max_calls);
+            if let OdeSolver::Adaptive { adds_probes, .. } = &mut estimators.ode {
+                *adds_probes = self.accuracy.is_some() && self.probes.is_none();
+            }
+        } else {
+            only_with("‘ode_solver’ adaptive", "accuracy", self.accuracy.is_some())?;
+            only_with("‘ode_solver’ adaptive", "tolerance", self.tolerance.is_some())?;
+            only_with("‘ode_solver’ adaptive", "max_calls", self.max_calls.is_some())?;
+            estimators.ode = self.ode_steps.map_or(estimators.ode, |steps| OdeSolver::AdamsBashforth { steps });
+        }
+        if let Some(probes) = self.probes {
+            (estimators.probes, estimators.path_probes) = ((probes > 0).then_some(probes), None);
+        }
         estimators.scheme = self.scheme.unwrap_or(estimators.scheme);
-        estimators.probes = self.probes.map_or(estimators.probes, |probes| (probes > 0).then_some(probes));
         estimators.elbo = self.elbo.unwrap_or(estimators.elbo);
         estimators.elbo_draws = self.elbo_draws.unwrap_or(estimators.elbo_draws);
         check_count("paths", self.paths.map(|paths| paths as u64), MOST_PATHS)?;
         estimators.paths = self.paths;
-        if self.ode_solver.map_or(self.tolerance.is_some(), |solver| solver == OdeMethod::DormandPrince) {
-            only_with("‘ode_solver’ adams-bashforth", "ode_steps", self.ode_steps.is_some())?;
-            estimators.ode = OdeSolver::DormandPrince {
-                tolerance: self.tolerance.unwrap_or(1e-5),
-                max_calls: self.max_calls.unwrap_or(2000),
-            };
-        } else {
-            only_with("‘ode_solver’ dormand-prince", "tolerance", self.tolerance.is_some())?;
-            only_with("‘ode_solver’ dormand-prince", "max_calls", self.max_calls.is_some())?;
-            estimators.ode = self.ode_steps.map_or(estimators.ode, |steps| OdeSolver::AdamsBashforth { steps });
-        }
         Ok(estimators)
+    }
+
+    /// The accuracy that was asked for, in nats.
+    fn accuracy(&self, dim: usize) -> Result<Option<f64>> {
+        match (self.accuracy, self.tolerance) {
+            (Some(_), Some(_)) => Err(refusal("‘accuracy’ and ‘tolerance’ set the same thing; give one")),
+            (None, Some(tolerance)) if !(1e-12..=0.1).contains(&tolerance) => {
+                Err(refusal(format!("the ‘tolerance’ must be 1e-12 to 0.1, not {tolerance}")))
+            }
+            (Some(nats), None) if !(1e-9..=1e9).contains(&nats) => {
+                Err(refusal(format!("the ‘accuracy’ must be 1e-9 to 1e9 nats, not {nats}")))
+            }
+            (None, Some(tolerance)) => {
+                Ok(Some((Estimators::usual_accuracy(dim) * tolerance / USUAL_TOLERANCE).max(1e-9)))
+            }
+            (nats, None) => Ok(nats),
+        }
+    }
+
+    /// The accuracy for which a range of λ is chosen. A loose one does not narrow it.
+    pub fn accuracy_of_ends(&self, dim: usize) -> Result<f64> {
+        Ok(self.accuracy(dim)?.into_iter().fold(Estimators::usual_accuracy(dim), f64::min))
     }
 }
 
 /// The network calls of one point's estimates.
 pub struct Cost {
     pub ode: u64,
+    /// The forward tracker.
+    pub forward: u64,
     pub elbo: u64,
     /// The forward paths, with those that are weighed again.
     pub paths: u64,
@@ -89,9 +124,15 @@ pub struct Cost {
 impl Cost {
     /// The cost, if it is known in advance.
     pub fn of(estimators: &Estimators, gradients_for_exact: usize) -> Option<Self> {
-        let OdeSolver::AdamsBashforth { steps } = estimators.ode else { return None };
+        let nodes = estimators.ode_steps() as u64 + 1;
+        let ode = match (estimators.ode, estimators.probes) {
+            (OdeSolver::AdamsBashforth { .. }, probes) => nodes * probes.unwrap_or(gradients_for_exact) as u64,
+            // Few samples need more than the first try, which splits its first step.
+            (OdeSolver::Adaptive { adds_probes: false, .. }, Some(probes)) => nodes * probes as u64 + 3,
+            (OdeSolver::Adaptive { .. }, _) => return None,
+        };
         let pair = if estimators.elbo == ElboKind::Pointwise { 2 } else { 1 };
-        let divergence = estimators.probes.unwrap_or(gradients_for_exact) as u64;
+        let divergence = estimators.other_probes().unwrap_or(gradients_for_exact) as u64;
         let (half, count) =
             ((estimators.steps as u64).min(MOST_STEPS).div_ceil(2), estimators.paths.unwrap_or(0) as u64);
         let stretches = half.div_ceil(half.div_ceil(16).max(4)).max(1);
@@ -103,7 +144,8 @@ impl Cost {
             own_path: stages
                 .map(|stage| if stage > 1 { stage * path } else { (half * 11 / 2 + 25) * divergence })
                 .sum(),
-            ode: (steps as u64 + 1) * divergence,
+            ode,
+            forward: nodes * divergence,
             elbo: pair * estimators.elbo_draws as u64,
         })
     }

@@ -33,6 +33,7 @@ mod model;
 mod opened;
 mod out;
 mod progress;
+mod range;
 mod settings;
 mod source;
 
@@ -69,5 +70,6 @@ pub use jobs::train::{Train, Trained};
 pub use load::{Load, load, load_schedule};
 pub use model::Model;
 pub use progress::{Event, Progress};
+pub use range::Range;
 pub use source::Source;
 pub use train::{Trainable, Weights};

@@ -20,6 +20,8 @@ pub struct Model {
     pub(crate) weights: Option<(Weights, Option<u64>)>,
     pub(crate) notes: Vec<String>,
     pub(crate) is_latent: bool,
+    /// Whether a model of one's own is defined past its noisy and its clean end.
+    pub(crate) open_ends: [bool; 2],
     /// At least one. Only a network has more.
     pub(crate) devices: Vec<ComputeDevice>,
 }
@@ -44,6 +46,13 @@ impl Model {
     #[must_use]
     pub fn with_transform(self, transform: Transform) -> Self {
         Self { transform, ..self }
+    }
+
+    /// Says whether a model of your own is defined past the noisy and the clean end of its range of λ, as a function of
+    /// continuous time is. Jobs then go on at those ends for as long as its density moves.
+    #[must_use]
+    pub fn with_open_ends(self, noisy: bool, clean: bool) -> Self {
+        Self { open_ends: [noisy, clean], ..self }
     }
 
     /// Adds something that every result of this model should say.
@@ -103,6 +112,7 @@ impl Model {
             weights: None,
             notes: Vec::new(),
             is_latent: false,
+            open_ends: [false; 2],
             devices,
         }
     }
@@ -112,6 +122,15 @@ impl Model {
         let transform = network.transform().clone();
         let others: Vec<_> = devices[1..].iter().map(|device| network.on(device.burn())).collect();
         Self::of(name, Kind::Network([network].into_iter().chain(others).collect()), devices).with_transform(transform)
+    }
+
+    /// Whether a job may move the noisy and the clean end outward. The range of quantised data suits its levels.
+    pub(crate) fn open_ends(&self) -> [bool; 2] {
+        match &self.kind {
+            Kind::Mixture(mixture) => mixture.open_ends(),
+            Kind::Own(_) if self.transform.levels().is_none() => self.open_ends,
+            _ => [false; 2],
+        }
     }
 
     pub(crate) fn network(&self) -> Option<&scorebound_nets::Model> {

@@ -10,11 +10,12 @@ use scorebound_nets::Footprint;
 use scorebound_report::About;
 use serde_json::json;
 
+use crate::budget::{Budget, Protocol};
 use crate::conditions::{Asked, Conditions};
 use crate::error::{Result, check_count, only_with};
 use crate::memory::{self, Need};
 use crate::model::{Kind, Model};
-use crate::{Event, Progress};
+use crate::{Event, Progress, Range};
 
 /// The settings of every job that evaluates a model.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +34,10 @@ pub struct Opened<'a> {
     pub about: About,
     pub conditions: Conditions,
     pub progress: &'a Progress,
+    /// The map from the units of the job's data to `x`.
+    pub transform: &'a Transform,
+    /// Whether the program chose the noisy and the clean end of the range.
+    is_chosen: [bool; 2],
     /// One on each device, over the job's range of λ.
     copies: Vec<Box<dyn Predictor + 'a>>,
 }
@@ -40,6 +45,36 @@ pub struct Opened<'a> {
 impl Usage {
     /// The model over its range of λ, or over what the settings or the `ends` of a schedule leave of it.
     pub fn open<'a>(&'a self, model: &'a Model, ends: Option<&Schedule>, progress: &'a Progress) -> Result<Opened<'a>> {
+        self.open_between(model, [self.lambda_min, self.lambda_max], ends, progress)
+    }
+
+    /// [`Self::open`] for a job of densities: an end that nobody has set goes as far as the density still moves.
+    pub fn open_settled<'a>(
+        &'a self,
+        model: &'a Model,
+        ends: Option<&Schedule>,
+        budget: &Budget,
+        progress: &'a Progress,
+    ) -> Result<Opened<'a>> {
+        let mut opened = self.open(model, ends, progress)?;
+        let (is_free, [noisy, clean]) = (ends.is_none() && budget.protocol != Some(Protocol::Paper), model.open_ends());
+        let open = [noisy && self.lambda_min.is_none(), clean && self.lambda_max.is_none()].map(|open| open && is_free);
+        if open == [false; 2] {
+            return Ok(opened);
+        }
+        opened.conditions.draw();
+        let range = Range::settled(&opened, open, budget.accuracy_of_ends(opened.about.dim)?)?;
+        let opened = self.open_between(model, [Some(range.lambda_min), Some(range.lambda_max)], None, progress)?;
+        Ok(Opened { is_chosen: range.is_chosen, ..opened })
+    }
+
+    fn open_between<'a>(
+        &'a self,
+        model: &'a Model,
+        [given_min, given_max]: [Option<f64>; 2],
+        ends: Option<&Schedule>,
+        progress: &'a Progress,
+    ) -> Result<Opened<'a>> {
         check_count("batch_size", self.batch_size.map(|size| size as u64), 1 << 20)?;
         let (signature, precision) = (model.signature(), self.precision.unwrap_or_default());
         only_with(
@@ -50,22 +85,26 @@ impl Usage {
         model.transform.check(&signature.shape)?;
         let (own, mut notes) = (signature.process, model.notes.clone());
         let [clean, noisy] = ends.map(Schedule::ends).transpose()?.map_or([None; 2], |ends| ends.map(Some));
-        let lambda_min = self.lambda_min.or(noisy.map(|noisy| noisy.max(own.lambda_min())));
-        let lambda_max = self.lambda_max.or(clean.map(|clean| clean.min(own.lambda_max())));
+        let lambda_min = given_min.or(noisy.map(|noisy| noisy.max(own.lambda_min())));
+        let lambda_max = given_max.or(clean.map(|clean| clean.min(own.lambda_max())));
         let conditions = Conditions::new(&self.asked, model)?;
         let mut copies: Vec<Box<dyn Predictor>> = match &model.kind {
             // A mixture is known at every λ, so its range may also be widened.
             Kind::Mixture(mixture) => {
-                let lambda_max =
-                    self.lambda_max.or(clean.filter(|clean| clean.is_finite())).unwrap_or(own.lambda_max());
-                let process =
-                    Process::new(own.scaling(), self.lambda_min.or(noisy).unwrap_or(own.lambda_min()), lambda_max)?;
+                let lambda_max = given_max.or(clean.filter(|clean| clean.is_finite())).unwrap_or(own.lambda_max());
+                let process = Process::new(own.scaling(), given_min.or(noisy).unwrap_or(own.lambda_min()), lambda_max)?;
                 vec![Box::new(mixture.clone().with_process(process))]
             }
             Kind::Network(copies) => (copies.iter())
                 .map(|copy| Ok(Box::new(copy.clone().narrowed(lambda_min, lambda_max)?.with_products(precision)) as _))
                 .collect::<Result<_>>()?,
-            Kind::Own(model) => vec![Box::new(Narrowed::new(&**model, lambda_min, lambda_max)?)],
+            Kind::Own(predictor) => {
+                let [noisy, clean] = model.open_ends();
+                let lowest = lambda_min.filter(|_| noisy).map_or(own.lambda_min(), |end| end.min(own.lambda_min()));
+                let highest = lambda_max.filter(|_| clean).map_or(own.lambda_max(), |end| end.max(own.lambda_max()));
+                let process = Process::new(own.scaling(), lowest, highest)?.narrowed(lambda_min, lambda_max)?;
+                vec![Box::new(Narrowed::over(&**predictor, process))]
+            }
         };
         if let Some(weight) = self.asked.guidance() {
             copies = copies.into_iter().map(|copy| Box::new(Guided::new(copy, weight)) as _).collect();
@@ -95,11 +134,17 @@ impl Usage {
             about.notes.push(format!("The network's inner products were taken in {precision}, which shifts the values. Their standard errors do not cover that."));
             warn_of_emulation(&model.devices, precision, progress);
         }
-        Ok(Opened { model, usage: self, about, conditions, progress, copies })
+        let (transform, is_chosen) = (&model.transform, [false; 2]);
+        Ok(Opened { model, usage: self, about, conditions, progress, transform, is_chosen, copies })
     }
 }
 
 impl Opened<'_> {
+    pub fn range(&self) -> Range {
+        let process = self.about.model.process;
+        Range { lambda_min: process.lambda_min(), lambda_max: process.lambda_max(), is_chosen: self.is_chosen }
+    }
+
     /// The model's true density, if that is known and all samples share it.
     pub fn closed_form(&self) -> Option<&Mixture> {
         let condition = self.conditions.listed.first().unwrap_or(&Condition::None);
@@ -138,6 +183,7 @@ impl Opened<'_> {
         for model in &self.copies {
             let evaluator = Evaluator::conditioned(&**model, listed, estimators.clone(), self.about.seed)?
                 .with_units(&self.model.transform)
+                .with_chosen_ends(self.is_chosen)
                 .with_cancel(self.progress.cancel_flag())
                 .with_progress(|rows| self.progress.tell(Event::Called(rows)));
             let evaluator = if self.conditions.are_drawn { evaluator.with_drawn_classes() } else { evaluator };

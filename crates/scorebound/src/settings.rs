@@ -29,9 +29,9 @@ macro_rules! plain_model_setters {
     () => {
         $crate::settings::out_setters!();
         $crate::settings::setters! {
-            /// Starts from this λ, within the model's range.
+            /// Starts from this λ. A network's range can only be narrowed.
             lambda_min(f64) => usage.lambda_min;
-            /// Ends at this λ, within the model's range.
+            /// Ends at this λ. A network's range can only be narrowed.
             lambda_max(f64) => usage.lambda_max;
             /// Rounds the operands of a built-in network's inner products, which shifts the result.
             precision(scorebound_backend::ops::Products) => usage.precision;
@@ -80,12 +80,18 @@ macro_rules! model_setters {
 macro_rules! sampler_setters {
     () => {
         $crate::settings::setters! {
-            /// The sampler's steps, which the other budgets follow. The default is 512, 256 or 128, by dimension.
+            /// The sampler's steps, which the other budgets follow. The default is 512, 256 or 128, by dimension, and more
+            /// for a long range of λ. Once they are given, the ODE takes even steps unless `accuracy` is given too.
             steps(usize) => budget.steps;
             /// The SDE's scheme. The default is second order.
             scheme(scorebound_diffusion::solver::Scheme) => budget.scheme;
-            /// Hutchinson's probes for each divergence, or 0 for the exact one, which is the default up to D = 8.
+            /// Hutchinson's probes for each divergence, or 0 for the exact one, which is the ODE's default up to D = 64.
             probes(usize) => budget.probes;
+            /// The error in nats that the ODE may leave in each log-density. The default is 0.01 up to D = 64, and above
+            /// that D/1000 beside the probes' noise.
+            accuracy(f64) => budget.accuracy;
+            /// The most evaluations of the ODE for one sample. The default is 2,000.
+            max_calls(usize) => budget.max_calls;
         }
     };
 }
@@ -102,14 +108,12 @@ macro_rules! estimator_setters {
             elbo_draws(usize) => budget.elbo_draws;
             /// Forward paths from each point, for the tight bounds or the SDE's own likelihood.
             paths(usize) => budget.paths;
-            /// The ODE's steps on its even grid. The default is half the steps.
+            /// Solves the ODE in this many even steps, whatever their error.
             ode_steps(usize) => budget.ode_steps;
             /// The ODE's solver.
             ode_solver($crate::OdeMethod) => budget.ode_solver;
-            /// The adaptive solver's tolerance, which implies that solver. The default is 1e-5.
+            /// The accuracy on another scale, on which 1e-5 is the default.
             tolerance(f64) => budget.tolerance;
-            /// The most evaluations that it may use for one sample. The default is 2,000.
-            max_calls(usize) => budget.max_calls;
         }
     };
 }

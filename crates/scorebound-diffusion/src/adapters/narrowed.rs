@@ -16,6 +16,11 @@ impl<'a, M: Predictor + ?Sized> Narrowed<'a, M> {
         Self { inner, process: inner.signature().process }
     }
 
+    /// The model over any range, for one that is defined past its own.
+    pub fn over(inner: &'a M, process: Process) -> Self {
+        Self { inner, process }
+    }
+
     /// The model with either end moved inward, as [`Process::narrowed`] does.
     pub fn new(inner: &'a M, lambda_min: Option<f64>, lambda_max: Option<f64>) -> Result<Self, RangeError> {
         Ok(Self { inner, process: inner.signature().process.narrowed(lambda_min, lambda_max)? })

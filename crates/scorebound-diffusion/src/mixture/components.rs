@@ -14,6 +14,8 @@ use crate::{Classes, Noise, Process};
 pub struct Mixture {
     pub(super) components: Vec<Component>,
     pub(super) process: Process,
+    /// Whether its noisy and its clean end were given.
+    pub(super) set_ends: [bool; 2],
     pub(super) score_scale: f64,
     pub(super) fingerprint: String,
     pub(super) labelled: Option<Box<Labelled>>,
@@ -56,7 +58,7 @@ impl Mixture {
         if let Some(labelled) = &mut self.labelled {
             labelled.parts.iter_mut().chain([&mut labelled.whole]).for_each(|part| part.process = process);
         }
-        Self { process, ..self }
+        Self { process, set_ends: [true; 2], ..self }
     }
 
     /// Whether the two have the same components.

@@ -188,7 +188,7 @@ fn mixture(components: Vec<Component>, process: Process, score_scale: f64) -> Mi
         let values = mean.iter().chain(variances).chain(axes.iter().flatten()).chain([weight]);
         values.for_each(|value| hash.update(value.to_le_bytes()));
     }
-    Mixture { components, process, score_scale, fingerprint: short(hash), labelled: None }
+    Mixture { components, process, set_ends: [false; 2], score_scale, fingerprint: short(hash), labelled: None }
 }
 
 fn short(hash: Sha256) -> String {
@@ -210,6 +210,7 @@ impl FromStr for Mixture {
         })
         .map_err(MixtureError::Invalid)?;
         let mut whole = mixture(file.components().map_err(MixtureError::Invalid)?, process, score_scale);
+        whole.set_ends = [file.lambda_min.is_some(), file.lambda_max.is_some()];
         whole.labelled = labelled(&file.components, &whole).map_err(MixtureError::Invalid)?;
         if let Some(Labelled { classes, of_component, .. }) = whole.labelled.as_deref() {
             let all = format!("{} {:?} {of_component:?}", whole.fingerprint, classes.names);

@@ -4,6 +4,7 @@ mod components;
 mod density;
 mod file;
 mod model;
+mod range;
 
 pub use components::Mixture;
 pub use density::Derivatives;

@@ -2,7 +2,7 @@
 
 use burn::tensor::Tensor;
 
-use super::{AdaptiveError, Dynamics, Scheme, Solver, TooManyCalls, Trajectory};
+use super::{Dynamics, Scheme, Solver, Trajectory};
 use crate::schedule::{Grid, Integrator};
 use crate::{Narrowed, Noise, PredictError, ScoreModel};
 
@@ -101,20 +101,6 @@ impl<'a> Batch<'a> {
     /// [`Solver::forward_log_likelihood`].
     pub fn forward_log_likelihood(&self, points: &[Vec<f64>], steps: usize) -> Vec<f64> {
         self.solve(|solver| solver.forward_log_likelihood(points, steps))
-    }
-
-    /// [`Solver::adaptive_ode_log_likelihood`].
-    pub fn adaptive_ode_log_likelihood(
-        &self,
-        points: &[Vec<f64>],
-        tolerance: f64,
-        most_calls: usize,
-    ) -> Result<Vec<f64>, TooManyCalls> {
-        self.solve(|solver| match solver.adaptive_ode_log_likelihood(points, tolerance, most_calls) {
-            Ok(values) => Ok(Ok(values)),
-            Err(AdaptiveError::TooManyCalls(error)) => Ok(Err(error)),
-            Err(AdaptiveError::Model(error)) => Err(error),
-        })
     }
 
     fn solve<T>(&self, work: impl FnOnce(&Solver) -> Result<T, PredictError>) -> T {

@@ -30,11 +30,6 @@ pub fn along(solver: &Solver, grid: &[f64]) -> impl FnMut(&Tensor<2>) -> Result<
     }
 }
 
-/// ε̂, and its divergence as `[batch, 1]`. Every call uses the same probes.
-pub fn with_fixed_probes(solver: &Solver, u: Tensor<2>, log_snr: &[f64]) -> Result<Differentiated, PredictError> {
-    estimate(solver, u, log_snr, &mut directions(solver, 1, |node| node))
-}
-
 /// The independent probes of this many nodes, or for each the axes. `number` says which probes the next node has.
 pub fn directions(solver: &Solver, nodes: usize, number: impl Fn(usize) -> usize) -> impl Iterator<Item = Tensor<2>> {
     numbered(solver, nodes, number, |number| independent(solver, number))
@@ -98,6 +93,6 @@ fn tiled(solver: &Solver, u: Tensor<2>, log_snr: &[f64]) -> Result<Differentiate
 impl Solver<'_> {
     /// ε̂, and its divergence in `u` as `[batch, 1]`: exact, or by this solver's probes.
     pub fn divergence(&self, u: Tensor<2>, log_snr: &[f64]) -> Result<Differentiated, PredictError> {
-        with_fixed_probes(self, u, log_snr)
+        estimate(self, u, log_snr, &mut directions(self, 1, |node| node))
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::trajectory::Watch;
-use super::{Solver, Trajectory, adams_bashforth, chain, euler, second_order};
+use super::{Solver, Trajectory, chain, euler, ode, second_order};
 use crate::PredictError;
 use crate::schedule::{Grid, Integrator};
 
@@ -77,8 +77,8 @@ impl Solver<'_> {
         match dynamics {
             Dynamics::Sde(scheme) => self.watched_sde(start, scheme, &grid, unwatched),
             Dynamics::Stochastic(beta) => second_order::solve(self, start, &grid, 0.5 + beta, beta, unwatched),
-            Dynamics::Ode => adams_bashforth::solve(self, start, &grid, 0.0),
-            Dynamics::Guided(strength) => adams_bashforth::solve(self, start, &grid, strength),
+            Dynamics::Ode => ode::guided(self, start, &grid, 0.0),
+            Dynamics::Guided(strength) => ode::guided(self, start, &grid, strength),
             Dynamics::HighDensity => second_order::solve(self, start, &grid, 1.0, 0.0, unwatched),
         }
     }

@@ -2,7 +2,7 @@
 
 use burn::tensor::Tensor;
 
-use super::{AdaptiveError, Solver, Trajectory, adams_bashforth, dormand_prince, forward};
+use super::{Solver, Trajectory, forward, ode};
 use crate::{PredictError, log_normal, noise_variance, rows};
 
 impl Solver<'_> {
@@ -19,30 +19,19 @@ impl Solver<'_> {
         let steps = (steps as f64 * (log_snr - lambda_min) / (lambda_max - lambda_min)).ceil().max(1.0);
         let grid: Vec<f64> =
             (0..=steps as u32).map(|step| log_snr + (lambda_min - log_snr) * f64::from(step) / steps).collect();
-        Ok(self.traced_back(adams_bashforth::solve(self, self.unknown(u, grid[0]), &grid, 0.0)?))
+        Ok(self.traced_back(ode::guided(self, self.unknown(u, grid[0]), &grid, 0.0)?))
     }
 
     /// The ODE's log-likelihood (eq. 6) of points `x` at `λ_max`, in even steps of λ.
+    /// [`Self::ode_densities`] gives its error too.
     pub fn ode_log_likelihood(&self, points: &[Vec<f64>], steps: usize) -> Result<Vec<f64>, PredictError> {
-        self.likelihood_by(points, steps, |start, grid| adams_bashforth::solve(self, start, grid, 0.0))
+        self.likelihood_by(points, steps, |start, grid| ode::guided(self, start, grid, 0.0))
     }
 
     /// `log p_T(x_T) − ω_T` (eq. 11) along one forward path from each point. Its mean is the ELBO, and
     /// for an exact score it is the log-density on every path.
     pub fn forward_log_likelihood(&self, points: &[Vec<f64>], steps: usize) -> Result<Vec<f64>, PredictError> {
         self.likelihood_by(points, steps, |start, grid| forward::solve(self, start, grid))
-    }
-
-    /// [`Self::ode_log_likelihood`] by Dormand and Prince's adaptive method. Each sample takes its
-    /// own steps, and may use `most_calls` evaluations of the ODE.
-    pub fn adaptive_ode_log_likelihood(
-        &self,
-        points: &[Vec<f64>],
-        tolerance: f64,
-        most_calls: usize,
-    ) -> Result<Vec<f64>, AdaptiveError> {
-        let ends = dormand_prince::solve(self, &self.to_u(points), tolerance, most_calls)?;
-        Ok(ends.iter().map(|end| self.in_x(self.log_prior(&end.u) - end.change)).collect())
     }
 
     pub(super) fn to_u(&self, points: &[Vec<f64>]) -> Vec<f64> {

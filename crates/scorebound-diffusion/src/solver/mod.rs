@@ -4,32 +4,33 @@
 //! too, and the changes are read once and summed in `f64`: totals reach 10⁴ nats, and the bounds
 //! are differences of about ten.
 
-mod adams_bashforth;
 mod batch;
 mod chain;
 mod diagonal;
 mod divergence;
-mod dormand_prince;
 mod draws;
 mod dynamics;
 mod euler;
 mod forward;
 mod likelihood;
 mod martingale;
+mod ode;
 mod particles;
 mod paths;
 mod probes;
 mod samples;
+mod scatter;
 mod second_order;
 mod trajectory;
 
 pub use batch::Batch;
 pub use diagonal::Diagonal;
-pub use dormand_prince::{AdaptiveError, TooManyCalls};
 pub use dynamics::{Dynamics, Scheme};
+pub use ode::{Beyond, End, OdeDensity, OdeSolver};
 pub use particles::Filtered;
 pub use paths::Traced;
 pub use samples::Solver;
+pub use scatter::noise_of_sum;
 pub use trajectory::Trajectory;
 
 /// From this dimension on, the noise of the steps and the probes is large beside a density's own spread, and a path has

@@ -19,7 +19,7 @@ use std::ops::Range;
 use burn::tensor::Tensor;
 use rand::RngExt;
 
-use super::{Scheme, Solver, Trajectory, adams_bashforth, divergence};
+use super::{Scheme, Solver, Trajectory, divergence, ode};
 use crate::rows::{self, dot};
 use crate::{PredictError, noise_variance};
 
@@ -203,7 +203,7 @@ impl Solver<'_> {
             // With no history to extrapolate from, the first step is split in three.
             let first = [0.0, 0.25, 0.5].map(|share| grid[node] + share * (grid[0] - grid[1]));
             let back = Vec::from_iter(first.into_iter().chain(grid[..node].iter().rev().copied()));
-            let ode = self.traced_back(adams_bashforth::solve(self, self.unknown(u, back[0]), &back, 0.0)?);
+            let ode = self.traced_back(ode::guided(self, self.unknown(u, back[0]), &back, 0.0)?);
             Ok((grid[node], samples.in_u_at(2 * node).zip(ode).map(|(tracked, ode)| tracked - ode).collect()))
         };
         let gaps = marked.into_iter().map(gap).collect::<Result<_, PredictError>>()?;

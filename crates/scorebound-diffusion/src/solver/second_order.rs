@@ -68,5 +68,7 @@ pub fn solve(
         });
         node = next;
     }
-    Ok(start.extend(grid, u, changes))
+    let mut end = start.extend(grid, u, changes);
+    end.energy = (stochasticity > 0.0).then(|| dot(&node.noise, &node.noise));
+    Ok(end)
 }

@@ -15,12 +15,14 @@ pub struct Trajectory {
     grid: Vec<f64>,
     /// For each sample, `log p(u)` at each node.
     paths: Vec<Vec<f64>>,
+    /// `‖ε̂‖²` at the last node, if the solver kept it.
+    pub(super) energy: Option<Tensor<2>>,
 }
 
 impl Trajectory {
     pub(super) fn start(process: Process, log_snr: f64, u: Tensor<2>, log_density: Vec<f64>) -> Self {
         let paths = log_density.into_iter().map(|value| vec![value]).collect();
-        Self { u, process, grid: vec![log_snr], paths }
+        Self { u, process, grid: vec![log_snr], paths, energy: None }
     }
 
     /// Continues over `grid`, whose first node is the present one, to `u`. `changes` has one
@@ -32,7 +34,7 @@ impl Trajectory {
             }
         }
         self.grid.extend(&grid[1..]);
-        Self { u, ..self }
+        Self { u, energy: None, ..self }
     }
 
     pub(super) fn last_in_u(&self) -> impl Iterator<Item = f64> {
@@ -57,6 +59,11 @@ impl Trajectory {
         let alpha = self.process.alpha(self.log_snr());
         let u = rows::read(self.u.clone());
         u.chunks(self.u.dims()[1]).map(|u| u.iter().map(|u| alpha * u).collect()).collect()
+    }
+
+    /// For the reverse SDE, about how many nats each sample's density would still move if λ went on. Otherwise empty.
+    pub fn blur(&self) -> Vec<f64> {
+        self.energy.clone().map(rows::read).unwrap_or_default()
     }
 
     /// The same states in `u`.

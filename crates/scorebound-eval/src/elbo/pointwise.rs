@@ -20,7 +20,9 @@ use scorebound_diffusion::rows::{self, dot};
 use scorebound_diffusion::solver::{Diagonal, Solver};
 use scorebound_diffusion::{PredictError, noise_variance};
 
+use super::Elbo;
 use super::strata::{Strata, squared_norm};
+use crate::uncertainty::Uncertain;
 
 /// Below this ρ the pair's difference would be lost to rounding in `f32`. The integrand is even in
 /// ρ, and this floor applies to 0.0004 of a unit of λ, so it moves the bound by under 1e-7·D nats.
@@ -28,7 +30,7 @@ const SMALLEST_SPREAD: f64 = 0.02;
 /// From this dimension on, one `z` measures the Jacobian well enough for lags and for placing nodes.
 const LARGE: usize = 256;
 
-pub fn pointwise(solver: &Solver, points: &[Vec<f64>], draws: usize) -> Result<Vec<f64>, PredictError> {
+pub fn pointwise(solver: &Solver, points: &[Vec<f64>], draws: usize) -> Result<Vec<Elbo>, PredictError> {
     let (process, dim) = (solver.process(), solver.dim() as f64);
     let alpha = process.alpha(process.lambda_max());
     let u = solver.upload(points.concat()) / alpha;
@@ -39,8 +41,12 @@ pub fn pointwise(solver: &Solver, points: &[Vec<f64>], draws: usize) -> Result<V
         _ => Strata::following(solver, draws - pilots, &deviations(solver, &u, pilots)?),
     };
     let (lags, mut diagonal, mut before) = (lags(&solver.signature().shape), Diagonal::new(0.5, 0.5), Vec::new());
+    let mut blur = None;
     let integrand = solver.normals("elbo", draws - pilots).enumerate().map(|(stratum, z)| {
         let pair = Pair::at(solver, &u, &strata.nodes(stratum), z)?;
+        if stratum + 1 == draws - pilots {
+            blur = Some(pair.gain.clone().abs() * dim + dot(&pair.even, &pair.even));
+        }
         let others = std::mem::replace(&mut before, pair.diagonals(&lags));
         let controls = others.into_iter().zip(&lags).map(|(mean, &lag)| mean * dot(&pair.z, &lagged(&pair.z, lag)));
         let control = controls.fold(diagonal.control(&pair.z, pair.terms, None), Tensor::add);
@@ -49,11 +55,11 @@ pub fn pointwise(solver: &Solver, points: &[Vec<f64>], draws: usize) -> Result<V
     let integrals = strata.integrals(rows::read_columns(integrand.collect::<Result<_, PredictError>>()?));
 
     let [prior, least] = [process.lambda_min(), process.lambda_max()].map(noise_variance);
-    let bound = |(x, integral): (&Vec<f64>, f64)| {
+    let bound = |((x, integral), blur): ((&Vec<f64>, Uncertain), f64)| {
         let at_prior = dim * (TAU * prior).ln() + (squared_norm(x) / (alpha * alpha) + dim * (prior - least)) / prior;
-        -0.5 * at_prior - integral - dim * alpha.ln()
+        Elbo { blur, ..Elbo::new(solver, -0.5 * at_prior - dim * alpha.ln(), integral) }
     };
-    Ok(points.iter().zip(integrals).map(bound).collect())
+    Ok(points.iter().zip(integrals).zip(rows::read(blur.expect("there is a stratum"))).map(bound).collect())
 }
 
 /// What the two calls at one node show.

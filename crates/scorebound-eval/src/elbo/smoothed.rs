@@ -13,26 +13,31 @@ use scorebound_diffusion::rows::{self, dot};
 use scorebound_diffusion::solver::Solver;
 use scorebound_diffusion::{PredictError, noise_variance};
 
+use super::Elbo;
 use super::strata::{Strata, squared_norm};
+use crate::uncertainty::Uncertain;
 
-pub fn smoothed(solver: &Solver, points: &[Vec<f64>], draws: usize) -> Result<Vec<f64>, PredictError> {
+pub fn smoothed(solver: &Solver, points: &[Vec<f64>], draws: usize) -> Result<Vec<Elbo>, PredictError> {
     let (process, dim) = (solver.process(), solver.dim() as f64);
     let entropy = 0.5 * dim * (1.0 + (TAU * process.sigma(process.lambda_max()).powi(2)).ln());
-    Ok(latent_cost(solver, points, draws)?.iter().map(|cost| -entropy - cost).collect())
+    Ok(latent_cost(solver, points, draws)?.into_iter().map(|cost| Elbo::new(solver, -entropy, cost)).collect())
 }
 
 /// The KL at the prior plus the diffusion loss, which the discrete ELBO shares.
-pub(super) fn latent_cost(solver: &Solver, points: &[Vec<f64>], draws: usize) -> Result<Vec<f64>, PredictError> {
+pub(super) fn latent_cost(solver: &Solver, points: &[Vec<f64>], draws: usize) -> Result<Vec<Uncertain>, PredictError> {
     let (clean, strata) = (solver.upload(points.concat()), Strata::even(solver, draws));
     let errors = solver.normals("elbo", draws).enumerate().map(|(stratum, noise)| {
         let log_snr = strata.nodes(stratum);
         let u =
             clean.clone() + rows::scale(noise.clone(), log_snr.iter().map(|&log_snr| noise_variance(log_snr).sqrt()));
         let error = solver.predict(u, &log_snr)? - noise;
-        Ok(dot(&error, &error))
+        Ok(dot(&error, &error) * 0.5)
     });
     let lambda_min = solver.process().lambda_min();
-    let cost = |(x, integral): (&Vec<f64>, f64)| 0.5 * (lambda_min.exp() * squared_norm(x) + integral);
+    let cost = |(x, integral): (&Vec<f64>, Uncertain)| Uncertain {
+        value: 0.5 * lambda_min.exp() * squared_norm(x) + integral.value,
+        ..integral
+    };
     let errors = rows::read_columns(errors.collect::<Result<_, PredictError>>()?);
     Ok(points.iter().zip(strata.integrals(errors)).map(cost).collect())
 }

@@ -11,7 +11,9 @@
 
 use std::f64::consts::PI;
 
-use scorebound_diffusion::solver::Solver;
+use scorebound_diffusion::solver::{Solver, noise_of_sum};
+
+use crate::uncertainty::Uncertain;
 
 /// The share of the nodes that is spread evenly, so that no stratum is wider than the integrand's
 /// features.
@@ -70,13 +72,14 @@ impl Strata {
     }
 
     /// Each sample's integral, from its integrand at each node.
-    pub fn integrals(&self, integrands: Vec<Vec<f64>>) -> impl Iterator<Item = f64> {
+    pub fn integrals(&self, integrands: Vec<Vec<f64>>) -> impl Iterator<Item = Uncertain> {
         self.slopes.iter().zip(&self.offsets).zip(integrands).map(|((slope, &offset), values)| {
-            let weighted = values.iter().enumerate().map(|(stratum, value)| {
-                let place = self.place(stratum, offset);
-                value * slope.iter().enumerate().map(|(k, size)| size * (PI * k as f64 * place).cos()).sum::<f64>()
-            });
-            weighted.sum::<f64>() / self.count as f64
+            let places = Vec::from_iter((0..values.len()).map(|stratum| self.place(stratum, offset)));
+            let terms = Vec::from_iter(values.iter().zip(&places).map(|(value, place)| {
+                let waves = slope.iter().enumerate().map(|(k, size)| size * (PI * k as f64 * place).cos());
+                value * waves.sum::<f64>() / self.count as f64
+            }));
+            Uncertain { value: terms.iter().sum(), noise: noise_of_sum(&places, &terms), systematic: 0.0 }
         })
     }
 

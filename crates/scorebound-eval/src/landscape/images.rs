@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::estimate::correlation;
 use crate::scoring::{check_items, counted, ode_scores};
+use crate::uncertainty::Uncertain;
 use crate::{Estimate, EvalError, Evaluator, Scoring};
 
 /// The widest blur, in pixels.
@@ -68,7 +69,7 @@ pub fn image_landscape(
         };
         let blurred: Vec<Item> = items.iter().map(blur).collect();
         let scores = ode_scores(evaluator, &counted(&blurred), transform, &Scoring::new(transform))?;
-        let per_image: Vec<f64> = scores.iter().map(|score| score.mean).collect();
+        let per_image: Vec<f64> = scores.iter().map(|score| score.estimate.mean).collect();
         if let Some(at) = per_image.iter().position(|score| !score.is_finite()) {
             return Err(EvalError::NotFinite(vec![format!("item {} under a blur of {sigma}", items[at].name)]));
         }
@@ -77,7 +78,13 @@ pub fn image_landscape(
             .zip(blurs.first().map_or(&per_image, |sharp| &sharp.per_image))
             .map(|(now, before)| now - before);
         let (gain, raised) = (Estimate::of(gains.clone()), gains.filter(|gain| *gain > 0.0).count());
-        blurs.push(Blur { sigma, log_p_ode: Estimate::of(per_image.clone()), gain, raised, per_image });
+        blurs.push(Blur {
+            sigma,
+            log_p_ode: Uncertain::mean(scores.iter().map(|score| score.uncertain)),
+            gain,
+            raised,
+            per_image,
+        });
     }
 
     let png_size = |item: &Item| {

@@ -64,7 +64,7 @@ pub fn profiles(
     let dimensions = evaluator.in_batches(&points, |points| {
         let solver =
             evaluator.keyed_solver(&Vec::from_iter(points.iter().map(|(_, it)| it.key)), points.iter().map(|it| it.0));
-        let solver = solver.with_probes(evaluator.estimators.probes.map(|_| DIMENSION_PROBES));
+        let solver = solver.with_probes(evaluator.estimators.other_probes().map(|_| DIMENSION_PROBES));
         // Kamkari et al. (2024). On a plane of d dimensions it is d.
         let local = at_points(&solver, points, DIMENSION_AT.clamp(process.lambda_min(), process.lambda_max()))?;
         Ok(local.iter().map(|it| evaluator.dim() as f64 - it[1] + it[0]).collect())
@@ -76,7 +76,7 @@ pub fn profiles(
         name: item.name.clone(),
         key: item.key(),
         label: evaluator.label(item),
-        elbo: elbos[at].mean,
+        elbo: elbos[at].estimate.mean,
         dimension: dimensions[at],
         features: std::mem::take(&mut features[at]),
     };

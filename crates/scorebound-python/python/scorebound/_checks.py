@@ -15,8 +15,8 @@ from ._network import Call
 NOT_THE_SAME = 1e-4
 # Errors of ε̂'s Jacobian, in units of that of pure noise, that are warned of and refused.
 DOUBTFUL_SLOPE, NOT_THE_SLOPE = 0.02, 0.1
-# The range of λ is covered in this many calls.
-SWEEPS = 3
+# The range of λ is covered in this many calls, or for samples of up to this many values in one.
+SWEEPS, SMALL = 3, 1024
 
 
 @contextmanager
@@ -41,6 +41,7 @@ class Checks:
         self._grid = np.linspace(adapter.process.lambda_min, adapter.process.lambda_max, self._count)
         self.first = self._draw(self._grid)
         inner = np.linspace(self._grid[0], self._grid[-1], SWEEPS * self._count + 2)[1:-1].reshape(SWEEPS, -1)
+        inner = inner.reshape(1, -1) if np.prod(adapter.shape) <= SMALL else inner
         self._sweeps = [(log_snr, self._draw(log_snr)) for log_snr in inner]
         self.doubts: list[str] = []
 
@@ -52,7 +53,7 @@ class Checks:
 
     def _draw(self, log_snr: Floats, first_row: int = 0) -> Call:
         noise = self._noise.standard_normal((len(log_snr), int(np.prod(self._adapter.shape))))
-        rows = list(range(first_row, first_row + len(log_snr)))
+        rows = [first_row + row % self._count for row in range(len(log_snr))]
         return self._adapter.call(noise * np.sqrt(0.25 + np.exp(-log_snr))[:, None], log_snr, rows)
 
     def _output(self, call: Call) -> Floats:

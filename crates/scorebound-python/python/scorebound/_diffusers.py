@@ -71,6 +71,8 @@ def from_diffusers(
         return output[:, : x.shape[1]] if output.shape[1] == 2 * x.shape[1] else output
 
     function, prediction, process = timed(call, scheduler, {"lambda_min": lambda_min, "lambda_max": lambda_max})
+    # The scheduler fixes the range.
+    process._open_ends = (False, False)
     network = partial(TorchNetwork, function, net, None, dtype)
 
     def as_rows(condition: Any) -> Any:

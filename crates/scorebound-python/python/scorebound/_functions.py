@@ -86,6 +86,8 @@ class FunctionModel(Model):
                 "scaling": self._scaling,
                 "lambda_min": self.lambda_min,
                 "lambda_max": self.lambda_max,
+                "open_ends": self.process._open_ends,
+                "is_double": adapter.network.is_double,
                 "transform": self._transform,
                 "is_latent": self._settings.get("latent", False),
                 "classes": classes,

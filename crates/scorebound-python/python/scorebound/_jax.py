@@ -15,12 +15,13 @@ from ._network import Call, check_output
 class JaxNetwork:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.notes: list[str] = []
-        self.is_half = False
+        self.is_half, self.is_double = False, True
 
         def checked(x: Any, rest: Any) -> Any:
             output = function(x, *rest)
             check_output(output, jax.Array, x)
             self.is_half |= output.dtype.itemsize < 4
+            self.is_double &= min(output.dtype.itemsize, x.dtype.itemsize) == 8
             return output.astype(x.dtype)
 
         def with_gradient(x: Any, rest: Any, direction: Any) -> Any:

@@ -35,6 +35,8 @@ def run(job: str, model: Model | Path, given: Mapping[str, Any], **more: Any) ->
     display, out = Display(settings.pop("progress", None)), settings.get("out")
     with model._opened(condition, settings.pop("guidance", 1), classes) as (native, conditions):
         settings |= conditions
+        if job == "range":
+            return _native.range(native, settings, display)
         if job == "sample":
             found, values = _native.sample(native, settings, display)
             result = wrap(found, out)

@@ -31,6 +31,7 @@ class Network(Protocol):
 
     notes: list[str]
     is_half: bool
+    is_double: bool
 
     def borrowed(self, first: list[Call]) -> AbstractContextManager[None]:
         """Makes the function ready for calls such as these, and afterwards leaves it as it was."""

@@ -20,6 +20,8 @@ class Process(ABC):
 
     lambda_min: float
     lambda_max: float
+    _open_ends = (False, False)
+    """Whether a job goes on past the noisy and the clean end, for as long as the density moves."""
 
     @abstractmethod
     def at(self, log_snr: Floats) -> tuple[Floats, Floats]:
@@ -54,7 +56,7 @@ def preserving_alpha(log_snr: Floats) -> Floats:
 class VP(Process):
     """The variance-preserving SDE of Song et al. (2021), with β linear in t, and t in [0, 1].
 
-    By default λ runs from its value at t = 1 to 10.
+    By default λ runs from its value at t = 1, to 10 or as far past that as the density still moves.
     """
 
     def __init__(
@@ -72,6 +74,7 @@ class VP(Process):
         noisiest = -whole - math.log(-math.expm1(-whole))
         self._span(lambda_min, lambda_max, (max(noisiest, -LARGEST), USUAL_LAMBDA_MAX))
         self._confine(noisiest, math.inf)
+        self._open_ends = (False, lambda_max is None)
 
     def at(self, log_snr: Floats) -> tuple[Floats, Floats]:
         # ∫β dt = −log α², which is quadratic in t.
@@ -103,22 +106,28 @@ class Discrete(Process):
 
 
 class EDM(Process):
-    """`x = x₀ + σ·ε`, as in Karras et al. (2022) and any variance-exploding model. The model's time is σ."""
+    """`x = x₀ + σ·ε`, as in Karras et al. (2022) and any variance-exploding model. The model's time is σ.
+
+    By default σ runs from 0.002 to 80, or as far past those as the density still moves.
+    """
 
     def __init__(
         self,
-        sigma_min: float = 0.002,
-        sigma_max: float = 80.0,
+        sigma_min: float | None = None,
+        sigma_max: float | None = None,
         *,
         lambda_min: float | None = None,
         lambda_max: float | None = None,
     ) -> None:
+        is_free = sigma_max is None, sigma_min is None
+        self._open_ends = (is_free[0] and lambda_min is None, is_free[1] and lambda_max is None)
+        sigma_min, sigma_max = 0.002 if sigma_min is None else sigma_min, 80.0 if sigma_max is None else sigma_max
         if not 0 < sigma_min < sigma_max < math.inf:
             raise InputError("EDM needs 0 < `sigma_min` < `sigma_max`")
         self.sigma_min, self.sigma_max = float(sigma_min), float(sigma_max)
         ends = -2 * math.log(sigma_max), -2 * math.log(sigma_min)
         self._span(lambda_min, lambda_max, ends)
-        self._confine(*ends)
+        self._confine(-math.inf if is_free[0] else ends[0], math.inf if is_free[1] else ends[1])
 
     def at(self, log_snr: Floats) -> tuple[Floats, Floats]:
         return np.ones_like(log_snr), np.exp(-0.5 * log_snr)
@@ -128,7 +137,7 @@ class Flow(Process):
     """The straight path between the data, at t = `data_at`, and standard noise at the other end of [0, 1].
 
     A "flow" prediction is dx/dt: `ε − x₀` with the data at 0, and `x₀ − ε` with the data at 1. The ends are at
-    λ = ±∞, so by default λ runs from −16 to 10, where the noise is 0.7% of the path.
+    λ = ±∞, so by default λ runs from −16 to 10, or as far past those as the density still moves.
     """
 
     def __init__(
@@ -138,6 +147,7 @@ class Flow(Process):
             raise InputError("`data_at` is the time of the data: 0 or 1")
         self.data_at = data_at
         self._span(lambda_min, lambda_max, (-16.0, USUAL_LAMBDA_MAX))
+        self._open_ends = (lambda_min is None, lambda_max is None)
 
     def at(self, log_snr: Floats) -> tuple[Floats, Floats]:
         alpha, sigma = 1 / (1 + np.exp(-0.5 * log_snr)), 1 / (1 + np.exp(0.5 * log_snr))

@@ -17,7 +17,7 @@ def compare(
 ) -> Comparison:
     """Scores two models on the same items with the same noise, and gives `a` less `b` with a `verdict`.
 
-    Without `data`, both are results of `likelihood`, or their folders.
+    Both are evaluated over one range of λ. Without `data`, both are results of `likelihood`, or their folders.
     """
     check_keywords(settings, LikelihoodSettings)
     given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
@@ -40,6 +40,9 @@ def score_both(models: list[Model], data: Any, given: dict[str, Any], own: dict[
     if "split" not in given and isinstance(data, str | pathlib.PurePath):
         splits = {_native.default_split(it._native, data) for it in models if isinstance(it, NativeModel)}
         given = given | ({"split": "test"} if "test" in splits else {})
+    one, other = (run("range", model, given, data=data, progress=False) for model in models)
+    if ends := one.shared_with(other):
+        given = given | {"lambda_min": ends[0], "lambda_max": ends[1]}
     folders: list[dict[str, Any]] = [
         {"out": pathlib.Path(own["out"], name), "overwrite": own.get("overwrite")} if "out" in own else {}
         for name in "ab"

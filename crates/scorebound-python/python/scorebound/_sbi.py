@@ -12,17 +12,16 @@ from typing import Any
 
 import numpy as np
 
+from ._adapter import Prediction
 from ._arrays import Floats, to_numpy
 from ._errors import InputError
 from ._functions import FunctionModel
 from ._models import Model
-from ._processes import EDM
+from ._processes import EDM, Flow, Process
 from ._settings import FunctionSettings
 
-# The noise at the start, in units of the data's spread. The density is off by about its inverse square.
-START = 100.0
-# A flow's mean is not known, which costs the inverse of this itself.
-FLOW_START = 3000.0
+# The least noise at the start, in units of the data's spread. A job starts from more if its accuracy needs that.
+START, FLOW_START = 100.0, 3000.0
 NOTE = "These are the estimator's own densities, which are neither cut to the prior's support nor rescaled for that."
 
 
@@ -41,10 +40,13 @@ def from_sbi(estimator: Any, *, name: str | None = None) -> Model:
         raise InputError(
             f"a {type(estimator).__name__} is not a score or flow estimator of a vector, from NPSE or FMPE"
         )
-    function, process, alpha = (of_flow if isinstance(estimator, FlowMatchingEstimator) else of_score)(estimator)
+    is_flow = isinstance(estimator, FlowMatchingEstimator)
+    function, process, alpha = (of_flow if is_flow else of_score)(estimator)
+    prediction: Prediction = "flow" if is_flow else "epsilon"
+    process._open_ends = (True, False)
 
     # θ is sbi's x at its cleanest time, and the estimators take data for a variance-preserving x.
-    mean, std = alpha * floats(estimator.mean_0), np.full(1, alpha * math.hypot(1, process.sigma_min))
+    mean, std = alpha * floats(estimator.mean_0), np.full(1, alpha * math.hypot(1, math.exp(-0.5 * process.lambda_max)))
     if getattr(estimator, "compose_enabled", False):
         shift, ones = floats(estimator.from_z(0.0)), floats(estimator.from_z(1.0))
         mean, std = shift + (ones - shift) * mean, (ones - shift) * std
@@ -62,27 +64,37 @@ def from_sbi(estimator: Any, *, name: str | None = None) -> Model:
     network = partial(TorchNetwork, function, estimator, None, None)
     shape = tuple(estimator.input_shape)
     name = name or type(estimator).__name__
-    return FunctionModel(name, shape, "epsilon", process, network, settings, as_rows, True, [NOTE])
+    return FunctionModel(name, shape, prediction, process, network, settings, as_rows, True, [NOTE])
 
 
 def floats(tensor: Any) -> Floats:
     return to_numpy(tensor).astype(np.float64).ravel()
 
 
-def of_flow(estimator: Any) -> tuple[Callable[..., Any], EDM, float]:
-    """ε̂ of the centred u and its noise; their process; and α at the data. Here `x = (1 − t)·θ + (t + floor)·ε`."""
-    floor = float(estimator.noise_scale)
+class FlooredFlow(Flow):
+    """A flow whose data, at t = 0, holds noise of size `floor` already: `σ/α = t/(1 − t) + floor`."""
 
-    def predict(centred: Any, noise: Any, condition: Any) -> Any:
-        alpha = ((1 + floor) / (1 + noise))[:, None]
-        x = alpha * (centred + estimator.mean_0)
-        return (x + alpha * estimator(x, condition, ((noise - floor) / (1 + noise)).clamp(min=0))) / (1 + floor)
+    def __init__(self, floor: float, noisiest: float) -> None:
+        super().__init__(0, lambda_min=-2 * math.log(noisiest), lambda_max=-2 * math.log(floor))
+        self.floor = floor
 
-    return predict, EDM(max(floor, 1e-5), FLOW_START * max(floats(estimator.std_0).max(), 1)), 1.0
+    def at(self, log_snr: Floats) -> tuple[Floats, Floats]:
+        odds = np.maximum(np.exp(-0.5 * log_snr) - self.floor, 0)
+        return 1 / (1 + odds), odds / (1 + odds)
 
 
-def of_score(estimator: Any) -> tuple[Callable[..., Any], EDM, float]:
-    """The same for a score estimator of any SDE. Its time at a given noise is read from a table."""
+def of_flow(estimator: Any) -> tuple[Callable[..., Any], Process, float]:
+    """The velocity of the centred x; its process; and α at the data."""
+
+    def predict(centred: Any, time: Any, condition: Any) -> Any:
+        return estimator(centred + (1 - time[:, None]) * estimator.mean_0, condition, time) + estimator.mean_0
+
+    noisiest = FLOW_START * max(floats(estimator.std_0).max(), 1)
+    return predict, FlooredFlow(max(float(estimator.noise_scale), 1e-5), noisiest), 1.0
+
+
+def of_score(estimator: Any) -> tuple[Callable[..., Any], Process, float]:
+    """The same with ε̂, for a score estimator of any SDE. Its time at a given noise is read from a table."""
     import torch
 
     times = np.geomspace(estimator.t_min, estimator.t_max, 1 << 14)

@@ -72,6 +72,9 @@ class StepSettings(ModelSettings, total=False):
     steps: int
     scheme: Literal["second-order", "euler"]
     probes: int
+    accuracy: float
+    """The error in nats that the ODE may leave in each log-density."""
+    max_calls: int
 
 
 class ScheduleChoice(TypedDict, total=False):
@@ -102,9 +105,8 @@ class EstimatorSettings(StepSettings, ScheduleChoice, total=False):
     paths: int
     """Forward paths from each point, for `kl_lower_tight` and `kl_upper_tight`, or for `log_p_sde`."""
     ode_steps: int
-    ode_solver: Literal["adams-bashforth", "dormand-prince"]
+    ode_solver: Literal["adaptive", "adams-bashforth", "dormand-prince"]
     tolerance: float
-    max_calls: int
     target_stderr: float
     shard: str
     per_sample: Path

@@ -26,7 +26,7 @@ class TorchNetwork:
     def __init__(self, function: Callable[..., Any], owner: Any, device: Any, dtype: Any) -> None:
         """`owner` is the module that `function` calls, if that is known."""
         self.notes: list[str] = []
-        self.is_half = dtype in HALF
+        self.is_half, self.is_double = dtype in HALF, True
         self._function, self._owner = function, getattr(owner, "__self__", owner)
         self._asked_device, self._asked_dtype = device, dtype
         self._device, self._dtype = torch.device(device or torch.get_default_device()), dtype or torch.float32
@@ -111,6 +111,7 @@ class TorchNetwork:
         output = self._function(x.clone(), *call.rest(self._tensor))
         check_output(output, torch.Tensor, x)
         self.is_half |= output.dtype in HALF
+        self.is_double &= output.dtype == x.dtype == torch.float64
         return output
 
     def evaluate(self, call: Call) -> tuple[Floats]:

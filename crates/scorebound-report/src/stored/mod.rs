@@ -3,6 +3,7 @@
 pub mod about;
 pub mod compared;
 pub mod confidence;
+pub mod ends;
 pub mod extremes;
 pub mod judged;
 pub mod merge;

@@ -19,6 +19,9 @@ const OWN: [&str; 10] = [
     "transform",
 ];
 
+/// Ends of λ that are this near are the same, as one that was copied from printed output is.
+const SAME_END: f64 = 1e-3;
+
 type Scores<'a> = (&'a About, &'a Likelihood, &'a [LikelihoodRow]);
 
 fn scores(result: &ResultFile) -> Result<Scores<'_>, String> {
@@ -40,6 +43,7 @@ fn obstacle((a, _, a_rows): Scores, (b, _, b_rows): Scores) -> Option<String> {
     let apart = |what: &str, one: &dyn ToString, other: &dyn ToString| {
         format!("they differ in {what} ({} and {})", one.to_string(), other.to_string())
     };
+    let [a_range, b_range] = [a, b].map(|about| [about.model.process.lambda_min(), about.model.process.lambda_max()]);
     Some(if a_rows.len() != b_rows.len() {
         apart("their number of items", &a_rows.len(), &b_rows.len())
     } else if let Some((one, other)) = a_rows.iter().zip(b_rows).find(|(one, other)| one.key != other.key) {
@@ -58,6 +62,10 @@ fn obstacle((a, _, a_rows): Scores, (b, _, b_rows): Scores) -> Option<String> {
             && differs("class")
     {
         "their items had other conditions".into()
+    } else if a_range.iter().zip(b_range).any(|(one, other)| (one - other).abs() > SAME_END) {
+        let [one, other] = [a_range, b_range].map(|[low, high]| format!("{low:.3} to {high:.3}"));
+        apart("their range of λ", &one, &other)
+            + ", so their densities are blurred differently; compare the models on the data, or give both one ‘lambda_min’ and ‘lambda_max’"
     } else if let Some(key) = settings.find(|key| differs(key)) {
         apart(key, a.setting(key), b.setting(key))
     } else if a.estimand() != b.estimand() {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::about::FORMAT_VERSION;
-use super::{confidence, warnings};
+use super::{confidence, ends, warnings};
 use crate::error::in_file;
 use crate::{About, Outcome, ReportError};
 
@@ -69,8 +69,9 @@ fn read_rows<R: DeserializeOwned>(file: &[u8], rows: &mut Vec<R>) -> serde_json:
 }
 
 impl ResultFile {
-    /// A result with the warnings that it calls for.
-    pub fn new(about: About, calls: Calls, outcome: Outcome) -> Self {
+    /// A result with the warnings and notes that it calls for.
+    pub fn new(mut about: About, calls: Calls, outcome: Outcome) -> Self {
+        ends::note(&mut about, &outcome);
         let warnings = warnings::of(&about, &outcome);
         Self::with_warnings(about, calls, outcome, warnings)
     }

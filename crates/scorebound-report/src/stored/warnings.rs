@@ -1,6 +1,6 @@
 //! Reasons not to trust a result.
 
-use scorebound_eval::{Likelihood, Modes};
+use scorebound_eval::{Likelihood, Modes, Solve, Status};
 
 use crate::{About, Judged, Outcome};
 
@@ -22,12 +22,37 @@ fn runaways(Likelihood { runaways, samples, .. }: &Likelihood) -> Option<String>
     let (named, more) = runaways.split_at(runaways.len().min(MOST_NAMED));
     (!named.is_empty()).then(|| {
         format!(
-            "The ODE ran away on {} of {samples} items, so its mean says little: read the median. They are {}{}. More ‘ode_steps’ help if the solver is at fault; otherwise the model is poor so far from its training data.",
+            "The ODE ran away on {} of {samples} items, so its mean says little: read the median. They are {}{}. Where their `log_p_ode_error` is large, the solver is at fault; otherwise the model is poor so far from its training data.",
             runaways.len(),
             named.join(", "),
             if more.is_empty() { "" } else { " and more, which the result's `runaways` lists" }
         )
     })
+}
+
+/// Says how many rows missed the ODE's accuracy, and why.
+fn unresolved(outcome: &Outcome) -> Vec<String> {
+    let solves: Vec<Option<Solve>> = match outcome {
+        Outcome::Bounds { per_sample, .. } => per_sample.iter().map(|row| row.solve).collect(),
+        Outcome::Likelihood { per_sample, .. } => per_sample.iter().map(|row| row.solve).collect(),
+        Outcome::Samples { per_sample, .. } => per_sample.iter().map(|row| row.solve).collect(),
+        _ => Vec::new(),
+    };
+    let reasons = [
+        (Status::OutOfCalls, "The ODE used up its calls", "Raise ‘max_calls’ for a smaller one."),
+        (
+            Status::BeyondRange,
+            "The density still moves at an end of the range of λ",
+            "They are far from the model's data.",
+        ),
+    ];
+    let warning = |(status, what, advice): (Status, &str, &str)| {
+        let count = solves.iter().flatten().filter(|solve| solve.status == Some(status)).count();
+        (count > 0).then(|| {
+            format!("{what} for {count} of {} rows, which have the status {status} and an error above the accuracy. {advice}", solves.len())
+        })
+    };
+    reasons.into_iter().filter_map(warning).collect()
 }
 
 pub fn of(about: &About, outcome: &Outcome) -> Vec<String> {
@@ -51,8 +76,9 @@ pub fn of(about: &About, outcome: &Outcome) -> Vec<String> {
         Outcome::Measures { .. } if about.data.is_none() => warnings.extend(too_few(steps, FEWEST_STEPS, RAISE_STEPS)),
         Outcome::Likelihood { summary, .. } => {
             warnings.extend(runaways(summary));
+            let has_even_steps = about.setting("only") != "elbo" && about.setting("ode")["solver"] != "adaptive";
             warnings.extend(too_few(
-                about.setting("ode")["steps"].as_u64().filter(|_| about.setting("only") != "elbo").unwrap_or(u64::MAX),
+                about.setting("ode")["steps"].as_u64().filter(|_| has_even_steps).unwrap_or(u64::MAX),
                 FEWEST_STEPS / 2,
                 "of the ODE, which takes half of ‘steps’, these numbers mean little: raise ‘steps’ or ‘ode_steps’",
             ));
@@ -82,5 +108,6 @@ pub fn of(about: &About, outcome: &Outcome) -> Vec<String> {
         }
         _ => {}
     }
+    warnings.extend(unresolved(outcome));
     warnings
 }

@@ -156,7 +156,10 @@ pub fn likelihood(likelihood: &Likelihood, about: &About, counts: Counts) -> Tab
         Some("discrete") => "below the SDE model's log-likelihood (discrete, with its reconstruction term)".into(),
         kind => format!("below the SDE model's log-likelihood ({}{how})", cell(kind)),
     };
-    let ode = format!("the ODE model's log-likelihood ({}{how})", words(&about.setting("ode")["solver"]));
+    let solver = about.setting("ode");
+    let solver =
+        solver["accuracy"].as_f64().map_or(words(&solver["solver"]), |nats| format!("accuracy {} nats", nats as f32));
+    let ode = format!("the ODE model's log-likelihood ({solver}{how})");
     let lines = [
         ("ELBO", Some(likelihood.elbo), elbo.as_str()),
         (

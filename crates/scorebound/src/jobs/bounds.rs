@@ -2,7 +2,7 @@
 
 use scorebound_eval as eval;
 
-use super::rows::{RowSettings, Work};
+use super::rows::{RowSettings, Stderr, Work};
 use crate::budget::{Budget, Cost};
 use crate::error::Result;
 use crate::opened::Usage;
@@ -40,16 +40,22 @@ impl Bounds {
     pub fn run(&self, model: &Model, progress: &Progress) -> Result<Finished<eval::Bounds>> {
         progress.job(|| {
             self.rows.check()?;
-            let mut opened = self.usage.open(model, self.rows.schedule.as_ref(), progress)?;
+            let mut opened = self.usage.open_settled(model, self.rows.schedule.as_ref(), &self.budget, progress)?;
             opened.conditions.draw();
-            let (estimators, samples) =
-                (self.budget.resolve(opened.about.dim)?, self.rows.samples(self.samples, &opened)?);
+            let (estimators, samples) = (self.budget.resolve(&opened)?, self.rows.samples(self.samples, &opened)?);
             let mut work =
                 Work::new(&self.rows, &self.out, &opened, &estimators, samples, estimators.paths.unwrap_or(1))?;
-            // A quarter of the samples are run again at half the steps.
-            let calls = Cost::of(&estimators, opened.exact_divergence_calls())
-                .map(|cost| (estimators.steps as u64 + 1 + cost.ode) * 9 / 8 + cost.elbo + cost.own_path + cost.paths);
-            let stderr = |rows: &[eval::BoundsRow]| eval::Bounds::of(rows, None).kl_upper.stderr;
+            // A quarter of the samples are run again at half the steps, but for an ODE that meets an accuracy.
+            let ode_eighths = if matches!(estimators.ode, eval::OdeSolver::Adaptive { .. }) { 10 } else { 9 };
+            let calls = Cost::of(&estimators, opened.exact_divergence_calls()).map(|cost| {
+                ((estimators.steps as u64 + 1) * 9 + cost.ode * ode_eighths) / 8
+                    + cost.elbo
+                    + cost.own_path
+                    + cost.paths
+            });
+            let stderr = |rows: &[eval::BoundsRow]| {
+                Stderr::of(rows, |rows| eval::Bounds::of(rows, None).kl_upper.stderr, |row| row.solve = None)
+            };
             let outcome = work.on_samples(calls, |evaluator, indices| evaluator.bounds_rows(indices), stderr)?;
             let outcome = outcome.with_exact(work.evaluators[0].exact());
             work.finish(outcome).map(Finished::<eval::Bounds>::of)

@@ -6,7 +6,7 @@ use scorebound_eval::{ClassRow, Classification, Classifier, Estimators};
 use scorebound_train::conditions_of;
 use serde_json::json;
 
-use super::rows::{RowSettings, Work};
+use super::rows::{RowSettings, Stderr, Work};
 use super::selection::{Selection, count_among};
 use crate::budget::MOST_STEPS;
 use crate::error::{Result, check_count, only_with, refusal};
@@ -76,7 +76,7 @@ impl Classify {
                 },
                 None,
                 |evaluator, items| evaluator.class_rows(items, &model.transform, &classifier),
-                |_| f64::NAN,
+                |_| Stderr::plain(f64::NAN),
             )?;
             work.finish(outcome).map(Finished::<Classification>::of)
         })

@@ -12,8 +12,8 @@ use crate::out::Out;
 use crate::settings::{out_setters, setters};
 use crate::{Finished, Model, Progress};
 
-/// Says which of two models gives some data the higher likelihood. Both score the same items with the same noise, so
-/// the error of their difference is far smaller than that of either.
+/// Says which of two models gives some data the higher likelihood. Both score the same items with the same noise, over
+/// one range of λ, so the error of their difference is far smaller than that of either.
 #[derive(Clone, Debug, Default)]
 pub struct Compare {
     per_sample: Option<PathBuf>,
@@ -35,7 +35,7 @@ impl Compare {
     /// Runs `scoring` on both models, and gives the first's scores less the second's. With `out`, their own results are
     /// in its folders `a` and `b`, and a run that was stopped goes on where it was.
     pub fn run(&self, scoring: &Likelihood, a: &Model, b: &Model, progress: &Progress) -> Result<Finished<Compared>> {
-        let (rows, mut scoring) = (&scoring.rows, scoring.clone());
+        let rows = &scoring.rows;
         let has_own = rows.target_stderr.is_some() || rows.shard.is_some() || rows.per_sample.is_some();
         only_with(
             "a single model; ‘shard’, ‘target_stderr’ and ‘per_sample’ too",
@@ -45,15 +45,19 @@ impl Compare {
         self.per_sample.iter().try_for_each(|path| ResultFile::prepare_per_sample(path))?;
         let mut jobs = [scoring.clone(), scoring.clone()];
         {
-            let [first, second] = [a, b].map(|model| scoring.usage.open(model, rows.schedule.as_ref(), progress));
+            let [first, second] = [a, b].map(|model| progress.job(|| scoring.open(model, progress)));
             let opened = [first?, second?];
             check(&opened, scoring.usage.asked.is_told())?;
+            let [lambda_min, lambda_max] = opened[0].range().shared_with(opened[1].range());
+            if opened[0].range() != opened[1].range() {
+                jobs = jobs.map(|job| job.lambda_min(lambda_min).lambda_max(lambda_max));
+            }
             // What either was trained on is no test of both.
             let splits = opened.each_ref().map(|opened| scoring.data.split(opened));
-            scoring.data.split = splits.into_iter().flatten().find(|split| *split == Split::Test).or(splits[0]);
+            let split = splits.into_iter().flatten().find(|split| *split == Split::Test).or(splits[0]);
+            jobs.iter_mut().for_each(|job| job.data.split = split);
         }
         for (job, name) in jobs.iter_mut().zip(["a", "b"]) {
-            job.data = scoring.data.clone();
             job.out = Out { folder: self.out.folder.as_ref().map(|folder| folder.join(name)), ..self.out };
         }
         self.run_on_results(jobs[0].run(a, progress)?.file(), jobs[1].run(b, progress)?.file(), progress)

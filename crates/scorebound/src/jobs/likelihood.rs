@@ -1,16 +1,16 @@
 //! `eval --data`.
 
-use scorebound_data::{Dataset, Split};
+use scorebound_data::{Dataset, Split, Transform};
 use scorebound_eval::{self as eval, Dequantization, LikelihoodRow, Only, Scoring};
 
-use super::rows::{RowSettings, Work};
+use super::rows::{RowSettings, Stderr, Work};
 use super::selection::Selection;
 use crate::budget::{Budget, Cost, MOST_STEPS};
 use crate::error::{Result, check_count};
-use crate::opened::Usage;
+use crate::opened::{Opened, Usage};
 use crate::out::Out;
 use crate::settings::{data_setters, estimator_setters, model_setters, row_setters, sampler_setters, setters};
-use crate::{Finished, Model, Progress, Source};
+use crate::{Finished, Model, Progress, Range, Source};
 
 /// One item's standard error comes from at least this many repeats.
 const LONE_REPEATS: usize = 4;
@@ -73,15 +73,24 @@ impl Likelihood {
         Ok(self.data.split(&self.usage.open(model, None, &progress)?).expect("there is a source"))
     }
 
+    /// The range of λ over which the job would evaluate this model.
+    pub fn range_for(&self, model: &Model, progress: &Progress) -> Result<Range> {
+        progress.job(|| Ok(self.open(model, progress)?.range()))
+    }
+
+    pub(super) fn open<'a>(&'a self, model: &'a Model, progress: &'a Progress) -> Result<Opened<'a>> {
+        self.usage.open_settled(model, self.rows.schedule.as_ref(), &self.budget, progress)
+    }
+
     /// Runs the job.
     pub fn run(&self, model: &Model, progress: &Progress) -> Result<Finished<eval::Likelihood>> {
         progress.job(|| {
             self.rows.check()?;
-            let mut opened = self.usage.open(model, self.rows.schedule.as_ref(), progress)?;
-            let estimators = self.budget.resolve(opened.about.dim)?;
-            let data = self.data.open(&mut opened, usize::MAX)?.expect("there is a source");
+            let mut opened = self.open(model, progress)?;
+            let estimators = self.budget.resolve(&opened)?;
+            let data = self.data.open_or_points(&mut opened, self.scoring.dequantize == Some(Dequantization::None))?;
             opened.conditions.follow(&data)?;
-            let scoring = self.scoring.resolve(model, data.len())?;
+            let scoring = self.scoring.resolve(opened.transform, data.len())?;
             let each = (scoring.repeats + scoring.spare_repeats) * scoring.importance_draws;
             let mut work = Work::new(
                 &self.rows,
@@ -101,7 +110,9 @@ impl Likelihood {
             let passes = (each * scoring.importance_draws.min(2)) as u64;
             let calls = Cost::of(&estimators, opened.exact_divergence_calls()).map(|cost| {
                 let [odes, elbos] = [Only::Elbo, Only::Ode].map(|other| u64::from(scoring.only != Some(other)));
-                passes.saturating_mul(cost.ode * (odes + u64::from(scoring.forward)) + cost.elbo * elbos + cost.paths)
+                passes.saturating_mul(
+                    cost.ode * odes + cost.forward * u64::from(scoring.forward) + cost.elbo * elbos + cost.paths,
+                )
             });
             let outcome = work.on_items(
                 data,
@@ -110,10 +121,13 @@ impl Likelihood {
                     row.key == item.key()
                 },
                 calls,
-                |evaluator, items| evaluator.likelihood_rows(items, &model.transform, &scoring),
+                |evaluator, items| evaluator.likelihood_rows(items, opened.transform, &scoring),
                 |rows| {
-                    let means = eval::Likelihood::of(rows, opened.about.dim, None);
-                    if scoring.only == Some(Only::Elbo) { means.elbo } else { means.log_p_ode }.stderr
+                    let stderr = |rows: &[LikelihoodRow]| {
+                        let means = eval::Likelihood::of(rows, opened.about.dim, None);
+                        if scoring.only == Some(Only::Elbo) { means.elbo } else { means.log_p_ode }.stderr
+                    };
+                    Stderr::of(rows, stderr, |row| row.solve = None)
                 },
             )?;
             work.finish(outcome).map(Finished::<eval::Likelihood>::of)
@@ -122,10 +136,10 @@ impl Likelihood {
 }
 
 impl ScoringSettings {
-    fn resolve(&self, model: &Model, items: usize) -> Result<Scoring> {
+    fn resolve(&self, transform: &Transform, items: usize) -> Result<Scoring> {
         check_count("repeats", self.repeats.map(|count| count as u64), MOST_STEPS)?;
         check_count("importance_draws", self.importance_draws.map(|count| count as u64), MOST_STEPS)?;
-        let mut scoring = Scoring::new(&model.transform);
+        let mut scoring = Scoring::new(transform);
         scoring.dequantize = self.dequantize.unwrap_or(scoring.dequantize);
         scoring.importance_draws = self.importance_draws.unwrap_or(1);
         scoring.forward = self.forward == Some(true);

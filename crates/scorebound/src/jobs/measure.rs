@@ -5,7 +5,7 @@ use scorebound_eval::{Estimate, Estimator, MeasuredRow};
 use scorebound_report::Measures;
 use serde_json::json;
 
-use super::rows::{RowSettings, Work};
+use super::rows::{RowSettings, Stderr, Work};
 use super::selection::Selection;
 use crate::budget::Budget;
 use crate::error::{Result, only_with, refusal};
@@ -57,15 +57,15 @@ impl<E: Estimator> Measure<E> {
                 None => opened.conditions.draw(),
             }
             let total = data.as_ref().map_or(self.rows.samples(self.samples, &opened)?, |data| data.len() as u64);
-            let mut work =
-                Work::new(&self.rows, &self.out, &opened, &self.budget.resolve(opened.about.dim)?, total, 1)?;
+            let mut work = Work::new(&self.rows, &self.out, &opened, &self.budget.resolve(&opened)?, total, 1)?;
             let estimator = &self.estimator;
             let options = serde_json::to_value(estimator).map_err(refusal)?;
             work.about.settings.retain(|key, _| !key.starts_with("elbo") && key != "ode");
             work.about =
                 work.about.with_settings(json!({ "estimator": E::NAME, "options": options, "columns": E::COLUMNS }));
-            let stderr =
-                |rows: &[MeasuredRow]| Estimate::of(rows.iter().filter_map(|row| row.values.first().copied())).stderr;
+            let stderr = |rows: &[MeasuredRow]| {
+                Stderr::plain(Estimate::of(rows.iter().filter_map(|row| row.values.first().copied())).stderr)
+            };
             let outcome = match data {
                 None => {
                     work.on_samples(None, |evaluator, indices| evaluator.measure_samples(estimator, indices), stderr)

@@ -10,6 +10,7 @@ pub mod likelihood;
 pub mod measure;
 pub mod modes;
 pub mod outliers;
+mod points;
 pub mod quality;
 mod rows;
 pub mod sample;

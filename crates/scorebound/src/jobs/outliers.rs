@@ -4,9 +4,9 @@ use scorebound_data::{Data, Dataset};
 use scorebound_eval::{self as eval, Estimators, OddRow, Oddness, Reference};
 use serde_json::json;
 
-use super::rows::{RowSettings, Work};
+use super::rows::{RowSettings, Stderr, Work};
 use super::selection::Selection;
-use crate::budget::MOST_STEPS;
+use crate::budget::{Budget, MOST_STEPS};
 use crate::error::{Result, check_count, refusal};
 use crate::opened::{Opened, Usage};
 use crate::out::Out;
@@ -71,7 +71,7 @@ impl Outliers {
             }
             check_count("reference_limit", self.own.reference_limit.map(|it| it as u64), REFERENCE_ITEMS[1] as u64)?;
             check_count("elbo_draws", self.own.elbo_draws.map(|it| it as u64), MOST_STEPS)?;
-            let mut opened = self.usage.open(model, None, progress)?;
+            let mut opened = self.usage.open_settled(model, None, &Budget::default(), progress)?;
             if opened.conditions.listed.len() > 1 {
                 return Err(refusal("the items and the reference share one condition, or have their own given columns"));
             }
@@ -79,17 +79,17 @@ impl Outliers {
             follow_given(&mut opened, &data)?;
             let is_image = opened.about.model.shape.len() == 3;
             let score = self.own.score.unwrap_or(if is_image { Oddness::Profile } else { Oddness::Likelihood });
-            let mut estimators = Estimators::new(opened.about.dim, None);
+            let mut estimators = Estimators::over(opened.about.dim, opened.about.model.process);
             let usual = if score == Oddness::Likelihood || !is_image { estimators.elbo_draws } else { IMAGE_DRAWS };
             estimators.elbo_draws = self.own.elbo_draws.unwrap_or(usual);
 
-            let mut other = self.usage.open(model, None, progress)?;
+            let mut other = self.usage.open_settled(model, None, &Budget::default(), progress)?;
             let (ordinary, is_trained_on) =
                 self.data.beside(&self.reference, self.own.reference_limit.unwrap_or(REFERENCE_ITEMS[0]), &mut other)?;
             follow_given(&mut other, &ordinary)?;
             let smallest = Reference::smallest_p_value(ordinary.len(), score)?;
             let mut work = Work::new(&self.rows, &self.out, &opened, &estimators, data.len() as u64, 1)?;
-            work.about.settings.retain(|key, _| !["scheme", "steps", "ode", "probes"].contains(&key.as_str()));
+            work.about.settings.retain(|key, _| !["scheme", "steps", "ode", "probes", "path_probes"].contains(&key.as_str()));
             let described = json!({ "items": ordinary.len(), "checksum": ordinary.checksum()?, "given": other.conditions.settings().get("given") });
             work.about = work.about.with_settings(json!({ "score": score, "level": level, "reference": described }));
             self.out.prepare(&work.about, &[])?;
@@ -114,7 +114,7 @@ impl Outliers {
                 },
                 None,
                 |evaluator, items| Ok(evaluator.profiles(items, &model.transform, score)?.into_iter().map(|it| reference.judge(it)).collect()),
-                |_| f64::NAN,
+                |_| Stderr::plain(f64::NAN),
             )?;
             work.add_calls(evaluator.take_calls());
             work.finish(outcome).map(Finished::<eval::Outliers>::of)

@@ -25,6 +25,31 @@ const PATIENCE: u64 = 1 << 16;
 
 type Computed<R> = std::result::Result<Vec<R>, EvalError>;
 
+/// The standard error that a target is for.
+pub struct Stderr {
+    pub whole: f64,
+    /// The part that more rows would lower.
+    pub sampling: f64,
+}
+
+impl Stderr {
+    /// One that is all sampling.
+    pub fn plain(stderr: f64) -> Self {
+        Self { whole: stderr, sampling: stderr }
+    }
+
+    /// That of some rows, and of the same rows once `forget` has taken the ODE's systematic error from each.
+    pub fn of<R: Clone>(rows: &[R], stderr: impl Fn(&[R]) -> f64, forget: impl Fn(&mut R)) -> Self {
+        let mut plain = rows.to_vec();
+        plain.iter_mut().for_each(forget);
+        Self { whole: stderr(rows), sampling: stderr(&plain) }
+    }
+
+    fn floor(&self) -> f64 {
+        (self.whole.powi(2) - self.sampling.powi(2)).max(0.0).sqrt()
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct RowSettings {
     pub schedule: Option<Schedule>,
@@ -120,7 +145,7 @@ impl<'a, R: Row> Work<'a, R> {
             rows: Vec::new(),
             calls: Calls::default(),
             warnings: Vec::new(),
-            transform: Some(&opened.model.transform).filter(|_| !opened.model.is_latent),
+            transform: Some(opened.transform).filter(|_| !opened.model.is_latent),
             data: None,
         })
     }
@@ -130,7 +155,7 @@ impl<'a, R: Row> Work<'a, R> {
         &mut self,
         calls: Option<u64>,
         compute: impl Fn(&Evaluator, &[u64]) -> Computed<R> + Sync,
-        stderr: impl Fn(&[R]) -> f64,
+        stderr: impl Fn(&[R]) -> Stderr,
     ) -> Result<Outcome> {
         self.resume()?;
         self.run(calls, (self.range.start + self.rows.len() as u64..).map(Ok), compute, stderr)
@@ -144,7 +169,7 @@ impl<'a, R: Row> Work<'a, R> {
         claim: impl Fn(&mut R, &Item) -> bool,
         calls: Option<u64>,
         compute: impl Fn(&Evaluator, &[(u64, Item)]) -> Computed<R> + Sync,
-        stderr: impl Fn(&[R]) -> f64,
+        stderr: impl Fn(&[R]) -> Stderr,
     ) -> Result<Outcome> {
         self.resume()?;
         self.data = Some(data.clone());
@@ -219,7 +244,7 @@ impl<'a, R: Row> Work<'a, R> {
         calls: Option<u64>,
         mut inputs: impl Iterator<Item = Result<I>>,
         compute: impl Fn(&Evaluator, &[I]) -> Computed<R> + Sync,
-        stderr: impl Fn(&[R]) -> f64,
+        stderr: impl Fn(&[R]) -> Stderr,
     ) -> Result<Outcome> {
         let target = self.settings.target_stderr;
         let left = (self.len() - self.rows.len()) as u64;
@@ -232,8 +257,8 @@ impl<'a, R: Row> Work<'a, R> {
                     .min(goal.min(self.len()) - self.rows.len());
                 self.add(&inputs.by_ref().take(size).collect::<Result<Vec<I>>>()?, &compute)?;
             }
-            let is_precise = target
-                .is_none_or(|target| goal >= self.rows.len() && stderr(&self.rows) * doubt(self.rows.len()) <= target);
+            let is_precise =
+                target.is_none_or(|target| goal >= self.rows.len() && self.meets(target, stderr(&self.rows)));
             if !is_precise && goal >= self.len() {
                 self.about.notes.push(format!("The target standard error was not reached in {} samples.", self.len()));
             }
@@ -248,6 +273,16 @@ impl<'a, R: Row> Work<'a, R> {
             }
             goal = (goal + goal / 4).next_multiple_of(8);
         }
+    }
+
+    /// Whether to stop for a target. If the ODE's own error all but fills it, only the rest is held to it.
+    fn meets(&mut self, target: f64, stderr: Stderr) -> bool {
+        let (sampling, floor) = (stderr.sampling * doubt(self.rows.len()), stderr.floor());
+        let is_stuck = floor > 0.9 * target && sampling <= target && stderr.whole > target;
+        self.warnings.extend(is_stuck.then(|| {
+            format!("The ODE's steps alone give a standard error of {floor:.1e} nats, which more samples would not lower: ask for a finer ‘accuracy’.")
+        }));
+        is_stuck || sampling.hypot(floor) <= target
     }
 
     /// Each device takes an equal share of the inputs.

@@ -3,7 +3,7 @@
 use scorebound_data::{Dataset, Item, Split};
 use scorebound_diffusion::Condition;
 use scorebound_diffusion::schedule::Schedule;
-use scorebound_eval::{Estimate, SampleRow, Sampler, Samples};
+use scorebound_eval::{Estimate, OdeSolver, SampleRow, Sampler, Samples};
 use scorebound_report::{DataInfo, Outcome, ResultFile, SampleJournal, Shard};
 use serde_json::json;
 
@@ -16,6 +16,9 @@ use crate::opened::{Opened, Usage};
 use crate::out::Out;
 use crate::settings::{model_setters, sampler_setters, setters};
 use crate::{Event, Finished, Model, Progress, Source};
+
+const TRACKED: &str = "Each log-density is r₀, which is tracked along one random path and lies above the sample's own on average. It is not fit for importance weights: ‘sampler’ ode gives those.";
+const PROBED: &str = "Each log-density holds the noise of the probes, which would bias importance weights. For those, give an ‘accuracy’ such as 0.01.";
 
 /// Draws samples, each with its log-density. With `out`, a run that was stopped goes on where it was.
 #[derive(Clone, Debug, Default)]
@@ -82,8 +85,14 @@ impl Sample {
     fn draw(&self, model: &Model, progress: &Progress) -> Result<Finished<Drawn>> {
         check_count("samples", self.samples, MOST_SAMPLES)?;
         let (sampler, transform) = (self.sampler.as_ref().unwrap_or(&Sampler::Sde), &model.transform);
-        let mut opened = self.usage.open(model, self.schedule.as_ref(), progress)?;
-        let mut estimators = self.budget.resolve(opened.about.dim)?;
+        let mut opened = match sampler {
+            Sampler::Scheduled { .. } => self.usage.open(model, self.schedule.as_ref(), progress),
+            _ => self.usage.open_settled(model, self.schedule.as_ref(), &self.budget, progress),
+        }?;
+        let mut estimators = self.budget.resolve(&opened)?;
+        let solves_ode = *sampler == Sampler::Ode || self.from.source.is_some();
+        only_with("‘sampler’ ode, or ‘from’", "accuracy", self.budget.accuracy.is_some() && !solves_ode)?;
+        only_with("‘sampler’ ode, or ‘from’", "max_calls", self.budget.max_calls.is_some() && !solves_ode)?;
         let mut thresholds = &[][..];
         match sampler {
             Sampler::HighDensity { thresholds: given, .. } => {
@@ -99,6 +108,8 @@ impl Sample {
                 estimators.steps = self.budget.steps.or(schedule.steps()).unwrap_or(estimators.steps);
                 opened.about.notes.push("The density that this sampler tracks lies above its own on average, by more when its steps are few.".into());
             }
+            Sampler::Sde => opened.about.notes.push(TRACKED.into()),
+            Sampler::Ode if estimators.probes.is_some() => opened.about.notes.push(PROBED.into()),
             _ => {}
         }
         only_with("‘sampler’ high-density", "from", self.from.source.is_some() && thresholds.is_empty())?;
@@ -127,8 +138,12 @@ impl Sample {
         about.model.transform = Some(transform.clone());
         let steps =
             if matches!(sampler, Sampler::Scheduled { .. }) { estimators.steps } else { evaluator.estimators().steps };
-        let settings = json!({ "sampler": sampler, "steps": steps, "scheme": estimators.scheme, "probes": estimators.probes, "draws": samples });
-        let about = about.with_settings(settings);
+        let probes = if *sampler == Sampler::Ode { estimators.probes } else { estimators.other_probes() };
+        let settings = json!({ "sampler": sampler, "steps": steps, "scheme": estimators.scheme, "probes": probes, "draws": samples });
+        let mut about = about.with_settings(settings);
+        if solves_ode && matches!(estimators.ode, OdeSolver::Adaptive { .. }) {
+            about.settings.insert("ode".into(), json!(estimators.ode));
+        }
 
         // The variations of a picture are one draw.
         let (range, size) = (if item.is_some() { 0..1 } else { range }, evaluator.batch_size());

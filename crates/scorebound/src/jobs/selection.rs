@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use scorebound_data::{Columns, Data, Dataset, Labels, OpenOptions, Split};
+use scorebound_data::{Columns, Data, Dataset, Labels, OpenOptions, Split, Transform};
 use scorebound_report::DataInfo;
 use scorebound_train::Weights;
 
+use super::points;
 use crate::Event;
 use crate::error::{Result, check_count, only_with, refusal};
 use crate::opened::Opened;
@@ -89,6 +90,25 @@ impl Selection {
         Ok(Some(data))
     }
 
+    /// [`Self::open`] for all items of a source, which for a model of levels may also be [`points`] in its `x`.
+    pub fn open_or_points(&self, opened: &mut Opened, are_points: bool) -> Result<Data> {
+        let source = self.source.as_ref().expect("there is a source");
+        let refused = match self.open(opened, usize::MAX) {
+            Err(error) if opened.transform.levels().is_some() => error,
+            opened => return Ok(opened?.expect("there is a source")),
+        };
+        let Standing { options, split, .. } = self.standing(opened, source);
+        let Ok(floats) = source.open(split, &options, 0) else { return Err(refused) };
+        let is_off_levels = floats.levels().is_none() && opened.transform.admit(floats.clone()).is_err();
+        let are_samples = source.path().is_some_and(points::are_samples);
+        if !(is_off_levels && (are_samples || points::are_in_x(&floats, opened.transform, are_points)?)) {
+            return Err(refused);
+        }
+        (opened.transform, opened.about.model.bin_width) = (&Transform::Identity, None);
+        opened.about.notes.push(points::NOTE.into());
+        Ok(self.open(opened, usize::MAX)?.expect("there is a source"))
+    }
+
     /// Up to `most` items from all over another source, read as this one is, and whether the model may have been trained
     /// on them. `opened` serves only these items.
     pub fn beside(&self, source: &Source, most: usize, opened: &mut Opened) -> Result<(Data, bool)> {
@@ -145,7 +165,7 @@ impl Selection {
     }
 
     fn read(&self, opened: &Opened, source: &Source, split: Split, options: &OpenOptions) -> Result<Data> {
-        Ok(opened.model.transform.admit(source.open(split, options, self.limit.unwrap_or(TEST_DRAWS))?)?)
+        Ok(opened.transform.admit(source.open(split, options, self.limit.unwrap_or(TEST_DRAWS))?)?)
     }
 }
 

@@ -19,6 +19,9 @@ const FINE_TUNING_RATE: f64 = 1e-4;
 const SMALL_IMAGE: usize = 256;
 /// Validation items also calibrate `classify`, which takes this many unless told.
 const CALIBRATING: usize = 128;
+/// The most items, and values in all, from which a range of λ is chosen.
+const MEASURED_ITEMS: usize = 4096;
+const MEASURED_VALUES: usize = 1 << 22;
 
 pub struct Plan {
     pub recipe: Recipe,
@@ -113,10 +116,18 @@ impl Plan {
         Ok(transform)
     }
 
-    /// The process of a new network, which the recipe then records. Its least noise is the same share
-    /// of a level for more than 256 levels as for those.
+    /// The process of a new network, which the recipe then records. It follows continuous data. For more than 256
+    /// levels, its least noise is the same share of a level as for those.
     pub fn process(&mut self, transform: &Transform) -> Result<Process> {
-        let (usual, range) = (Process::default(), &mut self.recipe.process);
+        let range = &mut self.recipe.process;
+        let usual = if transform.levels().is_some() || range.lambda_min.and(range.lambda_max).is_some() {
+            Process::default()
+        } else {
+            let count = (MEASURED_VALUES / self.data.shape().iter().product::<usize>()).clamp(16, MEASURED_ITEMS);
+            let indices = (0..self.data.len()).step_by(self.data.len().div_ceil(count).max(1));
+            let points = indices.map(|index| Ok(transform.apply(&self.data.get(index)?.values)));
+            Process::suited_to(&points.collect::<Result<Vec<_>>>()?)
+        };
         let finer = 2.0 * (f64::from(transform.levels().unwrap_or(0).max(256)) / 256.0).ln();
         let lambda_min = *range.lambda_min.get_or_insert(usual.lambda_min());
         Ok(Process::new(usual.scaling(), lambda_min, *range.lambda_max.get_or_insert(usual.lambda_max() + finer))?)

@@ -72,7 +72,6 @@ macro_rules! with_budget {
             ode_steps = $budget.ode_steps,
             ode_solver = $budget.ode_solver,
             tolerance = $budget.tolerance,
-            max_calls = $budget.max_calls,
         )
     };
 }
@@ -80,7 +79,7 @@ macro_rules! with_budget {
 /// The job with these [`Steps`].
 macro_rules! with_steps {
     ($job:expr, $flags:expr) => {
-        $crate::cli::flags::set!($job; steps = $flags.steps, scheme = $flags.scheme, probes = $flags.probes)
+        $crate::cli::flags::set!($job; steps = $flags.steps, scheme = $flags.scheme, probes = $flags.probes, accuracy = $flags.accuracy, max_calls = $flags.max_calls)
     };
 }
 
@@ -211,15 +210,24 @@ pub struct ColumnFlags {
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Solvers")]
 pub struct Steps {
-    /// The sampler's steps, which the other budgets follow [default: 512, 256 or 128, by dimension]
+    /// The sampler's steps, which the other budgets follow; without --accuracy the ODE's too [default: 512, 256 or 128,
+    /// by dimension, and more for a long range of λ]
     #[arg(long, value_name = "N", value_parser = count::<usize>(MOST_STEPS))]
     pub steps: Option<usize>,
     /// The SDE's scheme [default: second-order]
     #[arg(long, value_parser = choice::<Scheme>())]
     pub scheme: Option<Scheme>,
-    /// Hutchinson's probes for each divergence, or 0 for the exact one [default: exact up to D = 8, else 1]
+    /// Hutchinson's probes for each divergence, or 0 for the exact one [default: exact for the ODE up to D = 64, and for
+    /// all else and with --steps up to D = 8; otherwise 1]
     #[arg(long, value_name = "N")]
     pub probes: Option<usize>,
+    /// The error that the ODE may leave in each log-density [default: 0.01 up to D = 64; above that D/1000, beside the
+    /// probes' noise]
+    #[arg(long, value_name = "NATS", allow_hyphen_values = true)]
+    pub accuracy: Option<f64>,
+    /// The most evaluations of the ODE for one sample [default: 2000]
+    #[arg(long, value_name = "N")]
+    pub max_calls: Option<usize>,
 }
 
 /// What `eval` needs.
@@ -240,16 +248,14 @@ pub struct Budget {
     /// likelihood. Try 16. For --bounds each costs about as much as three solves of the ODE
     #[arg(long, value_name = "K")]
     pub paths: Option<usize>,
-    /// The ODE's steps on its even grid [default: half the steps]
+    /// Solve the ODE in this many even steps, whatever their error
     #[arg(long, value_name = "N", value_parser = count::<usize>(MOST_STEPS))]
     pub ode_steps: Option<usize>,
-    /// The ODE's solver; dormand-prince chooses each sample's steps [default: adams-bashforth]
+    /// The ODE's solver: adams-bashforth takes even steps, and dormand-prince is another name of adaptive [default:
+    /// adaptive, unless steps are given]
     #[arg(long, value_parser = choice::<OdeMethod>())]
     pub ode_solver: Option<OdeMethod>,
-    /// The adaptive solver's tolerance; it implies that solver [default: 1e-5]
+    /// The accuracy on another scale, on which 1e-5 is the default
     #[arg(long, allow_hyphen_values = true)]
     pub tolerance: Option<f64>,
-    /// The most evaluations that it may use for one sample [default: 2000]
-    #[arg(long, value_name = "N")]
-    pub max_calls: Option<usize>,
 }

@@ -45,7 +45,7 @@ const FOR_MODELS: [&str; 24] = [
 
 /// Say which of two models gives data the higher likelihood, from the same items and noise
 #[derive(clap::Parser)]
-#[command(group = clap::ArgGroup::new("for_models").args(FOR_MODELS).args(["ode_solver", "tolerance", "max_calls"]).multiple(true).requires("data"))]
+#[command(group = clap::ArgGroup::new("for_models").args(FOR_MODELS).args(["ode_solver", "tolerance", "accuracy", "max_calls"]).multiple(true).requires("data"))]
 #[command(
     after_help = "Examples:\n  scorebound compare checkpoints/demo/elbo checkpoints/demo/quality --data digits\n  scorebound compare results/first results/second"
 )]

@@ -1,0 +1,212 @@
+//! Each sample chooses the length, the order and the clock of its own steps. A step predicts, evaluates the ODE once
+//! with the exact divergence, and corrects. The state is in `f64` on the host, where the steps are chosen.
+
+use super::adams::{Clock, History, Time};
+use super::{Local, Walk};
+use crate::solver::Solver;
+use crate::{PredictError, rows};
+
+/// Steps are the rungs of a ladder, four to a doubling, so that rounding seldom changes a choice.
+const RUNGS: i32 = 4;
+const FIRST_RUNG: i32 = -3 * RUNGS;
+const LOWEST_RUNG: i32 = -30 * RUNGS;
+/// How much smaller its error must be for the next order to be taken.
+const ORDER_BIAS: f64 = 1.5;
+/// A step is taken again if its error is this many times the tolerance.
+const REJECTED: f64 = 4.0;
+/// The stated error, in roots of the summed squares of the steps' errors.
+const MARGIN: f64 = 2.5;
+/// A path is given up after this many answers that are not finite.
+const MOST_FAILURES: usize = 8;
+
+/// What one sample may leave in each step, in nats, and how often it may evaluate the ODE.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    pub tolerance: f64,
+    pub calls: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Step {
+    /// Which of the histories it follows.
+    history: usize,
+    order: usize,
+    rung: i32,
+    to: Time,
+    /// Whether it is as short as the calls allow, so that it stands whatever its error.
+    is_forced: bool,
+}
+
+struct Sample {
+    row: usize,
+    allowance: Allowance,
+    /// The least error that a step can be held to, for each unit of `‖ε̂‖²`.
+    resolution: f64,
+    end: f64,
+    histories: [History; 2],
+    step: Step,
+    failures: usize,
+    /// The summed squares of the steps' errors, and of the least that they could be.
+    squares: [f64; 2],
+    walk: Walk,
+}
+
+/// Follows the points `u` from the first λ of `ends` to the second.
+pub fn walks(
+    solver: &Solver,
+    u: &[f64],
+    [start, end]: [f64; 2],
+    allowances: &[Allowance],
+) -> Result<Vec<Walk>, PredictError> {
+    let begin = |(row, (u, &allowance)): (usize, (&[f64], &Allowance))| Sample {
+        row,
+        allowance,
+        resolution: solver.epsilon().max(1e-10),
+        end,
+        histories: [Clock::Log, Clock::Flow].map(History::new),
+        step: Step { history: 0, order: 0, rung: FIRST_RUNG, to: Time::at(start), is_forced: true },
+        failures: 0,
+        squares: [0.0; 2],
+        walk: Walk { u: u.to_vec(), ..Walk::default() },
+    };
+    let dim = solver.dim();
+    let mut active = Vec::from_iter(u.chunks(dim).zip(allowances).enumerate().map(begin));
+    let mut walks = vec![Walk::default(); active.len()];
+    while !active.is_empty() {
+        let rows = solver.select(&Vec::from_iter(active.iter().map(|sample| sample.row)));
+        let points = Vec::from_iter(active.iter().flat_map(Sample::predicted));
+        let log_snr = Vec::from_iter(active.iter().map(|sample| sample.step.to.log_snr));
+        let answer = rows.divergence(rows.upload(points.clone()), &log_snr)?;
+        let (noise, divergence) = (rows::read(answer.noise), rows::read(answer.derivative));
+        let mut answers = points.chunks(dim).zip(noise.chunks(dim)).zip(divergence);
+        active.retain_mut(|sample| {
+            let ((u, noise), divergence) = answers.next().expect("each sample has an answer");
+            let goes_on = sample.take(u, noise, divergence);
+            if !goes_on {
+                [sample.walk.step_error, sample.walk.floor] = sample.squares.map(|sum| MARGIN * sum.sqrt());
+                walks[sample.row] = std::mem::take(&mut sample.walk);
+            }
+            goes_on
+        });
+    }
+    Ok(walks)
+}
+
+fn length(rung: i32) -> f64 {
+    (f64::from(rung) / f64::from(RUNGS)).exp2()
+}
+
+/// The nats that a unit of `u` is worth: the norm of the score. At a mode that vanishes, and its curvature counts.
+fn sensitivity(node: &Local) -> f64 {
+    (node.energy + node.gain.abs().min(1.0)).sqrt() / Time::at(node.log_snr).sigma
+}
+
+impl Sample {
+    /// The point at which to evaluate the ODE next.
+    fn predicted(&self) -> Vec<f64> {
+        if self.walk.nodes.is_empty() { self.walk.u.clone() } else { self.stepped(None).0 }
+    }
+
+    /// `u` and the change of `log p(u)` after the step: predicted, or corrected by a history that includes its end.
+    fn stepped(&self, corrector: Option<&History>) -> (Vec<f64>, f64) {
+        let (history, node) = (&self.histories[self.step.history], self.node());
+        let [before, after] = [Time::at(node.log_snr), self.step.to].map(|time| history.clock.scale(time));
+        let (weights, order) = (history.weights(self.step.to), self.step.order);
+        let mut state = Vec::from_iter(self.walk.u.iter().map(|u| u / before));
+        let mut change = node.change - state.len() as f64 * (after / before).ln();
+        history.integrate(&weights, 0..order, &mut state, &mut change);
+        corrector.inspect(|corrector| corrector.integrate(&weights, order..order + 1, &mut state, &mut change));
+        state.iter_mut().for_each(|value| *value *= after);
+        (state, change)
+    }
+
+    fn node(&self) -> Local {
+        self.walk.nodes[self.walk.nodes.len() - 1]
+    }
+
+    /// Past half of the calls it is loosened, so that the path gets to its end.
+    fn tolerance(&self) -> f64 {
+        let overdrawn = (self.walk.calls as f64 / self.allowance.calls as f64 - 0.5).max(0.0);
+        (self.allowance.tolerance * 10f64.powf(24.0 * overdrawn)).max(self.resolution * self.node().energy)
+    }
+
+    /// Takes the model's answer at the predicted point, and says whether the path goes on.
+    fn take(&mut self, u: &[f64], noise: &[f64], divergence: f64) -> bool {
+        let Step { history, order, rung, to, is_forced } = self.step;
+        let mut node = Local::new(to.log_snr, u, noise, divergence);
+        let histories = self.histories.each_ref().map(|history| history.with_node(to, u, noise, node.gain));
+        self.walk.calls += 1;
+        if !(node.energy + node.gain + node.size).is_finite() {
+            self.failures += 1;
+            if is_forced || self.failures == MOST_FAILURES {
+                self.walk.nodes.push(Local { change: f64::NAN, ..node });
+                return false;
+            }
+            self.plan(rung - 2 * RUNGS);
+            return true;
+        }
+        if !self.walk.nodes.is_empty() {
+            let worth = sensitivity(&node) * histories[history].clock.scale(to);
+            let error = histories[history].error(&self.histories[history].weights(to), order, worth);
+            let excess = error / self.tolerance();
+            if excess > REJECTED && !is_forced {
+                let rungs = (f64::from(RUNGS) * excess.log2() / (order + 1) as f64).ceil() as i32;
+                self.plan(rung - rungs.clamp(2, 3 * RUNGS));
+                return true;
+            }
+            // The estimate of a step that is far too long can be far too low.
+            let distrust = if excess > REJECTED { 10.0 } else { 1.0 };
+            self.squares[0] += (distrust * error).powi(2);
+            self.squares[1] += (self.resolution * node.energy).powi(2);
+            (self.walk.u, node.change) = self.stepped(Some(&histories[history]));
+        }
+        self.histories = histories;
+        self.walk.nodes.push(node);
+        let goes_on = to.log_snr != self.end;
+        if goes_on {
+            self.plan(if order == 0 { rung } else { rung + RUNGS });
+        }
+        goes_on
+    }
+
+    /// Chooses the longest step, up to this rung, that should meet the tolerance.
+    fn plan(&mut self, highest_rung: i32) {
+        let (node, tolerance) = (self.node(), self.tolerance());
+        let (left, sensitivity) = ((self.end - node.log_snr).abs(), sensitivity(&node));
+        let calls_left = self.allowance.calls.saturating_sub(self.walk.calls).max(1);
+        let is_short_of_calls = calls_left <= self.allowance.calls.div_ceil(4).max(8);
+        let shortest = if is_short_of_calls { left / calls_left as f64 } else { 0.0 }.max(length(LOWEST_RUNG));
+        let top = (f64::from(RUNGS) * left.min(Clock::Flow.longest_step()).log2()).ceil() as i32;
+        for rung in (i32::MIN..=highest_rung.min(top)).rev() {
+            let wanted = length(rung).max(shortest);
+            // The last two steps share what is left, where a full one would leave a sliver.
+            let step = if wanted >= left { left } else { wanted.min(0.5 * left) };
+            let to =
+                Time::at(if step == left { self.end } else { node.log_snr + step.copysign(self.end - node.log_snr) });
+            let (error, history, order) = self.best_method(to, step, sensitivity);
+            self.step = Step { history, order, rung, to, is_forced: wanted == shortest };
+            if error <= tolerance || self.step.is_forced {
+                return;
+            }
+        }
+    }
+
+    /// The least error that the nodes so far foretell for a step, and the history and order that have it.
+    fn best_method(&self, to: Time, step: f64, sensitivity: f64) -> (f64, usize, usize) {
+        let (mut best, mut least) = ((0.0, 1, 1), f64::INFINITY);
+        for (at, history) in self.histories.iter().enumerate() {
+            if step > history.clock.longest_step() && history.clock == Clock::Log {
+                continue;
+            }
+            let (weights, worth) = (history.weights(to), sensitivity * history.clock.scale(to));
+            for order in 1..=history.highest_order() {
+                let error = history.error(&weights, order, worth);
+                let biased = error * ORDER_BIAS.powi(order as i32);
+                if biased < least {
+                    (best, least) = ((error, at, order), biased);
+                }
+            }
+        }
+        best
+    }
+}

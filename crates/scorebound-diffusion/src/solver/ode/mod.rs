@@ -1,0 +1,138 @@
+//! The density of the probability flow ODE (eq. 6) with its error, in either direction:
+//!
+//! ```text
+//! du/dλ = −½σ·ε̂          d log p(u)/dλ = ½σ·div ε̂          σ = √v
+//! ```
+//!
+//! A point that a step displaces by `m` changes the log-density by the product of `m` with the score, `−ε̂/σ`. So the
+//! errors of the path and of the density's sum are both in nats, and one accuracy governs them.
+
+mod adams;
+mod adaptive;
+mod ends;
+mod grid;
+mod pilot;
+mod refine;
+
+use burn::tensor::DType;
+use serde::{Deserialize, Serialize};
+
+pub use ends::Beyond;
+use ends::Local;
+pub(super) use grid::guided;
+pub use pilot::End;
+
+use super::Solver;
+use crate::{PredictError, rows};
+
+/// How the ODE is integrated.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "solver", rename_all = "kebab-case")]
+pub enum OdeSolver {
+    /// Even steps in λ, whatever their error.
+    AdamsBashforth {
+        /// Their number.
+        steps: usize,
+    },
+    /// Each sample takes the steps that it needs.
+    Adaptive {
+        /// The error in nats that the steps may leave.
+        accuracy: f64,
+        /// The evaluations of the ODE that one sample may use.
+        max_calls: usize,
+        /// The even steps of the first try, if the divergence is by probes.
+        steps: usize,
+        /// Whether the accuracy is of the probes too, so that a sample takes as many as it needs.
+        adds_probes: bool,
+    },
+}
+
+/// A point, and its log-density under the ODE. All errors are in nats.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct OdeDensity {
+    /// The point, in `x` at `λ_max`.
+    pub x: Vec<f64>,
+    /// `log p(x)`, which is NaN if the path left the range of a float.
+    pub value: f64,
+    /// A bound on the error from the steps and from rounding. It does not average out over points.
+    pub step_error: f64,
+    /// Half the width of a 95% interval for the probes' noise, which does.
+    pub probe_error: f64,
+    /// How far the value would still move if the range of λ went on.
+    pub beyond: Beyond,
+    /// Whether the calls ran out before the accuracy was met.
+    pub is_out_of_calls: bool,
+    /// `[λ, log p(x)]` at each node, from the noisy end.
+    pub path: Vec<[f64; 2]>,
+}
+
+/// One sample's way from one end of the range to the other.
+#[derive(Clone, Default)]
+struct Walk {
+    /// Where it ends.
+    u: Vec<f64>,
+    nodes: Vec<Local>,
+    step_error: f64,
+    probe_error: f64,
+    /// The part of `step_error` that is rounding, which no shorter step removes.
+    floor: f64,
+    calls: usize,
+    is_out_of_calls: bool,
+}
+
+impl Walk {
+    /// The change of `log p(u)` on the way.
+    fn change(&self) -> f64 {
+        self.nodes[self.nodes.len() - 1].change
+    }
+}
+
+impl Solver<'_> {
+    /// The ODE's log-density at each of these points `x`, which it follows to the prior.
+    pub fn ode_densities(&self, points: &[Vec<f64>], by: OdeSolver) -> Result<Vec<OdeDensity>, PredictError> {
+        let ends = [self.process().lambda_max(), self.process().lambda_min()];
+        let density = |(mut walk, x): (Walk, &Vec<f64>)| {
+            let at_start = self.log_prior(&walk.u) - walk.change();
+            walk.nodes.reverse();
+            self.density(x.clone(), at_start, &walk)
+        };
+        Ok(refine::walks(self, &self.to_u(points), ends, by)?.into_iter().zip(points).map(density).collect())
+    }
+
+    /// Samples of the ODE, each with its log-density.
+    pub fn ode_samples(&self, by: OdeSolver) -> Result<Vec<OdeDensity>, PredictError> {
+        let (process, prior) = (self.process(), self.prior());
+        let (ends, alpha) = ([process.lambda_min(), process.lambda_max()], process.alpha(process.lambda_max()));
+        let sample =
+            |(walk, at_start): (&Walk, f64)| self.density(walk.u.iter().map(|u| alpha * u).collect(), at_start, walk);
+        Ok(refine::walks(self, &rows::read(prior.u()), ends, by)?.iter().zip(prior.last_in_u()).map(sample).collect())
+    }
+
+    /// The result of a walk whose nodes are listed from the noisy end. `at_start` is `log p(u)` where it began.
+    fn density(&self, x: Vec<f64>, at_start: f64, walk: &Walk) -> OdeDensity {
+        let (process, dim) = (self.process(), self.dim() as f64);
+        let in_x = |node: &Local| [node.log_snr, at_start + node.change - dim * process.log_alpha(node.log_snr)];
+        let path = Vec::from_iter(walk.nodes.iter().map(in_x));
+        let value = Some(path[path.len() - 1][1]).filter(|value| value.is_finite()).unwrap_or(f64::NAN);
+        OdeDensity {
+            x,
+            value,
+            step_error: walk.step_error + self.rounding_error(value),
+            probe_error: walk.probe_error,
+            beyond: Beyond::of(&walk.nodes, process, self.dim()),
+            is_out_of_calls: walk.is_out_of_calls,
+            path,
+        }
+    }
+
+    /// What the model's type of float leaves uncertain of a log-density of this size, in nats.
+    pub fn rounding_error(&self, log_density: f64) -> f64 {
+        4.0 * self.epsilon() * (log_density.abs() + self.dim() as f64)
+    }
+
+    fn epsilon(&self) -> f64 {
+        let is_double = self.signature().dtype == DType::F64 && !self.signature().rounds_to_f32;
+        if is_double { f64::EPSILON } else { f32::EPSILON.into() }
+    }
+}

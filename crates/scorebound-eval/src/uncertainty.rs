@@ -1,0 +1,77 @@
+//! The error of one point's log-density, and of a mean of such values.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Estimate;
+
+/// Half the width of a 95% interval, in standard errors.
+const HALF_WIDTH: f64 = 1.96;
+
+/// Whether the ODE's solver met its accuracy for a point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Status {
+    /// It did.
+    Ok,
+    /// The point is so far from the model's data that its density still moves at an end of the range of λ.
+    BeyondRange,
+    /// The point used up its calls first.
+    OutOfCalls,
+    /// Its path left the range of a float, so it has no value.
+    NotFinite,
+}
+
+/// A value with its error in two parts, all in nats.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Uncertain {
+    pub value: f64,
+    /// Half the width of a 95% interval for the noise of probes or draws, which averages out over points.
+    pub noise: f64,
+    /// A bound on the rest, which does not.
+    pub systematic: f64,
+}
+
+impl Uncertain {
+    /// From a row, whose errors are absent in older results.
+    pub fn stored(value: f64, error: Option<f64>, systematic: Option<f64>) -> Self {
+        let systematic = systematic.unwrap_or(0.0);
+        Self { value, noise: (error.unwrap_or(0.0) - systematic).max(0.0), systematic }
+    }
+
+    /// Half the width of a 95% interval for all of it. A result file holds only finite numbers.
+    pub fn error(self) -> Option<f64> {
+        Some((self.noise + self.systematic).min(f64::MAX)).filter(|_| self.value.is_finite())
+    }
+
+    /// The mean of independent values. Their spread holds their noise, but a few may agree by chance.
+    pub fn mean(values: impl IntoIterator<Item = Self>) -> Estimate {
+        let values = Vec::from_iter(values);
+        let (count, plain) = (values.len() as f64, Estimate::of(values.iter().map(|it| it.value)));
+        let noise = values.iter().map(|it| it.noise * it.noise).sum::<f64>().sqrt() / (HALF_WIDTH * count);
+        let stderr = if noise > plain.stderr { noise } else { plain.stderr };
+        Estimate { stderr, ..plain }.widened(values.iter().map(|it| it.systematic).sum::<f64>() / count)
+    }
+}
+
+impl Estimate {
+    /// With a standard error whose 95% interval also holds a systematic error of this size.
+    pub(crate) fn widened(self, systematic: f64) -> Self {
+        Self { stderr: self.stderr.hypot(systematic / HALF_WIDTH), ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn noise_averages_out_of_a_mean_and_a_systematic_error_does_not() {
+        let same = |noise, systematic| Uncertain::mean([Uncertain { value: 3.0, noise, systematic }; 10_000]);
+        let reach = |mean: Estimate| mean.interval(10_000).map(|interval| interval.high - 3.0);
+        assert!((reach(same(1.0, 0.0)).unwrap() - 0.01).abs() < 1e-5);
+        assert!((reach(same(0.0, 1.0)).unwrap() - 1.0).abs() < 1e-3);
+        assert_eq!(reach(same(0.0, 0.0)), None);
+    }
+}

@@ -1,0 +1,46 @@
+//! Notes for a result whose values would still move if its range of λ went on.
+
+use scorebound_eval::{Beyond, Estimate};
+
+use crate::{About, Outcome};
+
+const BLURRED: &str = "This is the density of blurred data";
+const CUT_SHORT: &str = "The noise at the start does not drown the data";
+
+/// Replaces any such notes of a part of the result by those of the whole.
+pub fn note(about: &mut About, outcome: &Outcome) {
+    let rows: Vec<Beyond> = match outcome {
+        Outcome::Bounds { per_sample, .. } => per_sample.iter().filter_map(|row| row.beyond).collect(),
+        Outcome::Likelihood { per_sample, .. } => per_sample.iter().filter_map(|row| row.beyond).collect(),
+        Outcome::Samples { per_sample, .. } => per_sample.iter().filter_map(|row| row.beyond).collect(),
+        _ => return,
+    };
+    let moves = |end: fn(&Beyond) -> f64| {
+        let nats = Estimate::of(rows.iter().map(end).filter(|nats| *nats < f64::MAX)).mean;
+        (nats > (1e-3 * about.dim as f64).max(0.1)).then(|| two_digits(nats))
+    };
+    let (process, [noisy, clean]) = (about.model.process, [moves(|it| it.noisy), moves(|it| it.clean)]);
+    let (lambda_min, lambda_max) = (process.lambda_min(), process.lambda_max());
+    let sigma = process.sigma(lambda_max);
+    let in_levels = about.model.bin_width.map(|width| format!(", or {} levels", two_digits(sigma / width)));
+    about.notes.retain(|note| !note.starts_with(BLURRED) && !note.starts_with(CUT_SHORT));
+    about.notes.extend(clean.map(|nats| {
+        format!(
+            "{BLURRED}: the range ends at λ = {lambda_max:.2}, with noise of standard deviation {} in the model's x{}. A log-density there still moves by up to {nats} nats for each unit of λ. For less blur, raise ‘lambda_max’; a network must be trained with it. Data on a surface has a density only when blurred.",
+            two_digits(sigma),
+            in_levels.unwrap_or_default()
+        )
+    }));
+    about.notes.extend(noisy.map(|nats| {
+        format!(
+            "{CUT_SHORT}: at λ = {lambda_min:.2}, the prior and the model's own score disagree by up to {nats} nats. The values are those of this range. To change that, lower ‘lambda_min’; a network must be trained with it."
+        )
+    }));
+}
+
+fn two_digits(value: f64) -> String {
+    match value {
+        1e-4..1e6 => format!("{value:.0$}", (1.0 - value.log10().floor()).max(0.0) as usize),
+        _ => format!("{value:.1e}"),
+    }
+}

@@ -1,0 +1,56 @@
+//! The range of λ that a job's densities are of. Where nobody has set an end, it goes as far as the density still moves.
+
+use scorebound_diffusion::solver::End;
+use scorebound_eval::Estimators;
+
+use crate::error::Result;
+use crate::model::Kind;
+use crate::opened::Opened;
+
+/// The range of λ over which a job would evaluate a model.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Range {
+    /// The noisy end.
+    pub lambda_min: f64,
+    /// The clean end.
+    pub lambda_max: f64,
+    /// Whether the program chose each of them, so that it could also lie further out.
+    pub is_chosen: [bool; 2],
+}
+
+impl Range {
+    /// The one range on which two models are compared, as `[lambda_min, lambda_max]`. Each end is the outer one if both
+    /// were chosen, and otherwise the innermost of those that were not.
+    pub fn shared_with(self, other: Self) -> [f64; 2] {
+        let end = |at: usize, outward: f64, ends: [f64; 2]| {
+            let [one, two] = ends.map(|end| outward * end);
+            outward
+                * match [self.is_chosen[at], other.is_chosen[at]] {
+                    [true, true] => one.max(two),
+                    [true, false] => two,
+                    [false, true] => one,
+                    [false, false] => one.min(two),
+                }
+        };
+        [end(0, -1.0, [self.lambda_min, other.lambda_min]), end(1, 1.0, [self.lambda_max, other.lambda_max])]
+    }
+
+    /// That of an opened model, with the `open` ends moved out for an `accuracy` in nats.
+    pub(crate) fn settled(opened: &Opened, open: [bool; 2], accuracy: f64) -> Result<Self> {
+        let own = opened.about.model.process;
+        let [noisy, clean] = if let Kind::Mixture(mixture) = &opened.model.kind {
+            let (all, own) = (mixture.settled(accuracy), [own.lambda_min(), own.lambda_max()]);
+            let all = [all.lambda_min(), all.lambda_max()];
+            [0, 1].map(|at| End { log_snr: if open[at] { all[at] } else { own[at] }, is_settled: open[at] })
+        } else {
+            let (evaluators, _) = opened.evaluators(&Estimators::new(opened.about.dim, None), 1)?;
+            evaluators[0].settled_ends(open, accuracy)?
+        };
+        Ok(Self {
+            lambda_min: noisy.log_snr,
+            lambda_max: clean.log_snr,
+            is_chosen: [noisy.is_settled, clean.is_settled],
+        })
+    }
+}
