@@ -21,9 +21,14 @@ pub fn noise_of_sum(places: &[f64], terms: &[f64]) -> f64 {
         difference * difference / norm
     };
     let [total, squares] = (0..terms.len()).map(variance).fold([0.0; 2], |[a, b], it| [a + it, b + it * it]);
-    // Student's factor, at Satterthwaite's degrees of freedom: few, where a few terms carry the noise.
+    // Student's factor, at Satterthwaite's degrees of freedom: few, where a few terms carry the noise. It is
+    // a quarter wider, since the terms are quadratic forms, whose tails are heavier than normal.
     let freedom = total * total / squares;
-    if freedom.is_finite() { (1.96 + 2.4 / freedom + 3.0 / freedom.powi(2)) * total.sqrt() } else { total.sqrt() }
+    if freedom.is_finite() {
+        1.25 * (1.96 + 2.4 / freedom + 3.0 / freedom.powi(2)) * total.sqrt()
+    } else {
+        total.sqrt()
+    }
 }
 
 #[cfg(test)]
@@ -45,6 +50,6 @@ mod tests {
             inside += usize::from(noise.iter().sum::<f64>().abs() <= half_width);
             widths += half_width / deviation / 1000.0;
         }
-        assert!(inside >= 935 && widths < 2.4, "{inside} {widths}");
+        assert!(inside >= 950 && widths < 3.0, "{inside} {widths}");
     }
 }

@@ -14,14 +14,19 @@ const LOWEST_RUNG: i32 = -30 * RUNGS;
 const ORDER_BIAS: f64 = 1.5;
 /// A step is taken again if its error is this many times the tolerance.
 const REJECTED: f64 = 4.0;
-/// The stated error, in roots of the summed squares of the steps' errors.
-const MARGIN: f64 = 2.5;
+/// The stated error holds this many roots of the summed squares of the steps' errors.
+const MARGIN: f64 = 2.0;
+/// A step with an error of this many nats may have left the path altogether.
+const ROUGH: f64 = 0.1;
+/// The least share of its tolerance that is left to a sample whose error nears the accuracy.
+const THRIFT: f64 = 0.03;
 /// A path is given up after this many answers that are not finite.
 const MOST_FAILURES: usize = 8;
 
-/// What one sample may leave in each step, in nats, and how often it may evaluate the ODE.
+/// What one sample may leave in all and in each step, in nats, and how often it may evaluate the ODE.
 #[derive(Clone, Copy)]
 pub struct Allowance {
+    pub accuracy: f64,
     pub tolerance: f64,
     pub calls: usize,
 }
@@ -37,6 +42,24 @@ struct Step {
     is_forced: bool,
 }
 
+/// The errors of steps partly cancel. The share that comes from taking the slope before the correction does not.
+#[derive(Clone, Copy, Default)]
+struct Errors {
+    squares: f64,
+    lasting: f64,
+}
+
+impl Errors {
+    fn add(&mut self, error: f64, lasting_share: f64) {
+        self.squares += error * error;
+        self.lasting += lasting_share * error;
+    }
+
+    fn total(self) -> f64 {
+        MARGIN * self.squares.sqrt() + self.lasting
+    }
+}
+
 struct Sample {
     row: usize,
     allowance: Allowance,
@@ -46,8 +69,8 @@ struct Sample {
     histories: [History; 2],
     step: Step,
     failures: usize,
-    /// The summed squares of the steps' errors, and of the least that they could be.
-    squares: [f64; 2],
+    /// The steps' errors so far, and the least that they could be.
+    errors: [Errors; 2],
     walk: Walk,
 }
 
@@ -66,7 +89,7 @@ pub fn walks(
         histories: [Clock::Log, Clock::Flow].map(History::new),
         step: Step { history: 0, order: 0, rung: FIRST_RUNG, to: Time::at(start), is_forced: true },
         failures: 0,
-        squares: [0.0; 2],
+        errors: Default::default(),
         walk: Walk { u: u.to_vec(), ..Walk::default() },
     };
     let dim = solver.dim();
@@ -83,7 +106,7 @@ pub fn walks(
             let ((u, noise), divergence) = answers.next().expect("each sample has an answer");
             let goes_on = sample.take(u, noise, divergence);
             if !goes_on {
-                [sample.walk.step_error, sample.walk.floor] = sample.squares.map(|sum| MARGIN * sum.sqrt());
+                [sample.walk.step_error, sample.walk.floor] = sample.errors.map(Errors::total);
                 walks[sample.row] = std::mem::take(&mut sample.walk);
             }
             goes_on
@@ -124,10 +147,11 @@ impl Sample {
         self.walk.nodes[self.walk.nodes.len() - 1]
     }
 
-    /// Past half of the calls it is loosened, so that the path gets to its end.
+    /// It shrinks as the accuracy is used up. Past half of the calls it is loosened, so that the path gets to its end.
     fn tolerance(&self) -> f64 {
         let overdrawn = (self.walk.calls as f64 / self.allowance.calls as f64 - 0.5).max(0.0);
-        (self.allowance.tolerance * 10f64.powf(24.0 * overdrawn)).max(self.resolution * self.node().energy)
+        let left = (1.0 - self.errors[0].total() / self.allowance.accuracy).max(THRIFT);
+        (self.allowance.tolerance * left * 10f64.powf(24.0 * overdrawn)).max(self.resolution * self.node().energy)
     }
 
     /// Takes the model's answer at the predicted point, and says whether the path goes on.
@@ -155,9 +179,11 @@ impl Sample {
                 return true;
             }
             // The estimate of a step that is far too long can be far too low.
-            let distrust = if excess > REJECTED { 10.0 } else { 1.0 };
-            self.squares[0] += (distrust * error).powi(2);
-            self.squares[1] += (self.resolution * node.energy).powi(2);
+            let distrust = if excess > REJECTED || error > ROUGH { 10.0 } else { 1.0 };
+            // The slope follows the point at a rate of up to about 1, and far faster on a ridge between two modes.
+            let lasting_share = ((to.log_snr - self.node().log_snr).abs() * (-node.gain).max(1.0)).min(2.0);
+            self.errors[0].add(distrust * error, lasting_share);
+            self.errors[1].add(self.resolution * node.energy, lasting_share);
             (self.walk.u, node.change) = self.stepped(Some(&histories[history]));
         }
         self.histories = histories;

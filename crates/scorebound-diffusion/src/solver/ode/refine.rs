@@ -9,7 +9,7 @@ use crate::PredictError;
 use crate::solver::Solver;
 
 /// The accuracy over the error that one step may leave, on the first try.
-const STEPS_IN_ACCURACY: f64 = 20.0;
+const STEPS_IN_ACCURACY: f64 = 25.0;
 
 /// What the samples are held to.
 #[derive(Clone, Copy)]
@@ -39,7 +39,8 @@ fn points(solver: &Solver, u: &[f64], rows: &[usize]) -> Vec<f64> {
 
 /// With the exact divergence, a sample that misses the accuracy starts again with a lower tolerance.
 fn exact(solver: &Solver, u: &[f64], goal: Goal) -> Result<Vec<Walk>, PredictError> {
-    let first = Allowance { tolerance: goal.accuracy / STEPS_IN_ACCURACY, calls: goal.max_calls };
+    let first =
+        Allowance { accuracy: goal.accuracy, tolerance: goal.accuracy / STEPS_IN_ACCURACY, calls: goal.max_calls };
     let mut allowances = vec![first; solver.keys.len()];
     let mut best: Vec<Option<Walk>> = vec![None; allowances.len()];
     let mut rows = Vec::from_iter(0..allowances.len());
