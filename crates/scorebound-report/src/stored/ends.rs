@@ -6,6 +6,9 @@ use crate::{About, Outcome};
 
 const BLURRED: &str = "This is the density of blurred data";
 const CUT_SHORT: &str = "The noise at the start does not drown the data";
+/// The nats that are worth a note at each end, for up to 100 dimensions. A network's own error shows at the noisy one.
+const NOISY: f64 = 0.5;
+const CLEAN: f64 = 0.1;
 
 /// Replaces any such notes of a part of the result by those of the whole.
 pub fn note(about: &mut About, outcome: &Outcome) {
@@ -15,20 +18,21 @@ pub fn note(about: &mut About, outcome: &Outcome) {
         Outcome::Samples { per_sample, .. } => per_sample.iter().filter_map(|row| row.beyond).collect(),
         _ => return,
     };
-    let moves = |end: fn(&Beyond) -> f64| {
+    let moves = |end: fn(&Beyond) -> f64, least: f64| {
         let nats = Estimate::of(rows.iter().map(end).filter(|nats| *nats < f64::MAX)).mean;
-        (nats > (1e-3 * about.dim as f64).max(0.1)).then(|| two_digits(nats))
+        (nats > least * (about.dim as f64 / 100.0).max(1.0)).then(|| two_digits(nats))
     };
-    let (process, [noisy, clean]) = (about.model.process, [moves(|it| it.noisy), moves(|it| it.clean)]);
+    let (process, [noisy, clean]) = (about.model.process, [moves(|it| it.noisy, NOISY), moves(|it| it.clean, CLEAN)]);
     let (lambda_min, lambda_max) = (process.lambda_min(), process.lambda_max());
     let sigma = process.sigma(lambda_max);
     let in_levels = about.model.bin_width.map(|width| format!(", or {} levels", two_digits(sigma / width)));
     about.notes.retain(|note| !note.starts_with(BLURRED) && !note.starts_with(CUT_SHORT));
     about.notes.extend(clean.map(|nats| {
         format!(
-            "{BLURRED}: the range ends at λ = {lambda_max:.2}, with noise of standard deviation {} in the model's x{}. A log-density there still moves by up to {nats} nats for each unit of λ. For less blur, raise ‘lambda_max’; a network must be trained with it. Data on a surface has a density only when blurred.",
+            "{BLURRED}: the range ends at λ = {lambda_max:.2}, with noise of standard deviation {} in the model's x{}. A log-density there still moves by up to {nats} nats for each unit of λ. For less blur, raise ‘lambda_max’; a network must be trained with it.{}",
             two_digits(sigma),
-            in_levels.unwrap_or_default()
+            in_levels.as_deref().unwrap_or_default(),
+            if in_levels.is_some() { "" } else { " Data on a surface has a density only when blurred." }
         )
     }));
     about.notes.extend(noisy.map(|nats| {

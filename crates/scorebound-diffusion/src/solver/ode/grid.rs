@@ -159,13 +159,14 @@ pub fn walks(
 }
 
 /// The error of a path in nats. For each step, `misses` has what it missed times the score, and the product of their
-/// norms. The first would be all for an exact score; the second allows for a network, whose score is not its ODE's.
+/// norms. The sum of the first would be all for an exact score. The second allows for a network, whose score is not its
+/// ODE's, and which ripples in λ.
 fn of_path(misses: &[f64], missed: Missed) -> f64 {
-    let along: f64 = misses.chunks(2).map(|step| step[0].abs()).sum();
+    let along = misses.chunks(2).map(|step| step[0]).sum::<f64>().abs();
     let across = misses.chunks(2).map(|step| step[1] * step[1]).sum::<f64>().sqrt();
     match missed {
-        Missed::Measured => 2.0 * along + across,
-        Missed::Corrected => 0.3 * (along + across),
+        Missed::Measured => 2.0 * along + 0.5 * across,
+        Missed::Corrected => 0.3 * along + 0.1 * across,
     }
 }
 
