@@ -1,7 +1,9 @@
 """The ODE's log-likelihood from Python, beside that of zuko, sbi and torchdiffeq at their defaults.
 
 Usage: target/python/bin/python benches/python_peers.py, in the environment that ./test-all makes.
-The truth is each peer's own solver at a tight tolerance in f64. A call is one batch through the network.
+Ours is at its default accuracy, and at finer ones.
+The truth is each peer's own solver at a tight tolerance in f64. A call is one batch through the network, and
+those of ours include the checks of the model.
 """
 
 import copy
@@ -22,6 +24,7 @@ from sbi.inference import FMPE, NPSE
 import scorebound as sb
 
 ROWS, DIM = 512, 4
+ACCURACIES = (1e-3, 1e-4, 1e-5)
 TIGHT = {"atol": 1e-10, "rtol": 1e-10}
 
 
@@ -56,7 +59,7 @@ def of_zuko() -> Case:
     fit(flow, lambda data, t, noise: velocity(torch.lerp(data, noise, t[:, None]), t) - (noise - data))
     tight = zuko.flows.CNF(DIM, **TIGHT).double()
     tight.load_state_dict(flow.state_dict())
-    model = sb.from_torch(velocity, shape=(DIM,), prediction="flow", process=sb.Flow(data_at=0, lambda_max=18))
+    model = sb.from_torch(velocity, shape=(DIM,), prediction="flow", process=sb.Flow(data_at=0))
     peer = torch.no_grad()(lambda: flow().log_prob(x))
     return Case("zuko", flow.transform.ode, peer, tight().log_prob(x.double()), partial(sb.likelihood, model, x))
 
@@ -80,7 +83,7 @@ def of_torchdiffeq() -> Case:
             return drift.detach(), sum(rows)
 
         path, change = torchdiffeq.odeint(slope, (x, x.new_zeros(ROWS)), x.new_tensor([1e-3, 1.0]), **tolerances)
-        return torch.distributions.Normal(0, 1).log_prob(path[1]).sum(1) + change[1]
+        return torch.distributions.Normal(0, scales(x.new_tensor(1.0))[1]).log_prob(path[1]).sum(1) + change[1]
 
     fit(network, lambda data, t, noise: noise_of(network, scales(t)[0] * data + scales(t)[1] * noise, t) - noise)
     alpha, sigma = scales(torch.tensor(1e-3, dtype=torch.float64))
@@ -135,11 +138,11 @@ def main() -> None:
         torch.manual_seed(0)
         case = make()
 
-        def ours(steps: int | None, case: Case = case) -> Any:
-            return case.ours(ode_steps=steps, elbo_draws=2).per_sample["log_p_ode"]
+        def ours(accuracy: float | None, case: Case = case) -> Any:
+            return case.ours(accuracy=accuracy, only="ode").per_sample["log_p_ode"]
 
-        solvers = {"its own": case.peer}
-        solvers |= {f"ours, {steps} steps": partial(ours, steps) for steps in (64, 256)}
+        solvers = {"its own": case.peer, "ours": partial(ours, None)}
+        solvers |= {f"ours, accuracy {nats:g}": partial(ours, nats) for nats in ACCURACIES}
         for name, solve in solvers.items():
             error, calls, seconds = measure(case, solve)
             print(f"\r| {case.name} | {name} | {error:.1e} | {calls} | {seconds:.2f} |", flush=True)

@@ -138,7 +138,7 @@ fn write_files(
     let (transform, shape) = (transform(about), &about.model.shape);
     ResultFile::remove(folder)?;
     SampleFiles::remove(folder)?;
-    let mut files = SampleFiles::create(folder, transform, shape, rows.len() as u64)?.for_result(about, rows.len());
+    let mut files = SampleFiles::create(folder, about, transform, rows.len())?;
     rows.iter().zip(values).try_for_each(|(row, values)| files.push_values(&values?, row.clone()))?;
     files.finish()?;
     if !is_table(transform, shape) {

@@ -13,6 +13,8 @@ use crate::grid::write_png;
 use crate::{About, Grid, ReportError};
 
 const ARRAY: &str = "samples.npy";
+/// Past this λ, samples have detail that `f32` could lose.
+const FINE: f64 = 16.0;
 /// Samples in the grid, and columns in one whose rows are thresholds.
 const SHOWN: usize = 64;
 const SHOWN_COLUMNS: usize = 12;
@@ -76,13 +78,14 @@ impl SampleFiles {
             .try_for_each(|entry| fs::remove_file(entry.path()).map_err(in_file(&entry.path())))
     }
 
-    /// Starts the files of `count` samples.
-    pub fn create(folder: &Path, transform: &Transform, shape: &[usize], count: u64) -> Result<Self, ReportError> {
+    /// Starts the files of `count` samples of a result. Its pictures are numbered as its shard's, and latents have none.
+    pub fn create(folder: &Path, about: &About, transform: &Transform, count: usize) -> Result<Self, ReportError> {
+        let shape = &about.model.shape;
         let create = || {
             fs::create_dir_all(folder)?;
-            let sides: Vec<u64> = [count].into_iter().chain(shape.iter().map(|&side| side as u64)).collect();
+            let sides: Vec<u64> = [count as u64].into_iter().chain(shape.iter().map(|&side| side as u64)).collect();
             let file = BufWriter::new(File::create(folder.join(ARRAY))?);
-            if is_table(transform, shape) {
+            if is_table(transform, shape) || transform.levels().is_none() && about.model.process.lambda_max() > FINE {
                 WriteOptions::new().default_dtype().shape(&sides).writer(file).begin_nd().map(Array::Double)
             } else {
                 WriteOptions::new().default_dtype().shape(&sides).writer(file).begin_nd().map(Array::Single)
@@ -92,17 +95,11 @@ impl SampleFiles {
         Ok(Self {
             folder: folder.into(),
             transform: transform.clone(),
-            shape: shape.into(),
+            shape: if about.model.latent { vec![about.dim] } else { shape.clone() },
             array,
-            first: 0,
+            first: about.first_place(count),
             rows: Vec::new(),
         })
-    }
-
-    /// Numbers the pictures as a shard's, and writes none of latents.
-    pub(crate) fn for_result(self, about: &About, rows: usize) -> Self {
-        let shape = if about.model.latent { vec![about.dim] } else { self.shape };
-        Self { first: about.first_place(rows), shape, ..self }
     }
 
     /// Writes one sample: in `x`, or in the data's own units if those were standardised.

@@ -22,7 +22,7 @@ impl Mixture {
         // The prior is off by the mean over σ, times a normal number, and by the second moment over σ². A class has a
         // mean of its own.
         let offset = if self.labelled.is_some() { most(&|it| it.mean.norm()) } else { mean.norm() };
-        let noisy = (40.0 * offset / accuracy).powi(2).max(30.0 * energy / accuracy);
+        let noisy = (40.0 * offset / accuracy).powi(2).max(1000.0 * energy / accuracy);
         // Blur moves a log-density by v times its curvature and its squared slope, and α by v times the slope and the
         // point. The slope is steepest between the modes.
         let curvature = most(&|it| it.variances.map(f64::recip).sum());

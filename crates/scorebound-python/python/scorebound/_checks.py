@@ -74,7 +74,7 @@ class Checks:
         sizes = []
         for log_snr, call in self._sweeps:
             _, a, b = self._adapter.factors(log_snr)
-            sizes.append(np.linalg.norm(a * call.x.reshape(output.shape) + b * self._output(call) + 1, axis=1))
+            sizes.append(np.linalg.norm(a * call.x.reshape(len(a), -1) + b * self._output(call) + 1, axis=1))
             self._gradient_is_the_slope(log_snr, call)
         return np.concatenate(sizes)
 

@@ -10,6 +10,8 @@ use crate::solver::Solver;
 
 /// The accuracy over the error that one step may leave, on the first try.
 const STEPS_IN_ACCURACY: f64 = 25.0;
+/// A grid that is still too coarse when the calls run out may be off by this many times its own estimate.
+const DISTRUST: f64 = 4.0;
 
 /// What the samples are held to.
 #[derive(Clone, Copy)]
@@ -87,6 +89,8 @@ fn probed(solver: &Solver, u: &[f64], goal: Goal, steps: usize, adds_probes: boo
             walk.is_out_of_calls = is_coarse || is_noisy;
             if walk.is_out_of_calls && walk.calls + next.0 + 4 <= goal.max_calls {
                 tries.entry(next).or_default().push(row);
+            } else if is_coarse {
+                walk.step_error *= DISTRUST;
             }
             done[row] = walk;
         }
