@@ -2,7 +2,6 @@
 
 use scorebound_data::{Item, Transform};
 use scorebound_diffusion::schedule::{Grid, Schedule};
-use scorebound_diffusion::solver::End;
 use scorebound_diffusion::{Narrowed, Predictor, ScoreModel};
 
 use crate::{
@@ -10,18 +9,12 @@ use crate::{
     ImageLandscape, Level, LikelihoodRow, MeasuredRow, Modes, Oddness, Profile, SampleRow, Sampler, ScheduleBound,
     Scoring, Target, Tuning,
 };
-use crate::{agreement, bounds, classify, landscape, measure, modes, ode, outliers, sampling, schedule, scoring};
+use crate::{agreement, bounds, classify, landscape, measure, modes, outliers, sampling, schedule, scoring};
 
 impl Evaluator<'_> {
     /// The bounds from the first `samples` samples.
     pub fn bounds(&self, samples: u64) -> Result<Bounds, EvalError> {
         Ok(Bounds::of(&self.bounds_rows(&(0..samples).collect::<Vec<_>>())?, self.exact()))
-    }
-
-    /// The noisy and the clean end of the range, with those that are `open` moved out until the density would move by
-    /// far less than `accuracy` nats. They depend on the model alone, and not on the seed.
-    pub fn settled_ends(&self, open: [bool; 2], accuracy: f64) -> Result<[End; 2], EvalError> {
-        ode::settled_ends(self, open, accuracy)
     }
 
     /// The closed forms of the bounds, if the model is a single Gaussian.

@@ -1,7 +1,6 @@
 //! `log p_ODE` (eq. 6) with its error, by the solver that was chosen.
 
-use scorebound_diffusion::Noise;
-use scorebound_diffusion::solver::{Beyond, End, OdeDensity, Solver};
+use scorebound_diffusion::solver::{Beyond, OdeDensity, Solver};
 use serde::{Deserialize, Serialize};
 
 use crate::settings::USUAL_ACCURACY;
@@ -69,13 +68,6 @@ pub fn samples(evaluator: &Evaluator, solver: &Solver) -> Result<Vec<OdeDensity>
     let (OdeSolver::AdamsBashforth { steps } | OdeSolver::Adaptive { steps, .. }) = &mut by;
     *steps = evaluator.estimators.steps;
     Ok(with_own_probes(evaluator, solver).ode_samples(by)?)
-}
-
-pub fn settled_ends(evaluator: &Evaluator, open: [bool; 2], accuracy: f64) -> Result<[End; 2], EvalError> {
-    let keys = Vec::from_iter(0..(4096 / evaluator.dim()).clamp(2, 64) as u64);
-    let mut unseeded = evaluator.clone();
-    unseeded.noise = Noise::new(0);
-    Ok(unseeded.solver(&keys).settled_ends(open, accuracy)?)
 }
 
 fn with_own_probes<'a>(evaluator: &Evaluator, solver: &Solver<'a>) -> Solver<'a> {

@@ -12,8 +12,9 @@ pub const USUAL_ACCURACY: f64 = 0.01;
 const EXACT_ODE: usize = 64;
 /// Up to this dimension every other divergence is exact too, and that of a given number of steps.
 const ALL_EXACT: usize = 8;
-/// Above [`EXACT_ODE`], the default accuracy for each dimension. The probes' noise is a few times as large.
+/// With probes, the default accuracy is this for each dimension, and at least this. Their noise is several times as large.
 const ACCURACY_PER_DIM: f64 = 1e-3;
+const PROBED_ACCURACY: f64 = 0.1;
 /// The evaluations of the ODE that one sample may use by default.
 const USUAL_CALLS: usize = 2000;
 /// The default steps serve a range of λ up to this long, and grow with a longer one.
@@ -105,7 +106,12 @@ impl Estimators {
 
     /// The ODE's default accuracy for samples of `dim` values, in nats.
     pub fn usual_accuracy(dim: usize) -> f64 {
-        if dim > EXACT_ODE { ACCURACY_PER_DIM * dim as f64 } else { USUAL_ACCURACY }
+        if dim > EXACT_ODE { Self::accuracy_with_probes(dim) } else { USUAL_ACCURACY }
+    }
+
+    /// The same where the divergence is by probes.
+    pub fn accuracy_with_probes(dim: usize) -> f64 {
+        (ACCURACY_PER_DIM * dim as f64).max(PROBED_ACCURACY)
     }
 
     /// The probes of all but the ODE's likelihood and the ODE's samples.

@@ -34,6 +34,22 @@ impl Linear {
         })
     }
 
+    /// A layer that starts with no weight on the inputs that are marked.
+    pub fn without(source: &mut Source, name: &str, inputs: &[bool], outputs: usize) -> Result<Self, ModelError> {
+        let bound = (inputs.len() as f32).sqrt().recip();
+        Ok(Self {
+            weight: source.take(format!("{name}.weight"), [outputs, inputs.len()], Start::Without(bound, inputs))?,
+            bias: source.take(format!("{name}.bias"), [outputs], Start::Within(bound))?,
+        })
+    }
+
+    /// The inputs that have no weight.
+    pub fn unused_inputs(&self) -> Vec<usize> {
+        let weights = scorebound_diffusion::rows::read(self.weight());
+        let inputs = weights.chunks(self.weight().dims()[1]).enumerate();
+        inputs.filter(|(_, weights)| weights.iter().all(|weight| *weight == 0.0)).map(|(input, _)| input).collect()
+    }
+
     pub fn forward(&self, x: Tensor<2>, residual: Option<Tensor<2>>, products: Products) -> Tensor<2> {
         products.linear(x, self.weight.val(), self.bias.val(), residual)
     }

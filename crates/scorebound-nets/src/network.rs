@@ -21,6 +21,9 @@ use crate::mlp::{Mlp, MlpConfig, Tape};
 use crate::unet::{UNet, UNetConfig, fourier};
 use crate::weights::{self, Named, Source};
 
+/// A new U-Net for up to this many values is smooth in λ. Its ODE takes the exact divergence, so each step is dear.
+const SMOOTH: usize = 64;
+
 /// The most values in one sample.
 const MOST_DIMENSIONS: usize = 1 << 26;
 
@@ -125,7 +128,9 @@ impl Blueprint {
         self.process.narrowed(None, None).map_err(|error| ModelError::Invalid(error.to_string()))?;
         Ok(match (&self.architecture, self.shape.as_slice()) {
             (Architecture::UNet(config), &[channels, height, width]) => {
-                Body::UNet(UNet::new(source, config, [channels, height, width], conditions)?)
+                let has_thousand = matches!(self.timesteps, Clock::Table(_) | Clock::Flow(_));
+                let is_smooth = has_thousand && channels.saturating_mul(height).saturating_mul(width) <= SMOOTH;
+                Body::UNet(UNet::new(source, config, [channels, height, width], conditions, is_smooth)?)
             }
             (Architecture::UNet(_), _) => {
                 return Err(ModelError::Invalid("a U-Net needs images; vectors take an MLP".into()));

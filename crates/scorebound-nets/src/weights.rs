@@ -28,6 +28,8 @@ pub enum Start<'a> {
     Constant(f32),
     /// Uniform within plus or minus this.
     Within(f32),
+    /// The same for a matrix, but 0 for the inputs that are marked.
+    Without(f32, &'a [bool]),
     /// These values, in PyTorch's layout.
     At(&'a [f64]),
 }
@@ -92,9 +94,11 @@ impl Source {
             (Origin::Counted, _) => return Ok(Param::from_tensor(Tensor::zeros([1; D], &self.device))),
             (Origin::Drawn(_), Start::At(values)) => TensorData::new(values.to_vec(), shape).convert::<f32>(),
             (Origin::Drawn(_), Start::Constant(value)) => TensorData::new(vec![value; len], shape),
-            (Origin::Drawn(noise), Start::Within(bound)) => {
+            (Origin::Drawn(noise), Start::Within(bound) | Start::Without(bound, _)) => {
                 let mut stream = noise.stream("weights", self.names.len() as u64, 0);
-                TensorData::new((0..len).map(|_| stream.random_range(-bound..bound)).collect(), shape)
+                let is_zero = |at: usize| matches!(start, Start::Without(_, inputs) if inputs[at % inputs.len()]);
+                let drawn = (0..len).map(|at| (at, stream.random_range(-bound..bound)));
+                TensorData::new(drawn.map(|(at, value)| if is_zero(at) { 0.0 } else { value }).collect(), shape)
             }
         };
         let data = permute::<D>(

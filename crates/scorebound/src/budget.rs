@@ -65,7 +65,8 @@ impl Budget {
         let has_goal = self.accuracy.or(self.tolerance).is_some() || self.max_calls.is_some();
         if self.ode_solver.map_or(has_goal || !has_steps, |solver| solver != OdeMethod::AdamsBashforth) {
             only_with("‘ode_solver’ adams-bashforth, which has no ‘accuracy’", "ode_steps", self.ode_steps.is_some())?;
-            estimators = estimators.with_accuracy(dim, self.accuracy(dim)?, self.max_calls);
+            let with_probes = self.probes.filter(|probes| *probes > 0).map(|_| Estimators::accuracy_with_probes(dim));
+            estimators = estimators.with_accuracy(dim, self.accuracy(dim)?.or(with_probes), self.max_calls);
             if let OdeSolver::Adaptive { adds_probes, .. } = &mut estimators.ode {
                 *adds_probes = self.accuracy.is_some() && self.probes.is_none();
             }

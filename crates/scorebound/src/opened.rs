@@ -59,7 +59,9 @@ impl Usage {
         let mut opened = self.open(model, ends, progress)?;
         let (is_free, [noisy, clean]) = (ends.is_none() && budget.protocol != Some(Protocol::Paper), model.open_ends());
         let open = [noisy && self.lambda_min.is_none(), clean && self.lambda_max.is_none()].map(|open| open && is_free);
-        if open == [false; 2] {
+        // A model that waits for its data's given columns has no samples to ask about.
+        let lacks_given = opened.conditions.takes.given().is_some() && opened.conditions.listed.is_empty();
+        if open == [false; 2] || lacks_given {
             return Ok(opened);
         }
         opened.conditions.draw();
@@ -140,6 +142,11 @@ impl Usage {
 }
 
 impl Opened<'_> {
+    /// The model on its first device, over the job's range.
+    pub fn predictor(&self) -> &dyn Predictor {
+        &*self.copies[0]
+    }
+
     pub fn range(&self) -> Range {
         let process = self.about.model.process;
         Range { lambda_min: process.lambda_min(), lambda_max: process.lambda_max(), is_chosen: self.is_chosen }

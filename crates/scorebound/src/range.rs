@@ -1,11 +1,16 @@
 //! The range of λ that a job's densities are of. Where nobody has set an end, it goes as far as the density still moves.
 
-use scorebound_diffusion::solver::End;
-use scorebound_eval::Estimators;
+use scorebound_diffusion::solver::{End, Solver};
+use scorebound_diffusion::{Condition, Noise};
+use scorebound_eval::{Estimators, EvalError};
 
 use crate::error::Result;
 use crate::model::Kind;
 use crate::opened::Opened;
+
+/// The values in all samples that look for the ends, and the most samples.
+const PILOT_VALUES: usize = 4096;
+const MOST_PILOTS: usize = 64;
 
 /// The range of λ over which a job would evaluate a model.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,8 +49,7 @@ impl Range {
             let all = [all.lambda_min(), all.lambda_max()];
             [0, 1].map(|at| End { log_snr: if open[at] { all[at] } else { own[at] }, is_settled: open[at] })
         } else {
-            let (evaluators, _) = opened.evaluators(&Estimators::new(opened.about.dim, None), 1)?;
-            evaluators[0].settled_ends(open, accuracy)?
+            pilots(opened)?.settled_ends(open, accuracy).map_err(EvalError::Model)?
         };
         Ok(Self {
             lambda_min: noisy.log_snr,
@@ -53,4 +57,18 @@ impl Range {
             is_chosen: [noisy.is_settled, clean.is_settled],
         })
     }
+}
+
+/// A few of the model's own samples. They are the same under every seed, so that the range is too.
+fn pilots<'a>(opened: &'a Opened) -> Result<Solver<'a>> {
+    let (dim, conditions) = (opened.about.dim, &opened.conditions);
+    conditions.check()?;
+    let keys = Vec::from_iter(0..(PILOT_VALUES / dim).clamp(2, MOST_PILOTS) as u64);
+    let listed = match conditions.takes.classes().filter(|_| conditions.are_drawn) {
+        Some(classes) => (0..classes.names.len() as u32).map(Condition::Class).collect(),
+        None => conditions.listed.clone(),
+    };
+    let in_turn = listed.into_iter().cycle().chain(std::iter::repeat(Condition::None)).take(keys.len());
+    let solver = Solver::new(opened.predictor(), Noise::new(0), &keys).given(in_turn);
+    Ok(solver.with_probes(Estimators::new(dim, None).other_probes()))
 }

@@ -87,8 +87,8 @@ macro_rules! sampler_setters {
             scheme(scorebound_diffusion::solver::Scheme) => budget.scheme;
             /// Hutchinson's probes for each divergence, or 0 for the exact one, which is the ODE's default up to D = 64.
             probes(usize) => budget.probes;
-            /// The error in nats that the ODE may leave in each log-density. The default is 0.01 up to D = 64, and above
-            /// that D/1000 beside the probes' noise.
+            /// The error in nats that the ODE may leave in each log-density. The default is 0.01 up to D = 64. With
+            /// probes it is D/1000, at least 0.1, beside their noise.
             accuracy(f64) => budget.accuracy;
             /// The most evaluations of the ODE for one sample. The default is 2,000.
             max_calls(usize) => budget.max_calls;

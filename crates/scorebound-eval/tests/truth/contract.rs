@@ -10,7 +10,7 @@ use scorebound_diffusion::solver::Solver;
 use scorebound_diffusion::{
     Condition, Differentiated, Mixture, Noise, PredictError, Predictor, Query, Signature, rows,
 };
-use scorebound_eval::{Estimators, EvalError, Evaluator, OdeSolver, Sampler, Scoring, Target};
+use scorebound_eval::{Estimators, EvalError, Evaluator, Sampler, Scoring, Target};
 
 use crate::models::{gaussian, keys, plane};
 
@@ -58,7 +58,7 @@ fn estimators(adaptive: bool) -> Estimators {
     let mut estimators = Estimators::new(2, Some(16));
     estimators.probes = Some(1);
     if adaptive {
-        estimators.ode = OdeSolver::DormandPrince { tolerance: 1e-3, max_calls: 2000 };
+        estimators = estimators.with_accuracy(2, Some(0.1), None);
     }
     estimators
 }

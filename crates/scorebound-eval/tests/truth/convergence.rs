@@ -36,12 +36,17 @@ fn the_law_of_the_samples_is_of_second_order_and_eulers_of_first() {
     assert_order([24, 48].map(|steps| error(Scheme::SecondOrder, steps)), 1.7..2.6, "second-order's variance");
 }
 
+fn solved(model: &Mixture, points: &[Vec<f64>], accuracy: f64, max_calls: usize) -> Vec<OdeDensity> {
+    let by = OdeSolver::Adaptive { accuracy, max_calls, steps: 2, adds_probes: false };
+    Solver::new(model, Noise::new(0), &keys(points.len() as u64)).ode_densities(points, by).unwrap()
+}
+
 #[test]
 fn the_odes_likelihood_is_of_at_least_second_order() {
     let (model, keys) = (plane(), keys(8));
     let points: Vec<_> = keys.iter().map(|&key| model.draw(Noise::new(1), key)).collect();
     let batch = Batch::new(&model, Noise::new(0), &keys);
-    let truth = batch.adaptive_ode_log_likelihood(&points, 1e-11, 100_000).unwrap();
+    let truth = Vec::from_iter(solved(&model, &points, 1e-8, 100_000).iter().map(|it| it.value));
     let error =
         |steps| rms(batch.ode_log_likelihood(&points, steps).iter().zip(&truth).map(|(value, truth)| value - truth));
     assert_order([128, 256].map(error), 1.9..f64::INFINITY, "Adams–Bashforth");
@@ -52,23 +57,22 @@ fn the_odes_likelihood_is_of_at_least_second_order() {
 }
 
 #[test]
-fn the_adaptive_solver_meets_its_tolerance_for_each_sample_alone() {
+fn the_adaptive_solver_meets_its_accuracy_for_each_sample_alone() {
     let (model, keys) = (plane(), keys(6));
     let points: Vec<_> = keys.iter().map(|&key| model.draw(Noise::new(1), key)).collect();
-    let batch = Batch::new(&model, Noise::new(0), &keys);
-    let fine = batch.ode_log_likelihood(&points, 8192);
-    for tolerance in [1e-4, 1e-6] {
-        let values = batch.adaptive_ode_log_likelihood(&points, tolerance, 2000).unwrap();
-        values
-            .iter()
-            .zip(&fine)
-            .for_each(|(value, fine)| assert_near(*value, *fine, 50.0 * tolerance, "Dormand–Prince"));
-        assert_eq!(
-            Batch::new(&model, Noise::new(0), &[4])
-                .adaptive_ode_log_likelihood(&points[4..5], tolerance, 2000)
-                .unwrap(),
-            values[4..5]
-        );
+    let fine = Batch::new(&model, Noise::new(0), &keys).ode_log_likelihood(&points, 16_384);
+    for accuracy in [1e-2, 1e-3, 1e-5] {
+        let all = solved(&model, &points, accuracy, 2000);
+        for (density, fine) in all.iter().zip(&fine) {
+            assert!(density.step_error <= accuracy && !density.is_out_of_calls, "{}", density.step_error);
+            assert_near(density.value, *fine, density.step_error, "the adaptive solver");
+        }
+        assert_eq!(solved(&model, &points[4..5], accuracy, 2000)[0].value, all[4].value);
     }
-    assert!(batch.adaptive_ode_log_likelihood(&points, 1e-8, 30).unwrap_err().calls <= 30);
+    for calls in [1, 8, 30] {
+        for (density, fine) in solved(&model, &points, 1e-8, calls).iter().zip(&fine) {
+            assert!(density.is_out_of_calls && density.path.len() <= calls.max(2));
+            assert_near(density.value, *fine, density.step_error, "a solver that is short of calls");
+        }
+    }
 }

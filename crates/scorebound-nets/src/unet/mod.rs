@@ -41,6 +41,7 @@ impl UNet {
         config: &UNetConfig,
         shape: [usize; 3],
         conditions: usize,
+        is_smooth: bool,
     ) -> Result<Self, ModelError> {
         config.validate(shape)?;
         let (levels, base) = (config.block_out_channels.len(), config.block_out_channels[0]);
@@ -48,7 +49,7 @@ impl UNet {
         let builder = &mut Builder { source, config, time_len, divisor: 1.0 };
         let mut kept = vec![base];
         Ok(Self {
-            time: TimeEmbedding::new(builder.source, config, time_len, conditions)?,
+            time: TimeEmbedding::new(builder.source, config, time_len, conditions, is_smooth)?,
             input: Conv::new(
                 builder.source,
                 "conv_in",

@@ -13,6 +13,9 @@ use crate::error::require;
 use crate::layers::Linear;
 use crate::weights::{Source, Start};
 
+/// The fastest wave of a smooth network, in radians for each timestep. It makes about six turns over a thousand.
+const FASTEST: f64 = 0.04;
+
 #[derive(Module, Debug)]
 pub struct TimeEmbedding {
     /// Fourier features' frequencies, which apply to the log of the timestep. They get no
@@ -21,6 +24,8 @@ pub struct TimeEmbedding {
     frequencies: Vec<f64>,
     cosines_first: bool,
     features: usize,
+    /// The features of the timestep that have no weight. They are left at 0, so training gives them none.
+    unused: Vec<usize>,
     first: Linear,
     second: Linear,
     class_table: Option<Embedding>,
@@ -29,14 +34,21 @@ pub struct TimeEmbedding {
 }
 
 impl TimeEmbedding {
-    pub fn new(source: &mut Source, config: &UNetConfig, len: usize, conditions: usize) -> Result<Self, ModelError> {
+    /// If it `is_smooth`, new weights leave out the fast waves, which would make the network ripple in λ.
+    pub fn new(
+        source: &mut Source,
+        config: &UNetConfig,
+        len: usize,
+        conditions: usize,
+        is_smooth: bool,
+    ) -> Result<Self, ModelError> {
         let as_timestep = config.class_embed_type.is_some();
         require!(
             !as_timestep || conditions > 0 && config.time_embedding_type == TimeEmbeddingType::Positional,
             "a `class_embed_type` of \"timestep\" needs `num_class_embeds`, the number of classes, and positional timesteps"
         );
         let base = config.block_out_channels[0];
-        let (fourier, frequencies, features) = match config.time_embedding_type {
+        let (fourier, frequencies, features): (_, Vec<f64>, _) = match config.time_embedding_type {
             TimeEmbeddingType::Positional => {
                 let frequency = |index| 1e4f64.powf(-(index as f64) / ((base / 2) as f64 - config.freq_shift));
                 (None, (0..base / 2).map(frequency).collect(), base)
@@ -47,12 +59,18 @@ impl TimeEmbedding {
                 (Some(weight), frequencies, 2 * base)
             }
         };
+        let is_smooth = is_smooth && fourier.is_none();
+        let is_fast =
+            |at: usize| is_smooth && at < 2 * frequencies.len() && frequencies[at % frequencies.len()] > FASTEST;
+        let first =
+            Linear::without(source, "time_embedding.linear_1", &Vec::from_iter((0..features).map(is_fast)), len)?;
         Ok(Self {
+            unused: if is_smooth { first.unused_inputs() } else { Vec::new() },
             cosines_first: fourier.is_none() && config.flip_sin_to_cos,
             fourier,
             frequencies,
             features,
-            first: Linear::new(source, "time_embedding.linear_1", [features, len], false)?,
+            first,
             second: Linear::new(source, "time_embedding.linear_2", [len; 2], false)?,
             class_table: (conditions > 0 && !as_timestep)
                 .then(|| Embedding::new(source, "class_embedding", [conditions, len]))
@@ -72,17 +90,17 @@ impl TimeEmbedding {
         let class = conditions.map(|conditions| match (&self.class_table, &self.class_layers[..]) {
             (Some(table), _) => table.forward(conditions),
             (None, layers) => {
-                let waves = self.waves(&Vec::from_iter((0..conditions.dims()[1]).map(|class| class as f64)), like);
+                let waves = self.waves(&Vec::from_iter((0..conditions.dims()[1]).map(|class| class as f64)), &[], like);
                 let bias = Tensor::zeros([self.features], (&like.device(), like.dtype()));
                 through([&layers[0], &layers[1]], ops::linear(conditions, waves, bias, None), None)
             }
         });
-        silu(through([&self.first, &self.second], self.waves(timesteps, like), class))
+        silu(through([&self.first, &self.second], self.waves(timesteps, &self.unused, like), class))
     }
 
     /// Angles reach hundreds of radians, so they are taken in `f64` on the host, which also makes them the same on
     /// every backend.
-    fn waves(&self, timesteps: &[f64], like: &Tensor<2>) -> Tensor<2> {
+    fn waves(&self, timesteps: &[f64], unused: &[usize], like: &Tensor<2>) -> Tensor<2> {
         let half = self.frequencies.len();
         let (sines, cosines) = if self.cosines_first { (half, 0) } else { (0, half) };
         let mut features = vec![0.0f32; timesteps.len() * self.features];
@@ -93,6 +111,7 @@ impl TimeEmbedding {
                 row[sines + index] = sine as f32;
                 row[cosines + index] = cosine as f32;
             }
+            unused.iter().for_each(|feature| row[*feature] = 0.0);
         }
         ops::upload(features, [timesteps.len(), self.features], &like.device()).cast(like.dtype())
     }

@@ -59,6 +59,13 @@ class Checks:
     def _output(self, call: Call) -> Floats:
         return self._adapter.guided(self._adapter.network.evaluate, call)[0]
 
+    def _outputs(self, call: Call, points: list[Floats]) -> list[Floats]:
+        """The call at each of several x. Small samples share one."""
+        if call.x[0].size > SMALL:
+            return [self._output(call._replace(x=x)) for x in points]
+        time, rows = np.tile(call.time, len(points)), np.tile(call.rows, len(points))
+        return np.split(self._output(call._replace(x=np.concatenate(points), time=time, rows=rows)), len(points))
+
     def run(self) -> Floats:
         """Refuses a model that fails. Returns the size of its ε̂ at fixed points."""
         output = self._output(self.first)
@@ -70,17 +77,17 @@ class Checks:
             )
         self._rows_are_independent(output)
         self._output(self._draw(self._grid[1:2]))
-        self._finite(self._gradient(self.first, self._noise.standard_normal(output.shape)), "gradient")
+        self._finite(self._with_gradient(self.first, self._noise.standard_normal(output.shape))[1], "gradient")
         sizes = []
         for log_snr, call in self._sweeps:
             _, a, b = self._adapter.factors(log_snr)
-            sizes.append(np.linalg.norm(a * call.x.reshape(len(a), -1) + b * self._output(call) + 1, axis=1))
-            self._gradient_is_the_slope(log_snr, call)
+            output = self._gradient_is_the_slope(log_snr, call)
+            sizes.append(np.linalg.norm(a * call.x.reshape(output.shape) + b * output + 1, axis=1))
         return np.concatenate(sizes)
 
-    def _gradient(self, call: Call, direction: Floats) -> Floats:
+    def _with_gradient(self, call: Call, direction: Floats) -> list[Floats]:
         shaped = direction.reshape(call.x.shape)
-        return self._adapter.guided(lambda call: self._adapter.network.with_gradient(call, shaped), call)[1]
+        return self._adapter.guided(lambda call: self._adapter.network.with_gradient(call, shaped), call)
 
     def _finite(self, values: Floats, what: str) -> None:
         for row in np.flatnonzero(~np.isfinite(values).all(1)):
@@ -99,7 +106,8 @@ class Checks:
                 "normalisation without running statistics, attention over the batch, or one row's t used for all"
             )
 
-    def _gradient_is_the_slope(self, log_snr: Floats, call: Call) -> None:
+    def _gradient_is_the_slope(self, log_snr: Floats, call: Call) -> Floats:
+        """Returns the call's output."""
         alpha, _, b = self._adapter.factors(log_snr)
         unit = np.abs(alpha * b).ravel() * np.exp(-0.5 * log_snr)
         scale = alpha * np.sqrt(0.25 + np.exp(-log_snr))[:, None]
@@ -108,19 +116,20 @@ class Checks:
         # No one step suits both a coarse type and a sharp function.
         for step in (1e-2, 1e-3, 1e-4, 1e-1, 1e-5):
             shift = (step * scale * direction).reshape(call.x.shape)
-            after, before = (self._output(call._replace(x=call.x + sign * shift)) for sign in (1, -1))
+            after, before = self._outputs(call, [call.x + shift, call.x - shift])
             slope = (after - before) / (2 * step * scale)
             length, reach = np.linalg.norm(slope, axis=1), np.linalg.norm(direction, axis=1)
             # An output that rounding kept from moving is taken along the direction itself.
             along = np.where(length[:, None] > 0, slope, direction)
             along = along / np.linalg.norm(along, axis=1, keepdims=True)
-            found = (self._gradient(call, along) * direction).sum(1)
+            output, gradient = self._with_gradient(call, along)
+            found = (gradient * direction).sum(1)
             is_telling = (length > 0) | (step == 1e-2)
             errors = np.fmin(
                 errors, np.where(is_telling, abs(found - length) / np.maximum(reach / unit, length), np.inf)
             )
             if errors.max() <= DOUBTFUL_SLOPE * slack:
-                return
+                return output
         fault = (
             f"gradient in x is not the slope of its output at λ = {log_snr[errors.argmax()]:.1f}, so its likelihood "
             "{} be wrong. Look for `no_grad`, `detach`, `stop_gradient` or a detour through NumPy inside it"
@@ -128,13 +137,14 @@ class Checks:
         if errors.max() > NOT_THE_SLOPE * slack:
             raise InputError(f"the model's {fault.format('would')}")
         self.doubts = [f"The model's {fault.format('may')}."]
+        return output
 
     def doubts_of_prediction(self) -> list[str]:
         """Where there is only noise, any trained model's ε̂ is x/σ. That fixes how its output follows x."""
         adapter, log_snr = self._adapter, np.full(self._count, self._grid[0])
         call, (alpha, a, b) = self._draw(log_snr), adapter.factors(log_snr)
         sigma = float(alpha[0, 0] * np.exp(-0.5 * log_snr[0]))
-        change = self._output(call) - self._output(call._replace(x=-call.x))
+        change = np.subtract(*self._outputs(call, [call.x, -call.x]))
         found, wanted = np.vdot(change, call.x) / (2 * np.vdot(call.x, call.x)), (1 / sigma - a[0, 0]) / b[0, 0]
         size = {"score": 1 / sigma, "v": np.hypot(alpha[0, 0], sigma)}.get(adapter.prediction, 1)
         if abs(found - wanted) * sigma < 0.5 * size:

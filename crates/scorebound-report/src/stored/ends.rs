@@ -7,7 +7,7 @@ use crate::{About, Outcome};
 const BLURRED: &str = "This is the density of blurred data";
 const CUT_SHORT: &str = "The noise at the start does not drown the data";
 /// The nats that are worth a note at each end, for up to 100 dimensions. A network's own error shows at the noisy one.
-const NOISY: f64 = 0.5;
+const NOISY: f64 = 1.0;
 const CLEAN: f64 = 0.1;
 
 /// Replaces any such notes of a part of the result by those of the whole.

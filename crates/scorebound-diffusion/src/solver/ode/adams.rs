@@ -39,14 +39,6 @@ pub enum Clock {
 }
 
 impl Clock {
-    /// The longest step, in λ.
-    pub fn longest_step(self) -> f64 {
-        match self {
-            Self::Log => 2.0,
-            Self::Flow => 4.0,
-        }
-    }
-
     /// `u` over the state.
     pub fn scale(self, time: Time) -> f64 {
         match self {

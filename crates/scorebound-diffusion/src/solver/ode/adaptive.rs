@@ -1,7 +1,7 @@
 //! Each sample chooses the length, the order and the clock of its own steps. A step predicts, evaluates the ODE once
 //! with the exact divergence, and corrects. The state is in `f64` on the host, where the steps are chosen.
 
-use super::adams::{Clock, History, Time};
+use super::adams::{Clock, History, MOST_ORDER, Time};
 use super::{Local, Walk};
 use crate::solver::Solver;
 use crate::{PredictError, rows};
@@ -10,6 +10,9 @@ use crate::{PredictError, rows};
 const RUNGS: i32 = 4;
 const FIRST_RUNG: i32 = -3 * RUNGS;
 const LOWEST_RUNG: i32 = -30 * RUNGS;
+/// The longest step in λ, and the longest by the logarithmic clock.
+const LONGEST: f64 = 4.0;
+const LONGEST_IN_LOG: f64 = 2.0;
 /// How much smaller its error must be for the next order to be taken.
 const ORDER_BIAS: f64 = 1.5;
 /// A step is taken again if its error is this many times the tolerance.
@@ -84,7 +87,7 @@ pub fn walks(
     let begin = |(row, (u, &allowance)): (usize, (&[f64], &Allowance))| Sample {
         row,
         allowance,
-        resolution: solver.epsilon().max(1e-10),
+        resolution: (solver.epsilon() / 8.0).max(1e-10),
         end,
         histories: [Clock::Log, Clock::Flow].map(History::new),
         step: Step { history: 0, order: 0, rung: FIRST_RUNG, to: Time::at(start), is_forced: true },
@@ -190,7 +193,13 @@ impl Sample {
         self.walk.nodes.push(node);
         let goes_on = to.log_snr != self.end;
         if goes_on {
-            self.plan(if order == 0 { rung } else { rung + RUNGS });
+            // A step may double, and while the first short steps are left behind it may double twice.
+            let doublings = match self.walk.nodes.len() {
+                1 => 0,
+                _ if rung < FIRST_RUNG + RUNGS && self.walk.nodes.len() <= MOST_ORDER => 2,
+                _ => 1,
+            };
+            self.plan(rung + doublings * RUNGS);
         }
         goes_on
     }
@@ -202,7 +211,7 @@ impl Sample {
         let calls_left = self.allowance.calls.saturating_sub(self.walk.calls).max(1);
         let is_short_of_calls = calls_left <= self.allowance.calls.div_ceil(4).max(8);
         let shortest = if is_short_of_calls { left / calls_left as f64 } else { 0.0 }.max(length(LOWEST_RUNG));
-        let top = (f64::from(RUNGS) * left.min(Clock::Flow.longest_step()).log2()).ceil() as i32;
+        let top = (f64::from(RUNGS) * left.min(self.longest_step()).log2()).ceil() as i32;
         for rung in (i32::MIN..=highest_rung.min(top)).rev() {
             let wanted = length(rung).max(shortest);
             // The last two steps share what is left, where a full one would leave a sliver.
@@ -217,11 +226,17 @@ impl Sample {
         }
     }
 
+    /// No detail of the density may hide between two nodes. Detail at high noise shows from far above it.
+    fn longest_step(&self) -> f64 {
+        let node = self.node();
+        if self.end < node.log_snr && node.below(self.walk.u.len()) < 1.0 { 2.0 * LONGEST } else { LONGEST }
+    }
+
     /// The least error that the nodes so far foretell for a step, and the history and order that have it.
     fn best_method(&self, to: Time, step: f64, sensitivity: f64) -> (f64, usize, usize) {
         let (mut best, mut least) = ((0.0, 1, 1), f64::INFINITY);
         for (at, history) in self.histories.iter().enumerate() {
-            if step > history.clock.longest_step() && history.clock == Clock::Log {
+            if step > LONGEST_IN_LOG && history.clock == Clock::Log {
                 continue;
             }
             let (weights, worth) = (history.weights(to), sensitivity * history.clock.scale(to));

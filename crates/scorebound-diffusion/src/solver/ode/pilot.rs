@@ -8,7 +8,7 @@ use crate::{PredictError, noise_variance, rows};
 const FURTHEST: f64 = 36.0;
 /// The samples' steps in λ, and the longest toward the noisy end.
 const STEP: f64 = 2.0;
-const LONGEST_JUMP: f64 = 12.0;
+const LONGEST_JUMP: f64 = 20.0;
 /// An end is far enough where the density would move by this share of the accuracy. Unlikely points move more than
 /// samples do at the clean end.
 const SHARES: [f64; 2] = [0.1, 0.01];
@@ -66,7 +66,7 @@ impl Solver<'_> {
                 return Ok(tried);
             }
             // It falls at least as fast as 1/σ.
-            log_snr = (log_snr - (2.0 * (moves / target).ln()).clamp(1.0, LONGEST_JUMP)).floor().max(-FURTHEST);
+            log_snr = (log_snr - (1.0 + 2.0 * (moves / target).ln()).clamp(1.0, LONGEST_JUMP)).floor().max(-FURTHEST);
         }
     }
 

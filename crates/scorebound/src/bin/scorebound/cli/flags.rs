@@ -221,8 +221,8 @@ pub struct Steps {
     /// all else and with --steps up to D = 8; otherwise 1]
     #[arg(long, value_name = "N")]
     pub probes: Option<usize>,
-    /// The error that the ODE may leave in each log-density [default: 0.01 up to D = 64; above that D/1000, beside the
-    /// probes' noise]
+    /// The error that the ODE may leave in each log-density [default: 0.01 up to D = 64; with probes D/1000, at
+    /// least 0.1, beside their noise]
     #[arg(long, value_name = "NATS", allow_hyphen_values = true)]
     pub accuracy: Option<f64>,
     /// The most evaluations of the ODE for one sample [default: 2000]
