@@ -24,7 +24,7 @@ from sbi.inference import FMPE, NPSE
 import scorebound as sb
 
 ROWS, DIM = 512, 4
-ACCURACIES = (1e-3, 1e-4, 1e-5)
+ACCURACIES = (1e-3, 4e-5, 1e-5)
 TIGHT = {"atol": 1e-10, "rtol": 1e-10}
 
 

@@ -1,8 +1,8 @@
 """Rows a second of a table's exact ODE log-likelihood, beside zuko's solver, which is also sbi's, on the same weights.
 
 Usage: target/python/bin/python benches/small_models.py target/release/scorebound, in the environment that ./test-all
-makes. The truth is zuko's solver at a tight tolerance in f64. Our time is that of the whole command, at the fewest
-steps that are at least as accurate as zuko at its defaults.
+makes. The truth is zuko's solver at a tight tolerance in f64. Our time is that of the whole command, at the loosest
+accuracy whose error is as small as zuko's at its defaults.
 """
 
 import argparse
@@ -24,7 +24,7 @@ import zuko
 from safetensors.torch import load_file
 from torch.nn.functional import layer_norm, linear, silu
 
-STEPS = [32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024]
+ACCURACIES = [1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5]
 # The rows that the error is measured on.
 CHECKED = 64
 
@@ -85,10 +85,9 @@ def compare(binary: Path, folder: Path, dim: int) -> str:
     def call(words: str) -> None:
         subprocess.run([binary, *words.split()], cwd=folder, check=True, capture_output=True)
 
-    def ours(steps: int, limit: int) -> Any:
-        call(
-            f"eval run --data test.csv --only ode --probes 0 --ode-steps {steps} --limit {limit} --per-sample rows.csv"
-        )
+    def ours(accuracy: float, limit: int) -> Any:
+        flags = f"--only ode --accuracy {accuracy} --limit {limit} --per-sample rows.csv --out scores --overwrite"
+        call(f"eval run --data test.csv {flags}")
         with (folder / "rows.csv").open() as rows:
             return np.array([float(row["log_p_ode"]) for row in csv.DictReader(rows)])
 
@@ -104,12 +103,13 @@ def compare(binary: Path, folder: Path, dim: int) -> str:
 
     peer = partial(in_zuko, folder / "run", rows[:count], torch.float32)
     values, calls = peer()
-    steps = next((steps for steps in STEPS if error(ours(steps, CHECKED)) <= error(values)), STEPS[-1])
-    turns = [(timed(peer), timed(partial(ours, steps, count))) for _ in range(3)]
+    accuracy = next((nats for nats in ACCURACIES if error(ours(nats, CHECKED)) <= error(values)), ACCURACIES[-1])
+    turns = [(timed(peer), timed(partial(ours, accuracy, count))) for _ in range(3)]
     theirs, mine = (count / statistics.median(seconds) for seconds in zip(*turns, strict=True))
+    steps = json.loads((folder / "scores/result.json").read_text())["gradient_calls"] / (count * dim)
     return (
         f"| {dim} | {count} | {error(values):.0e}, {calls}, {theirs:.0f} | "
-        f"{error(ours(steps, CHECKED)):.0e}, {steps + 1}, {mine:.0f} | {mine / theirs:.1f} |"
+        f"{error(ours(accuracy, CHECKED)):.0e}, {steps:.0f}, {mine:.0f} | {mine / theirs:.1f} |"
     )
 
 

@@ -1,7 +1,7 @@
 //! The order of each scheme, from halving its step.
 
-use scorebound_diffusion::Noise;
-use scorebound_diffusion::solver::{Batch, Scheme};
+use scorebound_diffusion::solver::{Batch, OdeDensity, OdeSolver, Scheme, Solver};
+use scorebound_diffusion::{Mixture, Noise};
 use scorebound_eval::Estimate;
 
 use crate::models::*;

@@ -1,5 +1,6 @@
 //! Every estimator against a known answer.
 
+mod accuracy;
 mod adapters;
 mod bounds;
 mod conditions;

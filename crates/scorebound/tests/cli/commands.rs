@@ -43,7 +43,9 @@ fn a_run_is_trained_bounded_scored_and_sampled() {
     let stored = sandbox.stored("bounds/result.json");
     assert!(stored["format_version"] == 1 && stored["estimator_version"] == 2 && stored["settings"]["steps"] == 8);
     assert_eq!(stored["per_sample"][4]["path"].as_array().unwrap().len(), 9);
-    assert!(sandbox.text("bounds.csv").starts_with("index,r0,elbo,log_p_ode,step_error\n0,"));
+    assert!(
+        sandbox.text("bounds.csv").starts_with("index,r0,elbo,log_p_ode,step_error,elbo_error,log_p_ode_error\n0,")
+    );
     assert!(sandbox.run("eval run --bounds --samples 2 --steps 8")[0].contains("warning: With fewer than 32 steps"));
 
     let scored = sandbox.json("eval run --data digits --limit 3 --steps 8");
@@ -54,7 +56,7 @@ fn a_run_is_trained_bounded_scored_and_sampled() {
     assert_eq!(scored["data"]["split"], "test");
     let [table, _] = sandbox.run("eval run --data digits --limit 2 --steps 8 --dequantize truncated-normal --elbo discrete --tolerance 1e-2 --importance-draws 2 --forward");
     assert!(
-        ["truncated-normal", "discrete", "dormand-prince", "over 2 draws", "forward"]
+        ["truncated-normal", "discrete", "accuracy 10 nats", "over 2 draws", "forward"]
             .iter()
             .all(|word| table.contains(word)),
         "{table}"

@@ -3,6 +3,7 @@
 mod commands;
 mod conditions;
 mod data;
+mod defaults;
 mod hub;
 mod long_evaluations;
 mod long_samples;

@@ -22,6 +22,8 @@ const CALIBRATING: usize = 128;
 /// The most items, and values in all, from which a range of λ is chosen.
 const MEASURED_ITEMS: usize = 4096;
 const MEASURED_VALUES: usize = 1 << 22;
+/// The highest λ of an image model that diffusers' schedulers can hold.
+const EXPORTABLE: f64 = 13.0;
 
 pub struct Plan {
     pub recipe: Recipe,
@@ -126,7 +128,9 @@ impl Plan {
             let count = (MEASURED_VALUES / self.data.shape().iter().product::<usize>()).clamp(16, MEASURED_ITEMS);
             let indices = (0..self.data.len()).step_by(self.data.len().div_ceil(count).max(1));
             let points = indices.map(|index| Ok(transform.apply(&self.data.get(index)?.values)));
-            Process::suited_to(&points.collect::<Result<Vec<_>>>()?)
+            let suited = Process::suited_to(&points.collect::<Result<Vec<_>>>()?);
+            let is_image = self.data.shape().len() == 3;
+            suited.narrowed(None, is_image.then(|| suited.lambda_max().min(EXPORTABLE)))?
         };
         let finer = 2.0 * (f64::from(transform.levels().unwrap_or(0).max(256)) / 256.0).ln();
         let lambda_min = *range.lambda_min.get_or_insert(usual.lambda_min());
