@@ -43,11 +43,13 @@ impl Linear {
         })
     }
 
-    /// The inputs that have no weight.
-    pub fn unused_inputs(&self) -> Vec<usize> {
-        let weights = scorebound_diffusion::rows::read(self.weight());
-        let inputs = weights.chunks(self.weight().dims()[1]).enumerate();
-        inputs.filter(|(_, weights)| weights.iter().all(|weight| *weight == 0.0)).map(|(input, _)| input).collect()
+    /// `x` with 0 for the inputs that have no weight, so that training gives them none.
+    pub fn used(&self, x: Tensor<2>) -> Tensor<2> {
+        let weight = self.weight();
+        if !weight.is_tracked() {
+            return x;
+        }
+        x * weight.without_autodiff().abs().sum_dim(1).sign().transpose()
     }
 
     pub fn forward(&self, x: Tensor<2>, residual: Option<Tensor<2>>, products: Products) -> Tensor<2> {

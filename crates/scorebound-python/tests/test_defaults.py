@@ -24,7 +24,6 @@ def flow(velocity, dim, data_at=0, **ends):
     return sb.from_torch(velocity, shape=(dim,), prediction="flow", process=sb.Flow(data_at, **ends))
 
 
-@pytest.mark.filterwarnings("ignore:At λ")
 @pytest.mark.parametrize(
     ("dim", "mean", "width", "data_at"), [(50, 0.5, 1e-3, 0), (2, 0.5, 1e-2, 1), (2, 1e3, 1.0, 0), (20, 0.0, 1e3, 1)]
 )

@@ -177,7 +177,7 @@ def test_the_other_commands(tmp_path):
         (lambda model: sb.bounds(model, samples=0), sb.InputError, "`samples` must be 1"),
         (lambda model: sb.bounds(model, scheme="heun"), sb.InputError, "one of .*euler"),
         (lambda model: sb.bounds(model, guidance=2), sb.InputError, "only goes with a `condition`"),
-        (lambda model: sb.bounds(model, lambda_max=20), sb.InputError, "outside"),
+        (lambda model: sb.bounds(model, lambda_min=-20), sb.InputError, "outside"),
         (lambda model: sb.bounds(model, condition=[[np.nan] * 3]), sb.InputError, "NaN"),
         (lambda model: sb.bounds(gaussian.function()), TypeError, "from_torch"),
         (lambda model: sb.bounds(ROOT / "datasets/two-peaks.toml", condition=1), sb.InputError, "takes no"),
@@ -201,8 +201,11 @@ def test_a_wrong_call_names_its_cause(call, error, cause):
 def test_the_manuals_example(capsys):
     example = CRATE / "examples/conditional_flow.py"
     assert example.read_text() in (ROOT / "docs/python.md").read_text()
-    result = sb.bounds(runpy.run_path(str(example))["model"], 512, condition=[0, 1])
+    model = runpy.run_path(str(example))["model"]
+    result = sb.bounds(model, 512, condition=[0, 1])
     assert capsys.readouterr().out == f"{result}\n"
     # Each class is a Gaussian of variance 1/4 in two dimensions.
     assert abs(result.log_p_ode.mean + np.log(2 * np.pi * np.e / 4)) < 0.3
-    assert result.kl_lower.mean < result.kl_upper.mean < 1
+    # The bounds loosen as the range grows.
+    shorter = sb.bounds(model, 512, condition=[0, 1], lambda_max=10)
+    assert result.kl_lower.mean < result.kl_upper.mean and shorter.kl_lower.mean < shorter.kl_upper.mean < 1

@@ -186,7 +186,7 @@ def test_a_wrong_convention_is_warned_of(real, told):
 def test_a_right_convention_is_not(process, prediction):
     function = gaussian.function(process, prediction)
     model = sb.from_torch(function, shape=(3,), prediction=prediction, process=gaussian.PROCESSES[process][0])
-    assert sb.sample(model, **QUICK).notes == []
+    assert sb.bounds(model, **QUICK).notes == []
 
 
 @pytest.mark.parametrize("after", [0, 100])

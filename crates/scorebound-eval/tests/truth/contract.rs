@@ -49,6 +49,17 @@ impl Predictor for Classes {
         Ok(Differentiated { noise: Tensor::cat(noise, 0), derivative: Tensor::cat(derivative, 0) })
     }
 
+    fn predict_with_divergence(&self, query: Query) -> Result<Option<Differentiated>, PredictError> {
+        let (mut noise, mut derivative) = (Vec::new(), Vec::new());
+        for (row, condition) in query.conditions.iter().enumerate() {
+            let model = self.closed_form(condition).ok_or_else(|| PredictError::Condition(condition.clone()))?;
+            let answer = model.predict_with_divergence(query.select(&[row]).given(vec![Condition::None]))?.unwrap();
+            noise.push(answer.noise);
+            derivative.push(answer.derivative);
+        }
+        Ok(Some(Differentiated { noise: Tensor::cat(noise, 0), derivative: Tensor::cat(derivative, 0) }))
+    }
+
     fn closed_form(&self, condition: &Condition) -> Option<&Mixture> {
         if let Condition::Class(class) = condition { self.0.get(*class as usize) } else { None }
     }

@@ -24,8 +24,7 @@ pub struct TimeEmbedding {
     frequencies: Vec<f64>,
     cosines_first: bool,
     features: usize,
-    /// The features of the timestep that have no weight. They are left at 0, so training gives them none.
-    unused: Vec<usize>,
+    is_smooth: bool,
     first: Linear,
     second: Linear,
     class_table: Option<Embedding>,
@@ -65,7 +64,7 @@ impl TimeEmbedding {
         let first =
             Linear::without(source, "time_embedding.linear_1", &Vec::from_iter((0..features).map(is_fast)), len)?;
         Ok(Self {
-            unused: if is_smooth { first.unused_inputs() } else { Vec::new() },
+            is_smooth,
             cosines_first: fourier.is_none() && config.flip_sin_to_cos,
             fourier,
             frequencies,
@@ -90,17 +89,19 @@ impl TimeEmbedding {
         let class = conditions.map(|conditions| match (&self.class_table, &self.class_layers[..]) {
             (Some(table), _) => table.forward(conditions),
             (None, layers) => {
-                let waves = self.waves(&Vec::from_iter((0..conditions.dims()[1]).map(|class| class as f64)), &[], like);
+                let waves = self.waves(&Vec::from_iter((0..conditions.dims()[1]).map(|class| class as f64)), like);
                 let bias = Tensor::zeros([self.features], (&like.device(), like.dtype()));
                 through([&layers[0], &layers[1]], ops::linear(conditions, waves, bias, None), None)
             }
         });
-        silu(through([&self.first, &self.second], self.waves(timesteps, &self.unused, like), class))
+        let waves = self.waves(timesteps, like);
+        let waves = if self.is_smooth { self.first.used(waves) } else { waves };
+        silu(through([&self.first, &self.second], waves, class))
     }
 
     /// Angles reach hundreds of radians, so they are taken in `f64` on the host, which also makes them the same on
     /// every backend.
-    fn waves(&self, timesteps: &[f64], unused: &[usize], like: &Tensor<2>) -> Tensor<2> {
+    fn waves(&self, timesteps: &[f64], like: &Tensor<2>) -> Tensor<2> {
         let half = self.frequencies.len();
         let (sines, cosines) = if self.cosines_first { (half, 0) } else { (0, half) };
         let mut features = vec![0.0f32; timesteps.len() * self.features];
@@ -111,7 +112,6 @@ impl TimeEmbedding {
                 row[sines + index] = sine as f32;
                 row[cosines + index] = cosine as f32;
             }
-            unused.iter().for_each(|feature| row[*feature] = 0.0);
         }
         ops::upload(features, [timesteps.len(), self.features], &like.device()).cast(like.dtype())
     }

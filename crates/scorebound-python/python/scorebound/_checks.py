@@ -15,6 +15,8 @@ from ._network import Call
 NOT_THE_SAME = 1e-4
 # Errors of ε̂'s Jacobian, in units of that of pure noise, that are warned of and refused.
 DOUBTFUL_SLOPE, NOT_THE_SLOPE = 0.02, 0.1
+# A λ whose noise drowns any data, and whose time `f32` still tells from the end.
+NOISIEST = -28.0
 # The range of λ is covered in this many calls, or for samples of up to this many values in one.
 SWEEPS, SMALL = 3, 1024
 
@@ -141,7 +143,12 @@ class Checks:
 
     def doubts_of_prediction(self) -> list[str]:
         """Where there is only noise, any trained model's ε̂ is x/σ. That fixes how its output follows x."""
-        adapter, log_snr = self._adapter, np.full(self._count, self._grid[0])
+        doubts = self._doubts_at(self._grid[0])
+        # A job goes on to more noise if the data is wide.
+        return [] if doubts and self._adapter.process._open_ends[0] and not self._doubts_at(NOISIEST) else doubts
+
+    def _doubts_at(self, noisiest: float) -> list[str]:
+        adapter, log_snr = self._adapter, np.full(self._count, noisiest)
         call, (alpha, a, b) = self._draw(log_snr), adapter.factors(log_snr)
         sigma = float(alpha[0, 0] * np.exp(-0.5 * log_snr[0]))
         change = np.subtract(*self._outputs(call, [call.x, -call.x]))

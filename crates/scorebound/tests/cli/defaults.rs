@@ -188,7 +188,7 @@ fn training_takes_its_range_from_thin_data_and_keeps_one_that_is_set() {
     sandbox.write("thin.csv", table(&Vec::from_iter((0..500).map(point))));
     for (flags, ends) in [("", 18.0..=20.0), ("--lambda-max 11", 11.0..=11.0)] {
         sandbox.run(&format!("train --data thin.csv --steps 2 --out run --overwrite {flags}"));
-        assert!(ends.contains(&range(&sandbox.json("sample run --samples 1 --steps 4"))[1]), "{flags}");
+        assert!(ends.contains(&range(&result(&sandbox, "sample run --samples 1 --steps 4"))[1]), "{flags}");
     }
 }
 

@@ -12,7 +12,7 @@ fn gaussians() -> Sandbox {
     for (name, variance) in [("right", 1.0), ("wide", 1.3)] {
         sandbox.write(
             &format!("{name}.toml"),
-            format!("kind = 'gaussian-mixture'\ndim = 6\ncomponents = [{{ mean = 0, variance = {variance} }}]"),
+            format!("kind = 'gaussian-mixture'\ndim = 6\nlambda_min = -10\nlambda_max = 10\ncomponents = [{{ mean = 0, variance = {variance} }}]"),
         );
     }
     sandbox
@@ -20,7 +20,7 @@ fn gaussians() -> Sandbox {
 
 #[test]
 fn a_paired_difference_is_the_kl_with_a_smaller_error() {
-    let (sandbox, flags) = (gaussians(), "--data right.toml --limit 400 --steps 64");
+    let (sandbox, flags) = (gaussians(), "--data right.toml --limit 400 --steps 64 --accuracy 0.01");
     let result = sandbox.json(&format!("compare right.toml wide.toml {flags} --out both --per-sample pairs.csv"));
     let kl = 3.0 * (1.0 / 1.3 - 1.0 + 1.3f64.ln());
     for key in ["elbo", "log_p_ode"] {

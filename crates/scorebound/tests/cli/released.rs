@@ -1,5 +1,5 @@
 //! The flags and JSON keys of commits `be6eb2d` and `5c42968`, which scripts may rely on. The lists in
-//! `fixtures/released` only ever grow.
+//! `fixtures/released` lose a line only with a step in the changelog.
 
 use crate::sandbox::Sandbox;
 

@@ -55,7 +55,16 @@ fn the_run_evaluates_to_its_stored_results() {
             stored["warnings"][0] =
                 stored["warnings"][0].as_str().unwrap().replace(&old.to_string(), &new.to_string()).into();
         }
-        assert_holds(&sandbox.stored(&format!("again/{name}/result.json")), &stored, name);
+        let again = sandbox.stored(&format!("again/{name}/result.json"));
+        // The stored standard errors lack the steps' error.
+        let rows = again["per_sample"].as_array().into_iter().flatten();
+        let steps = Estimate::of(rows.filter_map(|row| row["solve"]["systematic_error"].as_f64())).mean / 1.96;
+        for (key, unit) in [("log_p_ode", 1.0), ("kl_lower", 1.0), ("bits_per_dim_ode", 64.0 * 2f64.ln())] {
+            if let Some(stderr) = stored.pointer_mut(&format!("/{key}/stderr")) {
+                *stderr = number(stderr).hypot(steps / unit).into();
+            }
+        }
+        assert_holds(&again, &stored, name);
     }
 }
 

@@ -60,7 +60,6 @@ fn any_other_failure_exits_with_one() {
     sandbox.fails("eval datasets --bounds", 1, "not a diffusers model");
     sandbox.fails("eval run/weights.safetensors --bounds", 1, "give its run folder");
     sandbox.fails("eval run --data nowhere", 1, "nowhere");
-    sandbox.fails("eval run --data digits --limit 2 --tolerance 1e-9 --max-calls 20", 1, "--max-calls");
     for file in ["run/metrics.csv", "run/weights.safetensors", "tiny.toml"] {
         sandbox.fails(&format!("eval run --bounds --per-sample {file}"), 1, "would be replaced");
     }

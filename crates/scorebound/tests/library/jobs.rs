@@ -94,8 +94,8 @@ fn errors_and_warnings_name_settings() {
     let (model, progress) = (gaussian(), Progress::new());
     let errors = [
         (Bounds::new().samples(0).run(&model, &progress).err(), "‘samples’"),
-        (Bounds::new().max_calls(9).run(&model, &progress).err(), "‘max_calls’"),
-        (Bounds::new().tolerance(1e-9).max_calls(9).samples(1).run(&model, &progress).err(), "‘max_calls’"),
+        (Sample::new().max_calls(9).run(&model, &progress).err(), "‘max_calls’"),
+        (Bounds::new().accuracy(0.0).run(&model, &progress).err(), "‘accuracy’"),
         (Bounds::new().batch_size(0).run(&model, &progress).err(), "‘batch_size’"),
         (Sample::new().from("digits").run(&model, &progress).err(), "‘from’"),
         (Train::default().run(&progress).err(), "‘data’"),
@@ -105,6 +105,8 @@ fn errors_and_warnings_name_settings() {
         let error = error.expect(setting).to_string();
         assert!(error.contains(setting) && !error.contains("--"), "{error}");
     }
+    let hurried = Bounds::new().tolerance(1e-9).max_calls(9).samples(1).run(&model, &progress).unwrap();
+    assert!(hurried.warnings().iter().any(|warning| warning.contains("‘max_calls’")));
     let rough = Bounds::new().samples(2).steps(4).run(&model, &progress).unwrap();
     assert!(rough.warnings()[0].ends_with("raise ‘steps’."));
 }

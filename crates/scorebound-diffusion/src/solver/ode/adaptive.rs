@@ -19,6 +19,8 @@ const ORDER_BIAS: f64 = 1.5;
 const REJECTED: f64 = 4.0;
 /// The stated error holds this many roots of the summed squares of the steps' errors.
 const MARGIN: f64 = 2.0;
+/// Toward the data, the errors of a path are all along the score and of one sign, so they count this many times.
+const TOWARD_DATA: f64 = 3.0;
 /// A step with an error of this many nats may have left the path altogether.
 const ROUGH: f64 = 0.1;
 /// The least share of its tolerance that is left to a sample whose error nears the accuracy.
@@ -122,11 +124,6 @@ fn length(rung: i32) -> f64 {
     (f64::from(rung) / f64::from(RUNGS)).exp2()
 }
 
-/// The nats that a unit of `u` is worth: the norm of the score. At a mode that vanishes, and its curvature counts.
-fn sensitivity(node: &Local) -> f64 {
-    (node.energy + node.gain.abs().min(1.0)).sqrt() / Time::at(node.log_snr).sigma
-}
-
 impl Sample {
     /// The point at which to evaluate the ODE next.
     fn predicted(&self) -> Vec<f64> {
@@ -148,6 +145,12 @@ impl Sample {
 
     fn node(&self) -> Local {
         self.walk.nodes[self.walk.nodes.len() - 1]
+    }
+
+    /// The nats that a unit of `u` is worth: the norm of the score. At a mode that vanishes, and its curvature counts.
+    fn sensitivity(&self, node: &Local) -> f64 {
+        let margin = if self.end > self.walk.nodes[0].log_snr { TOWARD_DATA } else { 1.0 };
+        margin * (node.energy + node.gain.abs().min(1.0)).sqrt() / Time::at(node.log_snr).sigma
     }
 
     /// It shrinks as the accuracy is used up. Past half of the calls it is loosened, so that the path gets to its end.
@@ -173,7 +176,7 @@ impl Sample {
             return true;
         }
         if !self.walk.nodes.is_empty() {
-            let worth = sensitivity(&node) * histories[history].clock.scale(to);
+            let worth = self.sensitivity(&node) * histories[history].clock.scale(to);
             let error = histories[history].error(&self.histories[history].weights(to), order, worth);
             let excess = error / self.tolerance();
             if excess > REJECTED && !is_forced {
@@ -207,7 +210,7 @@ impl Sample {
     /// Chooses the longest step, up to this rung, that should meet the tolerance.
     fn plan(&mut self, highest_rung: i32) {
         let (node, tolerance) = (self.node(), self.tolerance());
-        let (left, sensitivity) = ((self.end - node.log_snr).abs(), sensitivity(&node));
+        let (left, sensitivity) = ((self.end - node.log_snr).abs(), self.sensitivity(&node));
         let calls_left = self.allowance.calls.saturating_sub(self.walk.calls).max(1);
         let is_short_of_calls = calls_left <= self.allowance.calls.div_ceil(4).max(8);
         let shortest = if is_short_of_calls { left / calls_left as f64 } else { 0.0 }.max(length(LOWEST_RUNG));

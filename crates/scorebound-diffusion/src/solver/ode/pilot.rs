@@ -9,9 +9,8 @@ const FURTHEST: f64 = 36.0;
 /// The samples' steps in λ, and the longest toward the noisy end.
 const STEP: f64 = 2.0;
 const LONGEST_JUMP: f64 = 20.0;
-/// An end is far enough where the density would move by this share of the accuracy. Unlikely points move more than
-/// samples do at the clean end.
-const SHARES: [f64; 2] = [0.1, 0.01];
+/// An end is far enough where the density would move by this share of the accuracy.
+const SHARE: f64 = 0.1;
 /// An end that does not get there, as rounding can cause, still serves if the movement fell this many times, to
 /// under [`SLIGHT`] nats.
 const FALL: f64 = 4.0;
@@ -46,10 +45,10 @@ impl Solver<'_> {
         let own = [self.process().lambda_min(), self.process().lambda_max()];
         let mut ends = own.map(|log_snr| End { log_snr, is_settled: false });
         if open[0] {
-            ends[0] = End::among(&self.toward_noise(SHARES[0] * accuracy)?, accuracy);
+            ends[0] = End::among(&self.toward_noise(SHARE * accuracy)?, accuracy);
         }
         if open[1] {
-            ends[1] = End::among(&self.toward_data(ends[0].log_snr, SHARES[1] * accuracy)?, accuracy);
+            ends[1] = End::among(&self.toward_data(ends[0].log_snr, SHARE * accuracy)?, accuracy);
         }
         Ok(ends)
     }
@@ -73,14 +72,17 @@ impl Solver<'_> {
     /// Draws rough samples by DDIM's steps (Song, Meng and Ermon, 2021), and follows them on past `λ_max`.
     fn toward_data(&self, mut log_snr: f64, target: f64) -> Result<Vec<[f64; 2]>, PredictError> {
         let (own, mut u) = (self.process().lambda_max(), self.pure_noise(log_snr));
-        let (mut paths, mut tried) = (vec![Vec::new(); self.keys.len()], Vec::new());
+        let (mut paths, mut tried) = (vec![Vec::new(); self.keys.len()], Vec::<[f64; 2]>::new());
         loop {
             let (nodes, noise) = self.look(&u, log_snr)?;
             paths.iter_mut().zip(nodes).for_each(|(path, node)| path.push(node));
             if log_snr >= own {
                 let moves = most(paths.iter().map(|path| Beyond::of(path, self.process(), self.dim()).clean));
+                // Under a score that is exact, the movement falls like σ² and grows with the square of a point's distance,
+                // so a margin for unlikely points is needed and cheap. A flow's falls like σ, and each unit of λ loosens its ELBO.
+                let is_slow = tried.last().is_some_and(|before| moves > before[1] * (-0.75 * STEP).exp());
                 tried.push([log_snr, moves]);
-                if moves <= target || moves == f64::MAX || log_snr >= FURTHEST {
+                if moves <= target * if is_slow { 1.0 } else { 0.1 } || moves == f64::MAX || log_snr >= FURTHEST {
                     return Ok(tried);
                 }
             }
