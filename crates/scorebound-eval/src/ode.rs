@@ -13,7 +13,7 @@ use crate::{EvalError, Evaluator, OdeSolver, Status};
 pub struct Solve {
     /// The part of the error that does not average out, in nats: the steps, rounding, and the ends that were chosen.
     pub systematic_error: f64,
-    /// Whether it met the accuracy. A given number of steps has none to meet.
+    /// Whether it met the accuracy. A given number of steps has none to meet, and a status only if it fails.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,
 }
@@ -32,7 +32,7 @@ impl Solved {
         let beyond = evaluator.past_fixed_ends(density.beyond);
         let past_chosen_ends = (density.beyond.noisy - beyond.noisy) + (density.beyond.clean - beyond.clean);
         let status = match evaluator.estimators.ode {
-            OdeSolver::Adaptive { .. } if density.value.is_nan() => Some(Status::NotFinite),
+            _ if density.value.is_nan() => Some(Status::NotFinite),
             OdeSolver::Adaptive { .. } if density.is_out_of_calls => Some(Status::OutOfCalls),
             OdeSolver::Adaptive { accuracy, .. } if past_chosen_ends > accuracy.max(USUAL_ACCURACY) => {
                 Some(Status::BeyondRange)

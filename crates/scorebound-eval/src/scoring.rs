@@ -99,7 +99,7 @@ pub struct Score {
     pub uncertain: Uncertain,
     /// The worst among its points.
     status: Option<Status>,
-    beyond: Beyond,
+    pub beyond: Beyond,
 }
 
 pub fn likelihood_rows(

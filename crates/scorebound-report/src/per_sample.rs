@@ -268,6 +268,7 @@ impl ResultFile {
                     number("log_likelihood", row.log_likelihood),
                     number("dimension", row.dimension),
                     label("label", row.label.as_ref()),
+                    number("log_likelihood_error", row.log_likelihood_error),
                 ]
             })),
             Outcome::Quality { per_sample, .. } => Box::new(per_sample.iter().map(|row| {

@@ -10,7 +10,7 @@ use crate::elbo::lagged;
 use crate::error::all_finite;
 use crate::losses::{Trial, losses};
 use crate::scoring::{Indexed, Point, elbos, point};
-use crate::{EvalError, Evaluator, Scoring};
+use crate::{Beyond, EvalError, Evaluator, Scoring};
 
 /// A profile's values of λ, in the middle of equal parts of the range, and its draws of noise at each.
 const LEVELS: usize = 12;
@@ -41,6 +41,8 @@ pub struct Profile {
     pub(super) key: u64,
     pub(super) label: Option<String>,
     pub(super) elbo: f64,
+    pub(super) elbo_error: Option<f64>,
+    pub(super) beyond: Beyond,
     pub(super) dimension: f64,
     /// For [`Oddness::Profile`].
     pub(super) features: Vec<f64>,
@@ -77,6 +79,8 @@ pub fn profiles(
         key: item.key(),
         label: evaluator.label(item),
         elbo: elbos[at].estimate.mean,
+        elbo_error: elbos[at].uncertain.error(),
+        beyond: elbos[at].beyond,
         dimension: dimensions[at],
         features: std::mem::take(&mut features[at]),
     };

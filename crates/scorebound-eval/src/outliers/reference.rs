@@ -73,9 +73,20 @@ impl Reference {
         let own = self.ranked.iter().position(|(key, _)| *key == profile.key);
         let others = self.ranked.iter().enumerate().filter(|(at, _)| Some(*at) != own).map(|(_, other)| other);
         let as_odd = others.clone().filter(|(key, other)| *other >= score || *key == profile.key).count();
-        let Profile { index, name, key, label, elbo, dimension, .. } = profile;
+        let Profile { index, name, key, label, elbo, elbo_error, beyond, dimension, .. } = profile;
         let p_value = (1 + as_odd) as f64 / (1 + others.count()) as f64;
-        OddRow { index, name, key, label, score, p_value, log_likelihood: elbo, dimension }
+        OddRow {
+            index,
+            name,
+            key,
+            label,
+            score,
+            p_value,
+            log_likelihood: elbo,
+            log_likelihood_error: elbo_error,
+            beyond: Some(beyond),
+            dimension,
+        }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Estimate;
 use crate::groups::grouped;
+use crate::{Beyond, Estimate};
 
 /// How odd one item is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,12 @@ pub struct OddRow {
     pub p_value: f64,
     /// Its ELBO, in nats.
     pub log_likelihood: f64,
+    /// Half the width of a 95% interval for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_likelihood_error: Option<f64>,
+    /// How far it would still move past the ends of the range that are fixed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beyond: Option<Beyond>,
     /// Its local intrinsic dimension.
     pub dimension: f64,
 }

@@ -16,6 +16,7 @@ pub fn note(about: &mut About, outcome: &Outcome) {
         Outcome::Bounds { per_sample, .. } => per_sample.iter().filter_map(|row| row.beyond).collect(),
         Outcome::Likelihood { per_sample, .. } => per_sample.iter().filter_map(|row| row.beyond).collect(),
         Outcome::Samples { per_sample, .. } => per_sample.iter().filter_map(|row| row.beyond).collect(),
+        Outcome::Outliers { per_sample, .. } => per_sample.iter().filter_map(|row| row.beyond).collect(),
         _ => return,
     };
     let moves = |end: fn(&Beyond) -> f64, least: f64| {

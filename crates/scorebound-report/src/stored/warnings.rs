@@ -39,18 +39,13 @@ fn unresolved(outcome: &Outcome) -> Vec<String> {
         _ => Vec::new(),
     };
     let reasons = [
-        (Status::OutOfCalls, "The ODE used up its calls", "Raise ‘max_calls’ for a smaller one."),
-        (
-            Status::BeyondRange,
-            "The density still moves at an end of the range of λ",
-            "They are far from the model's data.",
-        ),
+        (Status::OutOfCalls, "The ODE used up its calls", "Their errors are larger; raise ‘max_calls’ to lower them."),
+        (Status::BeyondRange, "The density still moves at an end of the range of λ", "Their errors are larger."),
+        (Status::NotFinite, "The ODE's path left the range of a float", "They have no value, and nor has the mean."),
     ];
     let warning = |(status, what, advice): (Status, &str, &str)| {
         let count = solves.iter().flatten().filter(|solve| solve.status == Some(status)).count();
-        (count > 0).then(|| {
-            format!("{what} for {count} of {} rows, which have the status {status} and an error above the accuracy. {advice}", solves.len())
-        })
+        (count > 0).then(|| format!("{what} for {count} of {} rows, whose status is {status}. {advice}", solves.len()))
     };
     reasons.into_iter().filter_map(warning).collect()
 }

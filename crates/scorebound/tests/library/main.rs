@@ -3,3 +3,4 @@
 mod confidence;
 mod jobs;
 mod own_network;
+mod steps;
