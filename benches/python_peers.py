@@ -141,7 +141,7 @@ def main() -> None:
         def ours(accuracy: float | None, case: Case = case) -> Any:
             return case.ours(accuracy=accuracy, only="ode").per_sample["log_p_ode"]
 
-        solvers = {"its own": case.peer, "ours": partial(ours, None)}
+        solvers: dict[str, Callable[[], Any]] = {"its own": case.peer, "ours": partial(ours, None)}
         solvers |= {f"ours, accuracy {nats:g}": partial(ours, nats) for nats in ACCURACIES}
         for name, solve in solvers.items():
             error, calls, seconds = measure(case, solve)

@@ -2,9 +2,9 @@
 
 use scorebound_diffusion::solver::Scheme;
 use scorebound_eval::{ElboKind, Estimators, OdeSolver};
+use scorebound_report::About;
 
 use crate::error::{Result, check_count, only_with, refusal};
-use crate::opened::Opened;
 
 /// The most steps, draws or repeats.
 pub const MOST_STEPS: u64 = 1 << 20;
@@ -57,9 +57,9 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn resolve(&self, opened: &Opened) -> Result<Estimators> {
-        let (dim, is_paper) = (opened.about.dim, self.protocol == Some(Protocol::Paper));
-        let steps = self.steps.unwrap_or(Estimators::over(dim, opened.about.model.process).steps);
+    pub fn resolve(&self, about: &About) -> Result<Estimators> {
+        let (dim, is_paper) = (about.dim, self.protocol == Some(Protocol::Paper));
+        let steps = self.steps.unwrap_or(Estimators::over(dim, about.model.process).steps);
         let mut estimators = if is_paper { Estimators::paper(self.steps) } else { Estimators::new(dim, Some(steps)) };
         let has_steps = is_paper || self.steps.or(self.ode_steps).is_some();
         let has_goal = self.accuracy.or(self.tolerance).is_some() || self.max_calls.is_some();

@@ -65,7 +65,8 @@ impl Usage {
             return Ok(opened);
         }
         opened.conditions.draw();
-        let range = Range::settled(&opened, open, budget.accuracy_of_ends(opened.about.dim)?)?;
+        let accuracy = budget.accuracy_of_ends(opened.about.dim)?;
+        let range = Range::settled(&model.kind, &*opened.copies[0], &opened.conditions, open, accuracy)?;
         let opened = self.open_between(model, [Some(range.lambda_min), Some(range.lambda_max)], None, progress)?;
         Ok(Opened { is_chosen: range.is_chosen, ..opened })
     }
@@ -142,11 +143,6 @@ impl Usage {
 }
 
 impl Opened<'_> {
-    /// The model on its first device, over the job's range.
-    pub fn predictor(&self) -> &dyn Predictor {
-        &*self.copies[0]
-    }
-
     pub fn range(&self) -> Range {
         let process = self.about.model.process;
         Range { lambda_min: process.lambda_min(), lambda_max: process.lambda_max(), is_chosen: self.is_chosen }

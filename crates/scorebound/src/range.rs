@@ -1,12 +1,12 @@
 //! The range of λ that a job's densities are of. Where nobody has set an end, it goes as far as the density still moves.
 
 use scorebound_diffusion::solver::{End, Solver};
-use scorebound_diffusion::{Condition, Noise};
+use scorebound_diffusion::{Condition, Noise, Predictor};
 use scorebound_eval::{Estimators, EvalError};
 
+use crate::conditions::Conditions;
 use crate::error::Result;
 use crate::model::Kind;
-use crate::opened::Opened;
 
 /// The values in all samples that look for the ends, and the most samples.
 const PILOT_VALUES: usize = 4096;
@@ -41,15 +41,21 @@ impl Range {
         [end(0, -1.0, [self.lambda_min, other.lambda_min]), end(1, 1.0, [self.lambda_max, other.lambda_max])]
     }
 
-    /// That of an opened model, with the `open` ends moved out for an `accuracy` in nats.
-    pub(crate) fn settled(opened: &Opened, open: [bool; 2], accuracy: f64) -> Result<Self> {
-        let own = opened.about.model.process;
-        let [noisy, clean] = if let Kind::Mixture(mixture) = &opened.model.kind {
+    /// That of a model of this kind as a job uses it, with the `open` ends moved out for an `accuracy` in nats.
+    pub(crate) fn settled(
+        kind: &Kind,
+        model: &dyn Predictor,
+        conditions: &Conditions,
+        open: [bool; 2],
+        accuracy: f64,
+    ) -> Result<Self> {
+        let own = model.signature().process;
+        let [noisy, clean] = if let Kind::Mixture(mixture) = kind {
             let (all, own) = (mixture.settled(accuracy), [own.lambda_min(), own.lambda_max()]);
             let all = [all.lambda_min(), all.lambda_max()];
             [0, 1].map(|at| End { log_snr: if open[at] { all[at] } else { own[at] }, is_settled: open[at] })
         } else {
-            pilots(opened)?.settled_ends(open, accuracy).map_err(EvalError::Model)?
+            pilots(model, conditions)?.settled_ends(open, accuracy).map_err(EvalError::Model)?
         };
         Ok(Self {
             lambda_min: noisy.log_snr,
@@ -60,8 +66,8 @@ impl Range {
 }
 
 /// A few of the model's own samples. They are the same under every seed, so that the range is too.
-fn pilots<'a>(opened: &'a Opened) -> Result<Solver<'a>> {
-    let (dim, conditions) = (opened.about.dim, &opened.conditions);
+fn pilots<'a>(model: &'a dyn Predictor, conditions: &Conditions) -> Result<Solver<'a>> {
+    let dim = model.signature().dim();
     conditions.check()?;
     let keys = Vec::from_iter(0..(PILOT_VALUES / dim).clamp(2, MOST_PILOTS) as u64);
     let listed = match conditions.takes.classes().filter(|_| conditions.are_drawn) {
@@ -69,6 +75,6 @@ fn pilots<'a>(opened: &'a Opened) -> Result<Solver<'a>> {
         None => conditions.listed.clone(),
     };
     let in_turn = listed.into_iter().cycle().chain(std::iter::repeat(Condition::None)).take(keys.len());
-    let solver = Solver::new(opened.predictor(), Noise::new(0), &keys).given(in_turn);
+    let solver = Solver::new(model, Noise::new(0), &keys).given(in_turn);
     Ok(solver.with_probes(Estimators::new(dim, None).other_probes()))
 }

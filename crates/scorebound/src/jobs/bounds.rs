@@ -42,7 +42,8 @@ impl Bounds {
             self.rows.check()?;
             let mut opened = self.usage.open_settled(model, self.rows.schedule.as_ref(), &self.budget, progress)?;
             opened.conditions.draw();
-            let (estimators, samples) = (self.budget.resolve(&opened)?, self.rows.samples(self.samples, &opened)?);
+            let (estimators, samples) =
+                (self.budget.resolve(&opened.about)?, self.rows.samples(self.samples, &opened)?);
             let mut work =
                 Work::new(&self.rows, &self.out, &opened, &estimators, samples, estimators.paths.unwrap_or(1))?;
             // A quarter of the samples are run again at half the steps, but for an ODE that meets an accuracy.

@@ -87,7 +87,7 @@ impl Landscape {
         let thresholds = self.thresholds.clone().unwrap_or_else(|| usual.collect());
         let (ordinary, blur) = (self.ordinary.unwrap_or(4), self.blur.as_deref().unwrap_or(&[0.5, 1.0, 2.0]));
 
-        let (evaluator, about) = opened.evaluator(&self.budget.resolve(&opened)?, samples)?;
+        let (evaluator, about) = opened.evaluator(&self.budget.resolve(&opened.about)?, samples)?;
         let settings = json!({ "draws": samples, "thresholds": thresholds, "ordinary": ordinary, "blur": is_picture.then_some(blur) });
         let mut about = about.with_settings(evaluator.estimators()).with_settings(settings);
         about.settings.retain(|key, _| !key.starts_with("elbo"));

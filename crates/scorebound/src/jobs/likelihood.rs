@@ -87,7 +87,7 @@ impl Likelihood {
         progress.job(|| {
             self.rows.check()?;
             let mut opened = self.open(model, progress)?;
-            let estimators = self.budget.resolve(&opened)?;
+            let estimators = self.budget.resolve(&opened.about)?;
             let data = self.data.open_or_points(&mut opened, self.scoring.dequantize == Some(Dequantization::None))?;
             opened.conditions.follow(&data)?;
             let scoring = self.scoring.resolve(opened.transform, data.len())?;

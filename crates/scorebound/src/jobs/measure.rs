@@ -57,7 +57,7 @@ impl<E: Estimator> Measure<E> {
                 None => opened.conditions.draw(),
             }
             let total = data.as_ref().map_or(self.rows.samples(self.samples, &opened)?, |data| data.len() as u64);
-            let mut work = Work::new(&self.rows, &self.out, &opened, &self.budget.resolve(&opened)?, total, 1)?;
+            let mut work = Work::new(&self.rows, &self.out, &opened, &self.budget.resolve(&opened.about)?, total, 1)?;
             let estimator = &self.estimator;
             let options = serde_json::to_value(estimator).map_err(refusal)?;
             work.about.settings.retain(|key, _| !key.starts_with("elbo") && key != "ode");

@@ -89,7 +89,7 @@ impl Sample {
             Sampler::Scheduled { .. } => self.usage.open(model, self.schedule.as_ref(), progress),
             _ => self.usage.open_settled(model, self.schedule.as_ref(), &self.budget, progress),
         }?;
-        let mut estimators = self.budget.resolve(&opened)?;
+        let mut estimators = self.budget.resolve(&opened.about)?;
         let solves_ode = *sampler == Sampler::Ode || self.from.source.is_some();
         only_with("‘sampler’ ode, or ‘from’", "accuracy", self.budget.accuracy.is_some() && !solves_ode)?;
         only_with("‘sampler’ ode, or ‘from’", "max_calls", self.budget.max_calls.is_some() && !solves_ode)?;

@@ -2,7 +2,8 @@
 //! with the exact divergence, and corrects. The state is in `f64` on the host, where the steps are chosen.
 
 use super::adams::{Clock, History, MOST_ORDER, Time};
-use super::{Local, Walk};
+use super::ends::Local;
+use super::walk::Walk;
 use crate::solver::Solver;
 use crate::{PredictError, rows};
 

@@ -8,7 +8,8 @@ use std::collections::VecDeque;
 use burn::tensor::Tensor;
 
 use super::adams::GAUSS;
-use super::{Local, Walk};
+use super::ends::Local;
+use super::walk::Walk;
 use crate::rows::{self, dot};
 use crate::solver::{Solver, Trajectory, divergence, noise_of_sum};
 use crate::{Differentiated, PredictError, noise_variance};

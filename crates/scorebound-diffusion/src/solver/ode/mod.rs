@@ -13,39 +13,19 @@ mod ends;
 mod grid;
 mod pilot;
 mod refine;
+mod walk;
 
 use burn::tensor::DType;
-use serde::{Deserialize, Serialize};
 
 pub use ends::Beyond;
 use ends::Local;
 pub(super) use grid::guided;
 pub use pilot::End;
+pub use refine::OdeSolver;
+use walk::Walk;
 
 use super::Solver;
 use crate::{PredictError, rows};
-
-/// How the ODE is integrated.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "solver", rename_all = "kebab-case")]
-pub enum OdeSolver {
-    /// Even steps in λ, whatever their error.
-    AdamsBashforth {
-        /// Their number.
-        steps: usize,
-    },
-    /// Each sample takes the steps that it needs.
-    Adaptive {
-        /// The error in nats that the steps may leave.
-        accuracy: f64,
-        /// The evaluations of the ODE that one sample may use.
-        max_calls: usize,
-        /// The even steps of the first try, if the divergence is by probes.
-        steps: usize,
-        /// Whether the accuracy is of the probes too, so that a sample takes as many as it needs.
-        adds_probes: bool,
-    },
-}
 
 /// A point, and its log-density under the ODE. All errors are in nats.
 #[derive(Clone, Debug)]
@@ -65,27 +45,6 @@ pub struct OdeDensity {
     pub is_out_of_calls: bool,
     /// `[λ, log p(x)]` at each node, from the noisy end.
     pub path: Vec<[f64; 2]>,
-}
-
-/// One sample's way from one end of the range to the other.
-#[derive(Clone, Default)]
-struct Walk {
-    /// Where it ends.
-    u: Vec<f64>,
-    nodes: Vec<Local>,
-    step_error: f64,
-    probe_error: f64,
-    /// The part of `step_error` that is rounding, which no shorter step removes.
-    floor: f64,
-    calls: usize,
-    is_out_of_calls: bool,
-}
-
-impl Walk {
-    /// The change of `log p(u)` on the way.
-    fn change(&self) -> f64 {
-        self.nodes[self.nodes.len() - 1].change
-    }
 }
 
 impl Solver<'_> {

@@ -1,6 +1,6 @@
 //! How far a model's range of λ must reach, found by asking the model about a few samples of its own.
 
-use super::{Beyond, Local};
+use super::ends::{Beyond, Local};
 use crate::solver::Solver;
 use crate::{PredictError, noise_variance, rows};
 
@@ -78,8 +78,8 @@ impl Solver<'_> {
             paths.iter_mut().zip(nodes).for_each(|(path, node)| path.push(node));
             if log_snr >= own {
                 let moves = most(paths.iter().map(|path| Beyond::of(path, self.process(), self.dim()).clean));
-                // Under a score that is exact, the movement falls like σ² and grows with the square of a point's distance,
-                // so a margin for unlikely points is needed and cheap. A flow's falls like σ, and each unit of λ loosens its ELBO.
+                // Under an exact score the movement falls like σ² and grows with the square of a point's distance, so a
+                // margin for unlikely points is needed and cheap. A flow's falls like σ, and going on loosens its ELBO.
                 let is_slow = tried.last().is_some_and(|before| moves > before[1] * (-0.75 * STEP).exp());
                 tried.push([log_snr, moves]);
                 if moves <= target * if is_slow { 1.0 } else { 0.1 } || moves == f64::MAX || log_snr >= FURTHEST {

@@ -1,10 +1,12 @@
-//! Solving again, more finely, for the samples that miss the accuracy. What a sample gets depends on it alone.
+//! Choosing a solver, and solving again for the samples that miss the accuracy. What a sample gets depends on it alone.
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::adaptive::{self, Allowance};
 use super::grid::{self, Missed};
-use super::{OdeSolver, Walk};
+use super::walk::Walk;
 use crate::PredictError;
 use crate::solver::Solver;
 
@@ -12,6 +14,28 @@ use crate::solver::Solver;
 const STEPS_IN_ACCURACY: f64 = 25.0;
 /// A grid that is still too coarse when the calls run out may be off by this many times its own estimate.
 const DISTRUST: f64 = 4.0;
+
+/// How the ODE is integrated.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "solver", rename_all = "kebab-case")]
+pub enum OdeSolver {
+    /// Even steps in λ, whatever their error.
+    AdamsBashforth {
+        /// Their number.
+        steps: usize,
+    },
+    /// Each sample takes the steps that it needs.
+    Adaptive {
+        /// The error in nats that the steps may leave.
+        accuracy: f64,
+        /// The evaluations of the ODE that one sample may use.
+        max_calls: usize,
+        /// The even steps of the first try, if the divergence is by probes.
+        steps: usize,
+        /// Whether the accuracy is of the probes too, so that a sample takes as many as it needs.
+        adds_probes: bool,
+    },
+}
 
 /// What the samples are held to.
 #[derive(Clone, Copy)]
