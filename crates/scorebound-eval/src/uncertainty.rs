@@ -45,12 +45,12 @@ impl Uncertain {
         Some((self.noise + self.systematic).min(f64::MAX)).filter(|_| self.value.is_finite())
     }
 
-    /// The mean of independent values. Their spread holds their noise, but a few may agree by chance.
+    /// The mean of some values. Their spread holds their noise, unless they are of copies of one item, which share it.
     pub fn mean(values: impl IntoIterator<Item = Self>) -> Estimate {
         let values = Vec::from_iter(values);
         let (count, plain) = (values.len() as f64, Estimate::of(values.iter().map(|it| it.value)));
-        let noise = values.iter().map(|it| it.noise * it.noise).sum::<f64>().sqrt() / (HALF_WIDTH * count);
-        let stderr = if noise > plain.stderr { noise } else { plain.stderr };
+        let are_copies = values.len() > 1 && values.iter().all(|it| it.value == values[0].value);
+        let stderr = if are_copies { values[0].noise / HALF_WIDTH } else { plain.stderr };
         Estimate { stderr, ..plain }.widened(values.iter().map(|it| it.systematic).sum::<f64>() / count)
     }
 }
@@ -68,10 +68,14 @@ mod tests {
 
     #[test]
     fn noise_averages_out_of_a_mean_and_a_systematic_error_does_not() {
-        let same = |noise, systematic| Uncertain::mean([Uncertain { value: 3.0, noise, systematic }; 10_000]);
-        let reach = |mean: Estimate| mean.interval(10_000).map(|interval| interval.high - 3.0);
-        assert!((reach(same(1.0, 0.0)).unwrap() - 0.01).abs() < 1e-5);
-        assert!((reach(same(0.0, 1.0)).unwrap() - 1.0).abs() < 1e-3);
-        assert_eq!(reach(same(0.0, 0.0)), None);
+        let reach = |spread: f64, noise, systematic| {
+            let value = |at: u32| 3.0 + if at.is_multiple_of(2) { spread } else { -spread };
+            let mean = Uncertain::mean((0..10_000).map(|at| Uncertain { value: value(at), noise, systematic }));
+            mean.interval(10_000).map(|interval| interval.high - 3.0)
+        };
+        assert!((reach(0.5, 1.0, 0.0).unwrap() - 0.0098).abs() < 1e-5);
+        assert!((reach(0.5, 0.0, 1.0).unwrap() - 1.0).abs() < 1e-3);
+        assert!((reach(0.0, 1.0, 0.0).unwrap() - 1.0).abs() < 1e-3);
+        assert_eq!(reach(0.0, 0.0, 0.0), None);
     }
 }

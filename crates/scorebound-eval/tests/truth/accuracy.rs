@@ -31,7 +31,9 @@ fn an_image_like_gaussian_has_little_bias_in_about_64_calls() {
     let model = image_spectrum(1.0);
     let evaluator = Evaluator::new(&model, Estimators::new(3072, None), 0).unwrap();
     let rows = ode_rows(&evaluator, &draws(&model, 16));
-    assert_near(Estimate::of(rows.iter().map(miss)).mean, 0.0, 0.2, "the bias");
+    let bias = Estimate::of(rows.iter().map(miss));
+    println!("a bias of {bias} nats");
+    assert_near(bias.mean, 0.0, 0.2, "the bias");
     assert!(rows.iter().all(|row| miss(row).abs() <= row.log_p_ode_error.unwrap()));
     assert!(evaluator.take_calls().network_calls <= 16 * 71);
 }

@@ -75,6 +75,15 @@ fn rows(result: &Value) -> &[Value] {
     result["per_sample"].as_array().unwrap()
 }
 
+/// The last values of an array's file.
+fn values(file: &[u8], count: usize, is_double: bool) -> Vec<f64> {
+    let bytes = &file[file.len() - count * if is_double { 8 } else { 4 }..];
+    match is_double {
+        true => bytes.as_chunks().0.iter().map(|value| f64::from_le_bytes(*value)).collect(),
+        false => bytes.as_chunks().0.iter().map(|value| f32::from_le_bytes(*value).into()).collect(),
+    }
+}
+
 fn says(texts: &Value, words: &str) -> bool {
     texts.as_array().unwrap().iter().any(|text| text.as_str().unwrap().contains(words))
 }
@@ -111,14 +120,12 @@ fn items_of_random_mixtures_lie_within_their_errors() {
 #[test]
 fn samples_of_thin_and_of_far_data_have_its_width_and_densities_fit_for_weights() {
     let sandbox = Sandbox::new();
-    for (mean, width) in [(0.5, 1e-3), (1e4, 1e-4), (1e4, 1e3)] {
+    for (mean, width) in [(0.5, 1e-3), (1e4, 1e-4), (0.0, 1e3)] {
         let modes = Modes::round(50, mean, width);
         sandbox.write("modes.toml", modes.file());
         for sampler in ["sde", "ode"] {
             let drawn = result(&sandbox, &format!("sample modes.toml --samples 32 --sampler {sampler}"));
-            let file = sandbox.bytes("out/samples.npy");
-            let values =
-                Vec::from_iter(file[file.len() - 1600 * 8..].as_chunks().0.iter().map(|it| f64::from_le_bytes(*it)));
+            let values = values(&sandbox.bytes("out/samples.npy"), 32 * 50, range(&drawn)[1] > 16.0);
             let spread = Estimate::of(values.iter().map(|value| ((value - mean) / width).powi(2)));
             assert!((spread.mean - 1.0).abs() < 4.0 * spread.stderr, "{mean} {width} {sampler}: {spread}");
             assert_eq!(says(&drawn["notes"], "not fit for importance weights"), sampler == "sde");
