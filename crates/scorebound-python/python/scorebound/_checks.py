@@ -15,8 +15,8 @@ from ._network import Call
 NOT_THE_SAME = 1e-4
 # Errors of ε̂'s Jacobian, in units of that of pure noise, that are warned of and refused.
 DOUBTFUL_SLOPE, NOT_THE_SLOPE = 0.02, 0.1
-# A λ whose noise drowns any data, and whose time `f32` still tells from the end.
-NOISIEST = -28.0
+# The lowest λ that a job goes on to.
+NOISIEST = -36.0
 # The range of λ is covered in this many calls, or for samples of up to this many values in one.
 SWEEPS, SMALL = 3, 1024
 
