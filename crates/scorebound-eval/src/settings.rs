@@ -8,12 +8,13 @@ use crate::EvalError;
 
 /// The default accuracy of the ODE in nats, where its divergence is exact.
 pub const USUAL_ACCURACY: f64 = 0.01;
-/// Up to this dimension that is so, at one input gradient for each.
+/// Up to this dimension the ODE's divergence is exact, at one input gradient for each.
 const EXACT_ODE: usize = 64;
-/// Up to this dimension every other divergence is exact too, and that of a given number of steps.
+/// Up to this dimension all divergences are exact, those of forward paths and of even steps too.
 const ALL_EXACT: usize = 8;
-/// With probes, the default accuracy is this for each dimension, and at least this. Their noise is several times as large.
+/// With probes, the default accuracy for each dimension. Their noise is several times as large.
 const ACCURACY_PER_DIM: f64 = 1e-3;
+/// The finest default accuracy with probes.
 const PROBED_ACCURACY: f64 = 0.1;
 /// The evaluations of the ODE that one sample may use by default.
 const USUAL_CALLS: usize = 2000;
@@ -104,6 +105,14 @@ impl Estimators {
         Self { ode, probes, path_probes: self.other_probes().filter(|_| probes.is_none()), ..self }
     }
 
+    /// Refuses an accuracy that cannot be asked for.
+    pub fn check_accuracy(nats: f64) -> Result<(), EvalError> {
+        if (1e-9..=1e9).contains(&nats) {
+            return Ok(());
+        }
+        Err(EvalError::Settings(format!("the ‘accuracy’ must be 1e-9 to 1e9 nats, not {nats}")))
+    }
+
     /// The ODE's default accuracy for samples of `dim` values, in nats.
     pub fn usual_accuracy(dim: usize) -> f64 {
         if dim > EXACT_ODE { Self::accuracy_with_probes(dim) } else { USUAL_ACCURACY }
@@ -154,9 +163,7 @@ impl Estimators {
             OdeSolver::Adaptive { accuracy, max_calls, steps, .. } => {
                 even("ODE steps", steps)?;
                 check_count("calls", *max_calls)?;
-                if !(1e-9..=1e9).contains(accuracy) {
-                    return Err(EvalError::Settings(format!("‘accuracy’ must be 1e-9 to 1e9 nats, not {accuracy}")));
-                }
+                Self::check_accuracy(*accuracy)?;
             }
         }
         Ok(self)

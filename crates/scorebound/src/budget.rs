@@ -94,13 +94,13 @@ impl Budget {
             (None, Some(tolerance)) if !(1e-12..=0.1).contains(&tolerance) => {
                 Err(refusal(format!("the ‘tolerance’ must be 1e-12 to 0.1, not {tolerance}")))
             }
-            (Some(nats), None) if !(1e-9..=1e9).contains(&nats) => {
-                Err(refusal(format!("the ‘accuracy’ must be 1e-9 to 1e9 nats, not {nats}")))
-            }
             (None, Some(tolerance)) => {
                 Ok(Some((Estimators::usual_accuracy(dim) * tolerance / USUAL_TOLERANCE).max(1e-9)))
             }
-            (nats, None) => Ok(nats),
+            (nats, None) => {
+                nats.map(Estimators::check_accuracy).transpose()?;
+                Ok(nats)
+            }
         }
     }
 

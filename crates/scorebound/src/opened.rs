@@ -67,6 +67,11 @@ impl Usage {
         opened.conditions.draw();
         let accuracy = budget.accuracy_of_ends(opened.about.dim)?;
         let range = Range::settled(&model.kind, &*opened.copies[0], &opened.conditions, open, accuracy)?;
+        self.open_over(model, range, progress)
+    }
+
+    /// The model over a range that has been chosen for it.
+    pub fn open_over<'a>(&'a self, model: &'a Model, range: Range, progress: &'a Progress) -> Result<Opened<'a>> {
         let opened = self.open_between(model, [Some(range.lambda_min), Some(range.lambda_max)], None, progress)?;
         Ok(Opened { is_chosen: range.is_chosen, ..opened })
     }

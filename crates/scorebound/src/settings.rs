@@ -112,7 +112,7 @@ macro_rules! estimator_setters {
             ode_steps(usize) => budget.ode_steps;
             /// The ODE's solver.
             ode_solver($crate::OdeMethod) => budget.ode_solver;
-            /// The accuracy on another scale, on which 1e-5 is the default.
+            /// Scales the default accuracy: 1e-5 leaves it as it is, and 1e-6 is ten times as fine.
             tolerance(f64) => budget.tolerance;
         }
     };

@@ -46,7 +46,7 @@ impl Bounds {
                 (self.budget.resolve(&opened.about)?, self.rows.samples(self.samples, &opened)?);
             let mut work =
                 Work::new(&self.rows, &self.out, &opened, &estimators, samples, estimators.paths.unwrap_or(1))?;
-            // A quarter of the samples are run again at half the steps, but for an ODE that meets an accuracy.
+            // A quarter of the samples are run again at half the steps. An adaptive ODE costs as much again on those.
             let ode_eighths = if matches!(estimators.ode, eval::OdeSolver::Adaptive { .. }) { 10 } else { 9 };
             let calls = Cost::of(&estimators, opened.exact_divergence_calls()).map(|cost| {
                 ((estimators.steps as u64 + 1) * 9 + cost.ode * ode_eighths) / 8

@@ -83,7 +83,7 @@ impl Outliers {
             let usual = if score == Oddness::Likelihood || !is_image { estimators.elbo_draws } else { IMAGE_DRAWS };
             estimators.elbo_draws = self.own.elbo_draws.unwrap_or(usual);
 
-            let mut other = self.usage.open_settled(model, None, &Budget::default(), progress)?;
+            let mut other = self.usage.open_over(model, opened.range(), progress)?;
             let (ordinary, is_trained_on) =
                 self.data.beside(&self.reference, self.own.reference_limit.unwrap_or(REFERENCE_ITEMS[0]), &mut other)?;
             follow_given(&mut other, &ordinary)?;

@@ -18,7 +18,7 @@ const LONGEST_IN_LOG: f64 = 2.0;
 const ORDER_BIAS: f64 = 1.5;
 /// A step is taken again if its error is this many times the tolerance.
 const REJECTED: f64 = 4.0;
-/// The stated error holds this many roots of the summed squares of the steps' errors.
+/// The factor on the root of the summed squares of the steps' errors, in the stated error.
 const MARGIN: f64 = 2.0;
 /// Toward the data, the errors of a path are all along the score and of one sign, so they count this many times.
 const TOWARD_DATA: f64 = 3.0;
@@ -29,7 +29,7 @@ const THRIFT: f64 = 0.03;
 /// A path is given up after this many answers that are not finite.
 const MOST_FAILURES: usize = 8;
 
-/// What one sample may leave in all and in each step, in nats, and how often it may evaluate the ODE.
+/// One sample's limits: its whole error and each step's, in nats, and its evaluations of the ODE.
 #[derive(Clone, Copy)]
 pub struct Allowance {
     pub accuracy: f64,
@@ -148,13 +148,14 @@ impl Sample {
         self.walk.nodes[self.walk.nodes.len() - 1]
     }
 
-    /// The nats that a unit of `u` is worth: the norm of the score. At a mode that vanishes, and its curvature counts.
+    /// The nats that a unit of `u` is worth: the norm of the score. That is 0 at a mode, so the curvature counts too.
     fn sensitivity(&self, node: &Local) -> f64 {
         let margin = if self.end > self.walk.nodes[0].log_snr { TOWARD_DATA } else { 1.0 };
         margin * (node.energy + node.gain.abs().min(1.0)).sqrt() / Time::at(node.log_snr).sigma
     }
 
-    /// It shrinks as the accuracy is used up. Past half of the calls it is loosened, so that the path gets to its end.
+    /// The error that the next step may leave. It shrinks as the accuracy is used up. Once half of the calls are gone it
+    /// grows tenfold with each 24th of them, so that the path gets to its end.
     fn tolerance(&self) -> f64 {
         let overdrawn = (self.walk.calls as f64 / self.allowance.calls as f64 - 0.5).max(0.0);
         let left = (1.0 - self.errors[0].total() / self.allowance.accuracy).max(THRIFT);
@@ -230,7 +231,7 @@ impl Sample {
         }
     }
 
-    /// No detail of the density may hide between two nodes. Detail at high noise shows from far above it.
+    /// A longer step could skip a feature of the density. A path that is already mostly noise has few of those ahead.
     fn longest_step(&self) -> f64 {
         let node = self.node();
         if self.end < node.log_snr && node.below(self.walk.u.len()) < 1.0 { 2.0 * LONGEST } else { LONGEST }

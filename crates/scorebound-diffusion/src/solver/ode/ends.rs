@@ -48,6 +48,7 @@ impl Local {
         }
     }
 
+    /// How many nats the density would move if the range went on below this node.
     /// The prior ignores the denoised point `d = u − σ·ε̂`, and the spread about it, which `D − gain` measures.
     pub fn below(&self, dim: usize) -> f64 {
         let (along, squared) = (self.size - self.overlap, self.size - 2.0 * self.overlap + self.energy);

@@ -116,18 +116,21 @@ pub fn walks(
     for (log_snr, is_on_grid) in nodes {
         let step = (!path.history.is_empty()).then(|| (path.log_snr(), path.step(log_snr)));
         let unit = noise_variance(log_snr).sqrt().recip();
-        let noise = if is_on_grid {
-            let (Differentiated { noise, derivative: gain }, scaled) = (at_next_node(&path.u)?, path.u.clone() * unit);
-            locals.extend([gain, dot(&noise, &noise), dot(&noise, &scaled), dot(&scaled, &scaled)]);
-            noise
+        let (noise, gain) = if is_on_grid {
+            at_next_node(&path.u).map(|answer| (answer.noise, Some(answer.derivative)))?
         } else {
-            solver.predict_at(&path.u, log_snr)?
+            (solver.predict_at(&path.u, log_snr)?, None)
         };
+        let energy = dot(&noise, &noise);
+        if let Some(gain) = gain {
+            let scaled = path.u.clone() * unit;
+            locals.extend([gain, energy.clone(), dot(&noise, &scaled), dot(&scaled, &scaled)]);
+        }
         path.history.push_back((log_snr, noise.clone()));
         if let Some((from, shift)) = step {
             let miss = path.integral(from, log_snr) - shift;
             let scaled = miss.clone() * unit;
-            misses.extend([dot(&noise, &scaled), (dot(&noise, &noise) * dot(&scaled, &scaled)).sqrt()]);
+            misses.extend([dot(&noise, &scaled), (energy * dot(&scaled, &scaled)).sqrt()]);
             if missed == Missed::Corrected {
                 path.u = path.u + miss;
             }

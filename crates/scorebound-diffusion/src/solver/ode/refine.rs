@@ -10,7 +10,7 @@ use super::walk::Walk;
 use crate::PredictError;
 use crate::solver::Solver;
 
-/// The accuracy over the error that one step may leave, on the first try.
+/// On the first try, one step may leave an error of the accuracy divided by this.
 const STEPS_IN_ACCURACY: f64 = 25.0;
 /// A grid that is still too coarse when the calls run out may be off by this many times its own estimate.
 const DISTRUST: f64 = 4.0;

@@ -217,8 +217,8 @@ pub struct Steps {
     /// The SDE's scheme [default: second-order]
     #[arg(long, value_parser = choice::<Scheme>())]
     pub scheme: Option<Scheme>,
-    /// Hutchinson's probes for each divergence, or 0 for the exact one [default: exact for the ODE up to D = 64, and for
-    /// all else and with --steps up to D = 8; otherwise 1]
+    /// Hutchinson's probes for each divergence, or 0 for the exact one [default: exact up to D = 64, else 1. With
+    /// --steps, and for --paths, exact up to D = 8]
     #[arg(long, value_name = "N")]
     pub probes: Option<usize>,
     /// The error that the ODE may leave in each log-density [default: 0.01 up to D = 64; with probes D/1000, at
@@ -255,7 +255,7 @@ pub struct Budget {
     /// adaptive, unless steps are given]
     #[arg(long, value_parser = choice::<OdeMethod>())]
     pub ode_solver: Option<OdeMethod>,
-    /// The accuracy on another scale, on which 1e-5 is the default
+    /// Scales the default accuracy: 1e-5 leaves it as it is, and 1e-6 is ten times as fine
     #[arg(long, allow_hyphen_values = true)]
     pub tolerance: Option<f64>,
 }

@@ -108,10 +108,10 @@ pub struct Args {
     /// none trains on the levels themselves, which suits the discrete ELBO [default: uniform]
     #[arg(long)]
     dequantize: Option<Dequantize>,
-    /// The noisy end of the range of λ [default: -10]
+    /// The noisy end of the range of λ [default: -10, or lower for continuous data that is far from 0]
     #[arg(long, value_name = "LAMBDA", allow_hyphen_values = true)]
     lambda_min: Option<f64>,
-    /// The clean end [default: 10]
+    /// The clean end [default: 10, or higher for data with fine detail]
     #[arg(long, value_name = "LAMBDA", allow_hyphen_values = true)]
     lambda_max: Option<f64>,
     /// Steps between checkpoints
