@@ -39,9 +39,6 @@ class Crate:
                 module = module[:-1] if part == "super" else ()
             elif (*module, part) in self.sources:
                 module = (*module, part)
-            elif f"mod {part};" in self.sources[module]:
-                # Its files are another crate's, and are checked there.
-                return None
             else:
                 trees = re.findall(r"^(?:pub\S* )?use ([^;]+);", self.sources[module], re.MULTILINE)
                 passed_on = [found for tree in trees for found in expand(tree) if found[-1:] == (part,)]
@@ -59,7 +56,7 @@ class Crate:
 
 def main() -> int:
     circles = 0
-    for root in sorted([*Path("crates").glob("*/src"), *Path("crates").glob("*/src/bin/*/")]):
+    for root in sorted(Path("crates").glob("*/src")):
         crate = Crate(root)
         try:
             TopologicalSorter({module: crate.imports(module) for module in crate.sources}).prepare()

@@ -6,8 +6,10 @@ The truth is each peer's own solver at a tight tolerance in f64. A call is one b
 those of ours include the checks of the model.
 """
 
+import contextlib
 import copy
 import statistics
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -136,7 +138,9 @@ def main() -> None:
     print("| model | solver | error, nats | calls | seconds |\n|---|---|---|---|---|")
     for make in (of_zuko, partial(of_sbi, NPSE), partial(of_sbi, FMPE), of_torchdiffeq):
         torch.manual_seed(0)
-        case = make()
+        # sbi logs its training into the current folder.
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            case = make()
 
         def ours(accuracy: float | None, case: Case = case) -> Any:
             return case.ours(accuracy=accuracy, only="ode").per_sample["log_p_ode"]

@@ -10,10 +10,10 @@ use std::time::{Instant, UNIX_EPOCH};
 use anyhow::{Context, Result};
 use scorebound_backend::{Backend, ops::Products};
 use scorebound_data::{Data, Split, Transform};
-use scorebound_diffusion::solver::Batch;
-use scorebound_diffusion::{Noise, ScoreModel, rows};
+use scorebound_diffusion::solver::Solver;
+use scorebound_diffusion::{Noise, Predictor, Query, rows};
 use scorebound_nets::{Architecture, Blueprint, MlpConfig, Model, Prediction, diffusers};
-use scorebound_train::{Output, Precision, Settings, Training};
+use scorebound_train::{Output, Precision, RunLock, Settings, Training};
 use serde_json::{Value, from_value, json};
 
 #[global_allocator]
@@ -49,14 +49,14 @@ fn main() -> Result<()> {
         Some("train") => train(model, u, log_snr.len(), repeats, products)?,
         work => {
             let model = model.with_products(products);
-            let batch = Batch::new(&model, Noise::new(0), &[]);
-            let (u, direction) = (batch.upload(u), batch.upload(from_value(task["direction"].clone())?));
+            let solver = Solver::new(&model, Noise::new(0), &[]);
+            let (u, direction) = (solver.upload(u), solver.upload(from_value(task["direction"].clone())?));
             let (mut seconds, mut values) = (Vec::new(), Vec::new());
             for _ in 0..repeats {
-                let start = Instant::now();
+                let (query, start) = (Query::new(u.clone(), log_snr.clone()), Instant::now());
                 values = rows::read(match work {
-                    Some("forward") => model.predict_noise(u.clone(), &log_snr),
-                    _ => model.predict_noise_with_gradient(u.clone(), &log_snr, direction.clone())[1].clone(),
+                    Some("forward") => model.predict(query)?,
+                    _ => model.predict_with_gradient(query, direction.clone())?.derivative,
                 });
                 seconds.push(start.elapsed().as_secs_f64());
             }
@@ -74,7 +74,7 @@ fn now() -> f64 {
 /// The time between the steps of a real run, which includes its data, noise, clipping and average.
 /// The last step's checkpoint counts toward the peak memory, but not toward the time.
 fn train(model: Model, values: Vec<f64>, batch_size: usize, repeats: usize, products: Products) -> Result<Value> {
-    let (dim, process, network) = (model.dim(), model.process(), model.network().clone());
+    let (dim, process, network) = (model.signature().dim(), model.process(), model.network().clone());
     drop(model);
     let clean = Vec::from_iter(values.iter().map(|u| u.tanh()));
     let data = Data::generated("inputs", Split::Train, dim, batch_size, move |row| clean[row * dim..][..dim].into());
@@ -93,7 +93,7 @@ fn train(model: Model, values: Vec<f64>, batch_size: usize, repeats: usize, prod
         Ok(None)
     };
     Training::new(network, process, data, Transform::Identity, settings)
-        .in_folder(folder.path(), output)
+        .in_folder(RunLock::acquire(folder.path())?, output)
         .with_monitor(monitor)
         .run()?;
     let times = times.take();

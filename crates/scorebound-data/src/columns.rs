@@ -5,9 +5,10 @@ use crate::options::{Columns, Labels, OpenOptions};
 use crate::remarks::{Remarks, listed};
 use crate::tags::LABEL_NAMES;
 
-/// Whether two names differ at most in letter case, spaces around them and a comment's mark.
+/// Whether two names differ at most in letter case, spaces around them, a comment's mark, and the apostrophe that
+/// keeps a spreadsheet from taking a name for a formula.
 pub(crate) fn is_same(one: &str, other: &str) -> bool {
-    let plain = |name: &str| name.trim_start_matches('#').trim().to_lowercase();
+    let plain = |name: &str| name.trim_start_matches(['#', '\'']).trim().to_lowercase();
     !one.is_empty() && plain(one) == plain(other)
 }
 
@@ -80,7 +81,7 @@ impl Heading<'_> {
         if values.is_empty() {
             return Err(DataError::invalid(self.place, "no column is left to model"));
         }
-        let id = id.or(self.index.first().copied().filter(|at| !options.first_rules && !apart.contains(at)));
+        let id = id.or(self.index.first().copied().filter(|at| !apart.contains(at)));
         let is_read = |at: &usize| values.contains(at) || apart.contains(at) || id == Some(*at);
         let unread: Vec<_> = (0..self.names.len()).filter(|at| !is_read(at)).collect();
         remarks.skipped.extend((!unread.is_empty()).then(|| listed(unread.iter().map(|&at| self.describe(at)))));
@@ -184,7 +185,13 @@ impl Heading<'_> {
         if offered.iter().map(|&at| &self.names[at]).eq(known) {
             return Some(offered.to_vec());
         }
-        let alone = |name: &String| <[usize; 1]>::try_from(self.named(name, offered.iter().copied())).ok();
+        // `samples.csv` puts `_` after a model's column if one of its own, such as `index`, has that name.
+        let is_of_samples = matches!(self.names, [first, second, ..] if first == "index" && second == "log_density");
+        let alone = |name: &String| {
+            let renamed = format!("{name}_");
+            let is_renamed = is_of_samples && self.names.contains(&renamed) && !known.contains(&renamed);
+            <[usize; 1]>::try_from(self.named(if is_renamed { &renamed } else { name }, offered.iter().copied())).ok()
+        };
         let places: Vec<usize> = known.iter().map(|name| alone(name).map(|[at]| at)).collect::<Option<_>>()?;
         let distinct: std::collections::BTreeSet<_> = places.iter().collect();
         (!places.is_empty() && distinct.len() == places.len()).then_some(places)

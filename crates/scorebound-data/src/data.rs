@@ -50,14 +50,14 @@ impl Data {
     /// with damaged pixels is reported when its item is read.
     pub fn open(source: impl AsRef<Path>, split: Split, options: &OpenOptions) -> Result<Self> {
         let path = source.as_ref();
-        let (source, own) = Listing::find(path, options.first_rules)?.read(split, options)?;
+        let (source, own) = Listing::find(path)?.read(split, options)?;
         Self::select(path.display().to_string(), source, own, split, options)
     }
 
     /// The validation split of a source that has one beside its training and test splits.
     pub fn open_validation(source: impl AsRef<Path>, options: &OpenOptions) -> Result<Option<Self>> {
         let path = source.as_ref();
-        let Some(listing) = Listing::find(path, options.first_rules)?.into_validation() else { return Ok(None) };
+        let Some(listing) = Listing::find(path)?.into_validation() else { return Ok(None) };
         let (source, _) = listing.read(Split::All, options)?;
         let data = Self::select(path.display().to_string(), source, None, Split::All, options)?;
         Ok(Some(Self { rule: "the whole of the source's validation split", ..data }))
@@ -135,12 +135,7 @@ impl Data {
 
     /// Whether the source comes with a training and a test split. `false` if it cannot be listed.
     pub fn has_own_splits(source: impl AsRef<Path>) -> bool {
-        Self::has_own_splits_under(source, &OpenOptions::default())
-    }
-
-    /// [`Self::has_own_splits`], by the rules of these options.
-    pub fn has_own_splits_under(source: impl AsRef<Path>, options: &OpenOptions) -> bool {
-        Listing::find(source.as_ref(), options.first_rules).is_ok_and(|listing| listing.has_own_splits())
+        Listing::find(source.as_ref()).is_ok_and(|listing| listing.has_own_splits())
     }
 
     /// The source, as it was given.

@@ -20,11 +20,6 @@ pub struct OpenOptions {
     pub model_columns: Vec<String>,
     /// The choice that the model was trained with, for a table that is wider than the model.
     pub trained_columns: Columns,
-    /// Read as for a run that recorded no [checksum](crate::Data::checksum), which keeps its items:
-    /// 16 bits are rounded to 8, a TIFF or an animation is its first picture, a `# ` line is no header,
-    /// a data frame's index does not name the rows, there is no validation split, and a folder of
-    /// images has splits only if it holds `train/`, one held-out folder and no other picture.
-    pub first_rules: bool,
     /// Where the items' labels are, if they are to be read.
     pub labels: Option<Labels>,
     /// A model's classes. If they are numbers, labels stay numbers where the format also has names for them; and a

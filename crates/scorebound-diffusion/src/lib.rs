@@ -48,7 +48,7 @@ pub use adapters::{Converted, Guided, Narrowed, Prediction};
 pub use conditioning::{Classes, Conditioning, Given};
 pub use dropout::Dropout;
 pub use mixture::{Derivatives, Mixture, MixtureError};
-pub use model::{ScoreModel, input_gradient};
+pub use model::ScoreModel;
 pub use noise::Noise;
 pub use predictor::{Differentiated, PredictError, Predictor, Signature};
 pub use process::{Process, RangeError, Scaling, log_normal, noise_variance};

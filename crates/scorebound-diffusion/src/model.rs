@@ -2,7 +2,7 @@
 
 use burn::tensor::{DType, Device, Tensor};
 
-use crate::{Condition, Differentiated, Mixture, PredictError, Predictor, Process, Query, Signature};
+use crate::{Condition, Differentiated, PredictError, Predictor, Process, Query, Signature};
 
 /// A deterministic prediction of the noise in a point: `ε̂(u, λ) = −σ·score(x)`, with `u = x/α`.
 ///
@@ -30,9 +30,11 @@ pub trait ScoreModel: Send + Sync {
     /// ε̂.
     fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64]) -> Tensor<2>;
 
-    /// ε̂, and the gradient of `⟨ε̂, direction⟩` with respect to `u`.
+    /// ε̂, and the gradient of `⟨ε̂, direction⟩` with respect to `u`. The default takes it by burn's autodiff, and
+    /// panics if the prediction does not follow from `u` by that.
     fn predict_noise_with_gradient(&self, u: Tensor<2>, log_snr: &[f64], direction: Tensor<2>) -> [Tensor<2>; 2] {
-        input_gradient(u, direction, |u| self.predict_noise(u, log_snr))
+        let answer = Differentiated::by_autodiff(u, direction, |u| Ok(self.predict_noise(u, log_snr)));
+        answer.map_or_else(|error| panic!("{error}"), |answer| [answer.noise, answer.derivative])
     }
 
     /// ε̂ and its divergence in `u`, as `[batch, 1]`, if that has a formula.
@@ -40,36 +42,10 @@ pub trait ScoreModel: Send + Sync {
         None
     }
 
-    /// The mixture behind this model, if its true density is known.
-    fn as_mixture(&self) -> Option<&Mixture> {
-        None
-    }
-
-    /// The same model under conditions, if it takes any. It then answers every [`Query`], and
-    /// [`Self::predict_noise`] is its answer without one.
-    fn conditional(&self) -> Option<&dyn Predictor> {
-        None
-    }
-
     /// D, the number of values in one sample.
     fn dim(&self) -> usize {
         self.shape().iter().product()
     }
-}
-
-/// `function(u)`, and the gradient of its inner product with `direction`, by autodiff.
-///
-/// # Panics
-///
-/// Where [`Differentiated::by_autodiff`] fails.
-pub fn input_gradient(
-    u: Tensor<2>,
-    direction: Tensor<2>,
-    function: impl FnOnce(Tensor<2>) -> Tensor<2>,
-) -> [Tensor<2>; 2] {
-    let answer =
-        Differentiated::by_autodiff(u, direction, |u| Ok(function(u))).unwrap_or_else(|error| panic!("{error}"));
-    [answer.noise, answer.derivative]
 }
 
 fn unconditional(query: &Query) -> Result<(), PredictError> {
@@ -81,12 +57,7 @@ fn unconditional(query: &Query) -> Result<(), PredictError> {
 
 impl<T: ScoreModel + ?Sized> Predictor for T {
     fn signature(&self) -> Signature {
-        Signature {
-            rounds_to_f32: false,
-            dtype: self.dtype(),
-            conditioning: self.conditional().map(|model| model.signature().conditioning).unwrap_or_default(),
-            ..Signature::new(self.shape(), self.process(), self.device())
-        }
+        Signature { dtype: self.dtype(), ..Signature::new(self.shape(), self.process(), self.device()) }
     }
 
     fn identify(&self) -> String {
@@ -94,35 +65,19 @@ impl<T: ScoreModel + ?Sized> Predictor for T {
     }
 
     fn predict(&self, query: Query) -> Result<Tensor<2>, PredictError> {
-        if let Some(model) = self.conditional() {
-            return model.predict(query);
-        }
         unconditional(&query)?;
         Ok(self.predict_noise(query.points, &query.log_snr))
     }
 
     fn predict_with_gradient(&self, query: Query, direction: Tensor<2>) -> Result<Differentiated, PredictError> {
-        if let Some(model) = self.conditional() {
-            return model.predict_with_gradient(query, direction);
-        }
         unconditional(&query)?;
         let [noise, derivative] = self.predict_noise_with_gradient(query.points, &query.log_snr, direction);
         Ok(Differentiated { noise, derivative })
     }
 
     fn predict_with_divergence(&self, query: Query) -> Result<Option<Differentiated>, PredictError> {
-        if let Some(model) = self.conditional() {
-            return model.predict_with_divergence(query);
-        }
         unconditional(&query)?;
         let answer = self.predict_noise_with_divergence(query.points, &query.log_snr);
         Ok(answer.map(|[noise, derivative]| Differentiated { noise, derivative }))
-    }
-
-    fn closed_form(&self, condition: &Condition) -> Option<&Mixture> {
-        match condition {
-            Condition::None => self.as_mixture(),
-            _ => self.conditional()?.closed_form(condition),
-        }
     }
 }

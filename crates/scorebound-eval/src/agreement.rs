@@ -1,7 +1,7 @@
 //! How far a model on one device is from the same model on another.
 
 use scorebound_diffusion::solver::Solver;
-use scorebound_diffusion::{Condition, Narrowed, Noise, PredictError, Predictor, ScoreModel, noise_variance, rows};
+use scorebound_diffusion::{Condition, Noise, PredictError, Predictor, noise_variance, rows};
 use serde::{Deserialize, Serialize};
 
 use crate::determinism::difference;
@@ -28,12 +28,6 @@ pub struct Agreement {
 }
 
 impl Agreement {
-    /// Compares `model` with `reference` on the smallest batch.
-    pub fn between(model: &dyn ScoreModel, reference: &dyn ScoreModel) -> Self {
-        Self::at(&Narrowed::whole(model), &Narrowed::whole(reference), &Condition::None, LEVELS.len())
-            .unwrap_or_else(|error| panic!("{error}"))
-    }
-
     /// The model's batch repeats the few rows of the reference's, and each is compared.
     fn at(
         model: &dyn Predictor,
@@ -70,13 +64,13 @@ impl Agreement {
     }
 }
 
-pub fn with_reference(
-    evaluator: &Evaluator,
-    reference: &dyn Predictor,
-    samples: usize,
-) -> Result<Agreement, EvalError> {
-    let compare = |size| Agreement::at(evaluator.model.uncounted(), reference, evaluator.condition(0), size);
-    Ok(evaluator.fitting(samples.max(1), compare)?.1?)
+impl Evaluator<'_> {
+    /// Compares the model with `reference`, on a batch as large as those in which `samples` would be
+    /// evaluated. These calls are not counted.
+    pub fn agreement(&self, reference: &dyn Predictor, samples: usize) -> Result<Agreement, EvalError> {
+        let compare = |size| Agreement::at(self.model.uncounted(), reference, self.condition(0), size);
+        Ok(self.fitting(samples.max(1), compare)?.1?)
+    }
 }
 
 struct Answer {

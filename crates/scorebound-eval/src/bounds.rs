@@ -158,26 +158,28 @@ impl Bounds {
     }
 }
 
-/// The closed forms of the bounds, if the model is a single Gaussian.
-pub fn exact(evaluator: &Evaluator) -> Option<Exact> {
-    Exact::of(evaluator.closed_form()?, evaluator.estimators.elbo)
-}
+impl Evaluator<'_> {
+    /// The closed forms of the bounds, if the model is a single Gaussian.
+    pub fn exact(&self) -> Option<Exact> {
+        Exact::of(self.closed_form()?, self.estimators.elbo)
+    }
 
-/// The rows of the samples with these indices.
-pub fn rows(evaluator: &Evaluator, indices: &[u64]) -> Result<Vec<BoundsRow>, EvalError> {
-    let rows = evaluator.in_batches(indices, |indices| bounds_batch(evaluator, indices))?;
-    all_finite(rows, |row| {
-        let sum = row.r0 + row.elbo + row.log_p_ode + row.step_error.unwrap_or(0.0);
-        let sum = row.paths.iter().fold(sum, |sum, paths| {
-            sum + paths
-                .stages
-                .iter()
-                .map(|it| it.lower + it.upper)
-                .chain(paths.gaps.iter().map(|gap| gap.1))
-                .sum::<f64>()
-        });
-        (!sum.is_finite()).then(|| format!("sample {}", row.index))
-    })
+    /// The rows of the samples with these indices.
+    pub fn bounds_rows(&self, indices: &[u64]) -> Result<Vec<BoundsRow>, EvalError> {
+        let rows = self.in_batches(indices, |indices| bounds_batch(self, indices))?;
+        all_finite(rows, |row| {
+            let sum = row.r0 + row.elbo + row.log_p_ode + row.step_error.unwrap_or(0.0);
+            let sum = row.paths.iter().fold(sum, |sum, paths| {
+                sum + paths
+                    .stages
+                    .iter()
+                    .map(|it| it.lower + it.upper)
+                    .chain(paths.gaps.iter().map(|gap| gap.1))
+                    .sum::<f64>()
+            });
+            (!sum.is_finite()).then(|| format!("sample {}", row.index))
+        })
+    }
 }
 
 fn bounds_batch(evaluator: &Evaluator, indices: &[u64]) -> Result<Vec<BoundsRow>, EvalError> {

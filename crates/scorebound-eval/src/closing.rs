@@ -9,7 +9,7 @@ use crate::{Estimate, EvalError, Evaluator, paths};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct StageRow {
-    /// K.
+    /// The number of forward paths from each point.
     pub paths: usize,
     /// For one path, an estimate of the pointwise ELBO.
     pub lower: f64,
@@ -33,7 +33,7 @@ pub struct PathsRow {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Stage {
-    /// K.
+    /// The number of forward paths from each point.
     pub paths: usize,
     /// The lower bound.
     pub kl_lower: Estimate,

@@ -31,19 +31,19 @@ impl Add for Calls {
 /// Clones share their counts.
 #[derive(Clone)]
 pub struct Counted<'a> {
-    model: Arc<dyn Predictor + 'a>,
+    model: &'a dyn Predictor,
     pub cancel: Arc<AtomicBool>,
     calls: Arc<[AtomicU64; 2]>,
     pub progress: Option<Arc<dyn Fn(u64) + Send + Sync + 'a>>,
 }
 
 impl<'a> Counted<'a> {
-    pub fn new(model: Arc<dyn Predictor + 'a>) -> Self {
+    pub fn new(model: &'a dyn Predictor) -> Self {
         Self { model, calls: Default::default(), cancel: Default::default(), progress: None }
     }
 
     pub fn uncounted(&self) -> &dyn Predictor {
-        &*self.model
+        self.model
     }
 
     pub fn take(&self) -> Calls {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use scorebound_backend::{DeviceFailure, cut_for_threads, is_gpu, share_out};
 use scorebound_data::{Item, Transform};
 use scorebound_diffusion::solver::{Beyond, Solver};
-use scorebound_diffusion::{Condition, Mixture, Narrowed, Noise, Predictor, Process, ScoreModel, Signature};
+use scorebound_diffusion::{Condition, Mixture, Noise, Predictor, Process, Signature};
 
 use crate::counted::Counted;
 use crate::determinism;
@@ -35,15 +35,10 @@ pub struct Evaluator<'a> {
 }
 
 impl<'a> Evaluator<'a> {
-    /// Checks the settings, and that the model gives the same ε̂ with and without autodiff.
-    pub fn new(model: &'a dyn ScoreModel, estimators: Estimators, seed: u64) -> Result<Self, EvalError> {
-        Self::conditioned(model, &[], estimators, seed)
-    }
-
-    /// [`Self::new`] for any [`Predictor`]. The sample or item of index `i` has condition
-    /// `i mod n` of the `n` that are given, or none if there are none.
-    pub fn conditioned(
-        model: &'a (impl Predictor + ?Sized),
+    /// Checks the settings, and that the model gives the same ε̂ with and without autodiff. The samples or items take
+    /// the `conditions` in turn, if there are any.
+    pub fn new(
+        model: &'a dyn Predictor,
         conditions: &[Condition],
         estimators: Estimators,
         seed: u64,
@@ -55,7 +50,7 @@ impl<'a> Evaluator<'a> {
         // A CPU is fastest while a batch fits its cache, and a GPU needs a large one to be kept busy.
         let (values, most) = if is_gpu(&signature.device) { (1 << 19, 8192) } else { (49_152, 512) };
         let evaluator = Self {
-            model: Counted::new(Arc::new(Narrowed::whole(model))),
+            model: Counted::new(model),
             batch_size: Arc::new((values / signature.dim()).clamp(2, most).into()),
             signature,
             conditions: if conditions.is_empty() { [Condition::None].into() } else { conditions.into() },

@@ -6,7 +6,7 @@
 
 use std::f64::consts::TAU;
 
-use scorebound_diffusion::{Mixture, Process, ScoreModel, noise_variance};
+use scorebound_diffusion::{Mixture, Process, noise_variance};
 use serde::{Deserialize, Serialize};
 
 use crate::ElboKind;

@@ -11,13 +11,14 @@
 //!
 //! ```
 //! use scorebound_diffusion::Mixture;
-//! use scorebound_eval::{Estimators, Evaluator};
+//! use scorebound_eval::{Bounds, Estimators, Evaluator};
 //!
 //! let model: Mixture = "kind = 'gaussian-mixture'
 //!     score_scale = 0.9
 //!     components = [{ mean = 0, variance = [0.1, 1] }]"
 //!     .parse()?;
-//! let bounds = Evaluator::new(&model, Estimators::new(2, Some(128)), 0)?.bounds(500)?;
+//! let evaluator = Evaluator::new(&model, &[], Estimators::new(2, Some(128)), 0)?;
+//! let bounds = Bounds::of(&evaluator.bounds_rows(&Vec::from_iter(0..500))?, evaluator.exact());
 //! let kl = bounds.exact.expect("a Gaussian has closed forms").kl;
 //! assert!(kl < bounds.kl_upper.mean + 4.0 * bounds.kl_upper.stderr);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -43,7 +44,6 @@ mod landscape;
 mod likelihood;
 mod losses;
 mod measure;
-mod methods;
 mod modes;
 pub mod nonlinear;
 mod ode;
@@ -69,7 +69,7 @@ pub use estimate::{Estimate, Interval};
 pub use evaluator::Evaluator;
 pub use exact::Exact;
 pub use landscape::{Blur, Contest, ImageLandscape, Level};
-pub use likelihood::{Approach, Likelihood, LikelihoodGroup, LikelihoodRow};
+pub use likelihood::{Likelihood, LikelihoodGroup, LikelihoodRow, PathBound};
 pub use measure::{Column, Estimator, MeasuredRow};
 pub use modes::{ModeCurves, Modes};
 pub use ode::Solve;

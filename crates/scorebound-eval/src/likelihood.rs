@@ -14,8 +14,8 @@ const RUNAWAY: f64 = 10.0;
 /// A lower bound on the SDE's log-likelihood from this many paths.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Approach {
-    /// K.
+pub struct PathBound {
+    /// The number of forward paths from each point.
     pub paths: usize,
     /// The bound, in nats.
     pub log_p_sde: Estimate,
@@ -61,7 +61,7 @@ pub struct LikelihoodRow {
     pub effective_paths: Option<f64>,
     /// That bound from 1, 4, 16 paths and so on, and last from all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub closing: Vec<Approach>,
+    pub closing: Vec<PathBound>,
     /// The forward tracker's estimate (eq. 11), if it was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_p_forward: Option<Estimate>,
@@ -113,7 +113,7 @@ pub struct Likelihood {
     pub effective_paths: Option<Estimate>,
     /// The bound from 1, 4, 16 paths and so on, and last from all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub closing: Vec<Approach>,
+    pub closing: Vec<PathBound>,
     /// The median of the items' ELBOs, in nats, if there are several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub median_elbo: Option<Estimate>,
@@ -167,11 +167,11 @@ impl Likelihood {
             gap.is_nan() || gap > RUNAWAY * (dim as f64 + RUNAWAY) + oddness
         };
         let has_forward = rows.iter().all(|row| row.log_p_forward.is_some());
-        let approach = |at: usize| Approach {
+        let bound = |at: usize| PathBound {
             paths: rows[0].closing[at].paths,
             log_p_sde: mean(&|row| row.closing[at].log_p_sde),
         };
-        let closing = Vec::from_iter((0..rows.iter().map(|row| row.closing.len()).min().unwrap_or(0)).map(approach));
+        let closing = Vec::from_iter((0..rows.iter().map(|row| row.closing.len()).min().unwrap_or(0)).map(bound));
         let log_p_sde = closing.last().map(|last| last.log_p_sde);
         let group = |(name, rows): (String, Vec<&LikelihoodRow>)| LikelihoodGroup {
             name,

@@ -63,46 +63,44 @@ pub struct MeasuredRow {
     pub values: Vec<f64>,
 }
 
-/// The rows of the reverse SDE's samples with these indices.
-pub fn of_samples<E: Estimator>(
-    evaluator: &Evaluator,
-    estimator: &E,
-    indices: &[u64],
-) -> Result<Vec<MeasuredRow>, EvalError> {
-    finite(evaluator.in_batches(indices, |indices| {
-        let solver = evaluator.solver(indices);
-        let points = solver.reverse_sde(evaluator.estimators.scheme, evaluator.estimators.steps)?.points();
-        let values = in_units(estimator, &solver.forked(0), &points, |_| evaluator.log_jacobian)?;
-        Ok(indices
-            .iter()
-            .zip(values)
-            .map(|(&index, values)| MeasuredRow { index, name: None, key: None, values })
-            .collect())
-    })?)
-}
+impl Evaluator<'_> {
+    /// The rows of the reverse SDE's samples with these indices.
+    pub fn measure_samples<E: Estimator>(&self, estimator: &E, indices: &[u64]) -> Result<Vec<MeasuredRow>, EvalError> {
+        finite(self.in_batches(indices, |indices| {
+            let solver = self.solver(indices);
+            let points = solver.reverse_sde(self.estimators.scheme, self.estimators.steps)?.points();
+            let values = in_units(estimator, &solver.forked(0), &points, |_| self.log_jacobian)?;
+            Ok(indices
+                .iter()
+                .zip(values)
+                .map(|(&index, values)| MeasuredRow { index, name: None, key: None, values })
+                .collect())
+        })?)
+    }
 
-/// The rows of these items, each given with its index. Levels are spread evenly over their bins.
-pub fn of_items<E: Estimator>(
-    evaluator: &Evaluator,
-    estimator: &E,
-    items: &[(u64, Item)],
-    transform: &Transform,
-) -> Result<Vec<MeasuredRow>, EvalError> {
-    check_items(evaluator, items.iter().map(|(_, item)| item))?;
-    let scoring = Scoring::new(transform);
-    finite(evaluator.in_batches(items, |items| {
-        let points: Vec<_> = items.iter().map(|(_, item)| point(evaluator, item, 0, 0, transform, &scoring)).collect();
-        let (keys, xs): (Vec<u64>, Vec<_>) = points.iter().map(|point| (point.key, point.x.clone())).unzip();
-        let solver = evaluator.keyed_solver(&keys, items.iter().map(|(index, _)| *index));
-        let values = in_units(estimator, &solver, &xs, |row| points[row].correction)?;
-        let row = |((index, item), values): (&(u64, Item), _)| MeasuredRow {
-            index: *index,
-            name: Some(item.name.clone()),
-            key: Some(item.key()),
-            values,
-        };
-        Ok(items.iter().zip(values).map(row).collect())
-    })?)
+    /// The rows of these items, each given with its index. Levels are spread evenly over their bins.
+    pub fn measure_items<E: Estimator>(
+        &self,
+        estimator: &E,
+        items: &[(u64, Item)],
+        transform: &Transform,
+    ) -> Result<Vec<MeasuredRow>, EvalError> {
+        check_items(self, items.iter().map(|(_, item)| item))?;
+        let scoring = Scoring::new(transform);
+        finite(self.in_batches(items, |items| {
+            let points: Vec<_> = items.iter().map(|(_, item)| point(self, item, 0, 0, transform, &scoring)).collect();
+            let (keys, xs): (Vec<u64>, Vec<_>) = points.iter().map(|point| (point.key, point.x.clone())).unzip();
+            let solver = self.keyed_solver(&keys, items.iter().map(|(index, _)| *index));
+            let values = in_units(estimator, &solver, &xs, |row| points[row].correction)?;
+            let row = |((index, item), values): (&(u64, Item), _)| MeasuredRow {
+                index: *index,
+                name: Some(item.name.clone()),
+                key: Some(item.key()),
+                values,
+            };
+            Ok(items.iter().zip(values).map(row).collect())
+        })?)
+    }
 }
 
 fn in_units<E: Estimator>(

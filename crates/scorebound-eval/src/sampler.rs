@@ -5,7 +5,6 @@ use scorebound_diffusion::solver::{Dynamics, Solver, Trajectory};
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use crate::schedule::steps::grid;
 use crate::{EvalError, Evaluator};
 
 /// The most of Karras et al.'s β; the steps would have to shrink with more.
@@ -64,7 +63,7 @@ pub fn trajectories(
             thresholds.iter().map(at).collect()
         }
         Sampler::Scheduled { integrator, schedule } => {
-            Ok(vec![(None, solver.scheduled(&grid(evaluator, schedule)?, *integrator)?)])
+            Ok(vec![(None, solver.scheduled(&evaluator.grid(schedule)?, *integrator)?)])
         }
         _ => Ok(vec![(None, up_to(evaluator, solver, sampler, evaluator.process().lambda_max())?)]),
     }
@@ -77,7 +76,7 @@ pub fn check(evaluator: &Evaluator, sampler: &Sampler) -> Result<(), EvalError> 
         Sampler::HighDensity { thresholds, first } => {
             check_thresholds(evaluator, thresholds).and(phases(evaluator, first, end).map(drop))
         }
-        Sampler::Scheduled { schedule, .. } => grid(evaluator, schedule).map(drop),
+        Sampler::Scheduled { schedule, .. } => evaluator.grid(schedule).map(drop),
         _ => phases(evaluator, sampler, end).map(drop),
     }
 }
@@ -112,7 +111,7 @@ fn phases(evaluator: &Evaluator, sampler: &Sampler, until: f64) -> Result<Vec<(D
         }
         Sampler::Guided { .. } => {
             return refuse(
-                "density guidance, which is all that a model without conditions has, needs a quantile between 0 and 1, and a window of λ from low to high that meets the model's range",
+                "‘density_guidance’ needs a quantile between 0 and 1, and a window of λ from low to high that meets the model's range",
             );
         }
         _ => return refuse("the first phase of high-density sampling is an SDE or an ODE"),

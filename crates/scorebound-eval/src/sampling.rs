@@ -159,63 +159,72 @@ impl Samples {
     }
 }
 
-pub fn sample(evaluator: &Evaluator, sampler: &Sampler, indices: &[u64]) -> Result<Vec<SampleRow>, EvalError> {
-    sampler::check(evaluator, sampler)?;
-    let rows = evaluator.in_batches(indices, |indices| {
-        if *sampler == Sampler::Ode {
-            let row = |(sample, &index): (&OdeDensity, &u64)| SampleRow {
-                path: kept_path(evaluator, index, || sample.path.clone()),
-                ..SampleRow::solved(evaluator, index, sample.x.clone(), Solved::of(evaluator, sample))
-            };
-            return Ok(ode::samples(evaluator, &evaluator.solver(indices))?.iter().zip(indices).map(row).collect());
-        }
-        let ends = trajectories(evaluator, &evaluator.solver(indices), sampler)?;
-        let rows = ends
-            .iter()
-            .flat_map(|(threshold, end)| sample_rows(evaluator, end, indices, *threshold).into_iter().enumerate());
-        let mut rows: Vec<_> = rows.collect();
-        rows.sort_by_key(|(place, _)| *place);
-        Ok(rows.into_iter().map(|(_, row)| row).collect())
-    })?;
-    all_finite_samples(rows)
-}
-
-pub fn variations(
-    evaluator: &Evaluator,
-    item: &Item,
-    transform: &Transform,
-    thresholds: &[f64],
-    ordinary: u64,
-) -> Result<Vec<SampleRow>, EvalError> {
-    check_thresholds(evaluator, thresholds)?;
-    check_items(evaluator, [item])?;
-    let (solver, steps) = (evaluator.solver(&[0]), evaluator.estimators.steps);
-    let original = dequantised(evaluator, item, transform, &Scoring::new(transform));
-    let scored = |x: Vec<f64>, variation| {
-        let solved = ode::log_likelihood(evaluator, &solver, std::slice::from_ref(&x))?[0];
-        Ok::<_, EvalError>(SampleRow { variation: Some(variation), ..SampleRow::solved(evaluator, 0, x, solved) })
-    };
-    let itself = scored(original.clone(), Variation::Original)?;
-    let mut rows = Vec::new();
-    for &threshold in thresholds {
-        let start = solver.noised(std::slice::from_ref(&original), threshold, steps)?;
-        let denoised = start.u() - solver.predict(start.u(), &[threshold])? * noise_variance(threshold).sqrt();
-        let expectation = rows::read(denoised * evaluator.process().alpha(evaluator.process().lambda_max()));
-        let ended = |end: Trajectory, variation| SampleRow {
-            variation: Some(variation),
-            ..sample_rows(evaluator, &end, &[0], None).swap_remove(0)
-        };
-        let mut line = vec![
-            itself.clone(),
-            ended(high_density(evaluator, &solver, start.clone())?, Variation::HighDensity),
-            scored(expectation, Variation::Expectation)?,
-        ];
-        for draw in 0..ordinary {
-            line.push(ended(sampler::ordinary(evaluator, &solver, start.clone(), draw)?, Variation::Ordinary));
-        }
-        rows.extend(line.into_iter().map(|row| SampleRow { threshold: Some(threshold), ..row }));
+impl Evaluator<'_> {
+    /// The samples with these indices, in the estimators' number of steps. With several thresholds,
+    /// each index has a row for each. With no indices it only checks the sampler.
+    pub fn sample(&self, sampler: &Sampler, indices: &[u64]) -> Result<Vec<SampleRow>, EvalError> {
+        sampler::check(self, sampler)?;
+        let rows = self.in_batches(indices, |indices| {
+            if *sampler == Sampler::Ode {
+                let row = |(sample, &index): (&OdeDensity, &u64)| SampleRow {
+                    path: kept_path(self, index, || sample.path.clone()),
+                    ..SampleRow::solved(self, index, sample.x.clone(), Solved::of(self, sample))
+                };
+                return Ok(ode::samples(self, &self.solver(indices))?.iter().zip(indices).map(row).collect());
+            }
+            let ends = trajectories(self, &self.solver(indices), sampler)?;
+            let rows = ends
+                .iter()
+                .flat_map(|(threshold, end)| sample_rows(self, end, indices, *threshold).into_iter().enumerate());
+            let mut rows: Vec<_> = rows.collect();
+            rows.sort_by_key(|(place, _)| *place);
+            Ok(rows.into_iter().map(|(_, row)| row).collect())
+        })?;
+        all_finite_samples(rows)
     }
-    all_finite_samples(rows)
+
+    /// The paper's figure 1. For each threshold, noises the item to that λ and returns the item, the
+    /// high-density sample, the expectation and `ordinary` ordinary samples.
+    ///
+    /// The item and the expectation get the ODE's log-likelihood. The others start from the ODE's
+    /// density of the noisy point, and track theirs from there.
+    pub fn variations(
+        &self,
+        item: &Item,
+        transform: &Transform,
+        thresholds: &[f64],
+        ordinary: u64,
+    ) -> Result<Vec<SampleRow>, EvalError> {
+        check_thresholds(self, thresholds)?;
+        check_items(self, [item])?;
+        let (solver, steps) = (self.solver(&[0]), self.estimators.steps);
+        let original = dequantised(self, item, transform, &Scoring::new(transform));
+        let scored = |x: Vec<f64>, variation| {
+            let solved = ode::log_likelihood(self, &solver, std::slice::from_ref(&x))?[0];
+            Ok::<_, EvalError>(SampleRow { variation: Some(variation), ..SampleRow::solved(self, 0, x, solved) })
+        };
+        let itself = scored(original.clone(), Variation::Original)?;
+        let mut rows = Vec::new();
+        for &threshold in thresholds {
+            let start = solver.noised(std::slice::from_ref(&original), threshold, steps)?;
+            let denoised = start.u() - solver.predict(start.u(), &[threshold])? * noise_variance(threshold).sqrt();
+            let expectation = rows::read(denoised * self.process().alpha(self.process().lambda_max()));
+            let ended = |end: Trajectory, variation| SampleRow {
+                variation: Some(variation),
+                ..sample_rows(self, &end, &[0], None).swap_remove(0)
+            };
+            let mut line = vec![
+                itself.clone(),
+                ended(high_density(self, &solver, start.clone())?, Variation::HighDensity),
+                scored(expectation, Variation::Expectation)?,
+            ];
+            for draw in 0..ordinary {
+                line.push(ended(sampler::ordinary(self, &solver, start.clone(), draw)?, Variation::Ordinary));
+            }
+            rows.extend(line.into_iter().map(|row| SampleRow { threshold: Some(threshold), ..row }));
+        }
+        all_finite_samples(rows)
+    }
 }
 
 pub fn sample_rows(evaluator: &Evaluator, end: &Trajectory, indices: &[u64], threshold: Option<f64>) -> Vec<SampleRow> {

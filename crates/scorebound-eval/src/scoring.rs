@@ -6,7 +6,7 @@ use scorebound_diffusion::solver::{Beyond, Filtered, Solver};
 use serde::{Deserialize, Serialize};
 
 use crate::error::all_finite;
-use crate::likelihood::Approach;
+use crate::likelihood::PathBound;
 use crate::ode::Solved;
 use crate::settings::check_count;
 use crate::uncertainty::Uncertain;
@@ -35,7 +35,7 @@ pub struct Scoring {
     /// Independent scores of each item, which give it a standard error.
     pub repeats: usize,
     /// Further scores that serve only that error, and leave the value as it is.
-    #[serde(default)]
+    #[serde(skip)]
     pub spare_repeats: usize,
     /// Also run the forward tracker ω, in the ODE's number of steps.
     #[serde(default)]
@@ -102,63 +102,63 @@ pub struct Score {
     pub beyond: Beyond,
 }
 
-pub fn likelihood_rows(
-    evaluator: &Evaluator,
-    items: &[(u64, Item)],
-    transform: &Transform,
-    scoring: &Scoring,
-) -> Result<Vec<LikelihoodRow>, EvalError> {
-    let items: Vec<Indexed> = items.iter().map(|(index, item)| Indexed { index: *index, item }).collect();
-    scoring.check(transform, evaluator.estimators.elbo)?;
-    check_items(evaluator, items.iter().map(|indexed| indexed.item))?;
-    let [has_elbo, has_ode] = [Only::Ode, Only::Elbo].map(|other| scoring.only != Some(other));
-    let elbo = has_elbo.then(|| elbos(evaluator, &items, transform, scoring)).transpose()?.unwrap_or_default();
-    let ode = has_ode.then(|| ode_scores(evaluator, &items, transform, scoring)).transpose()?.unwrap_or_default();
-    let track = || {
-        let steps = evaluator.estimators.ode_steps();
-        let tracked = |solver: &Solver, points: &[Vec<f64>]| Ok(solver.forward_log_likelihood(points, steps)?);
-        estimates(evaluator, &items, transform, scoring, tracked).map(|passes| combined(&passes, scoring, |it| *it))
-    };
-    let known = |score: Option<&Score>| score.map(|it| it.estimate).filter(|it| it.mean.is_finite());
-    let forward = scoring.forward.then(track).transpose()?;
-    let on_paths = evaluator.estimators.paths.map(|count| sde_scores(evaluator, &items, transform, scoring, count));
-    let on_paths = on_paths.transpose()?.unwrap_or_default();
-    let row = |(row, &Indexed { index, item }): (usize, &Indexed)| LikelihoodRow {
-        index,
-        name: item.name.clone(),
-        key: item.key(),
-        label: evaluator.label(item),
-        log_p_forward: forward.as_ref().map(|forward| forward[row]),
-        log_p_sde: on_paths.get(row).and_then(|(closing, _)| Some(closing.last()?.log_p_sde)),
-        effective_paths: on_paths.get(row).map(|(_, effective)| *effective),
-        closing: on_paths.get(row).map(|(closing, _)| closing.clone()).unwrap_or_default(),
-        elbo: known(elbo.get(row)).unwrap_or(Estimate::of([])),
-        elbo_error: elbo.get(row).and_then(|score| score.uncertain.error()),
-        log_p_ode: known(ode.get(row)).unwrap_or(Estimate::of([])),
-        log_p_ode_error: ode.get(row).and_then(|score| score.uncertain.error()),
-        solve: ode.get(row).map(|it| Solve { systematic_error: it.uncertain.systematic, status: it.status }),
-        beyond: ode.get(row).or(elbo.get(row)).map(|score| score.beyond),
-        log_p_true: evaluator
-            .true_log_density(index, &item.values, evaluator.process().lambda_max())
-            .filter(|_| *transform == Transform::Identity),
-    };
-    let rows = items.iter().enumerate().map(row).collect();
-    all_finite(rows, |row: &LikelihoodRow| {
-        (![has_elbo.then_some(row.elbo), row.log_p_forward, row.log_p_sde]
-            .iter()
-            .flatten()
-            .all(|score| score.mean.is_finite()))
-        .then(|| format!("item {} ({})", row.index, row.name))
-    })
-}
+impl Evaluator<'_> {
+    /// The rows of these items, each given with its index. An item's noise is keyed by its
+    /// values, so its row does not depend on what else is scored.
+    pub fn likelihood_rows(
+        &self,
+        items: &[(u64, Item)],
+        transform: &Transform,
+        scoring: &Scoring,
+    ) -> Result<Vec<LikelihoodRow>, EvalError> {
+        let items: Vec<Indexed> = items.iter().map(|(index, item)| Indexed { index: *index, item }).collect();
+        scoring.check(transform, self.estimators.elbo)?;
+        check_items(self, items.iter().map(|indexed| indexed.item))?;
+        let [has_elbo, has_ode] = [Only::Ode, Only::Elbo].map(|other| scoring.only != Some(other));
+        let elbo = has_elbo.then(|| elbos(self, &items, transform, scoring)).transpose()?.unwrap_or_default();
+        let ode = has_ode.then(|| ode_scores(self, &items, transform, scoring)).transpose()?.unwrap_or_default();
+        let track = || {
+            let steps = self.estimators.ode_steps();
+            let tracked = |solver: &Solver, points: &[Vec<f64>]| Ok(solver.forward_log_likelihood(points, steps)?);
+            estimates(self, &items, transform, scoring, tracked).map(|passes| combined(&passes, scoring, |it| *it))
+        };
+        let known = |score: Option<&Score>| score.map(|it| it.estimate).filter(|it| it.mean.is_finite());
+        let forward = scoring.forward.then(track).transpose()?;
+        let on_paths = self.estimators.paths.map(|count| sde_scores(self, &items, transform, scoring, count));
+        let on_paths = on_paths.transpose()?.unwrap_or_default();
+        let row = |(row, &Indexed { index, item }): (usize, &Indexed)| LikelihoodRow {
+            index,
+            name: item.name.clone(),
+            key: item.key(),
+            label: self.label(item),
+            log_p_forward: forward.as_ref().map(|forward| forward[row]),
+            log_p_sde: on_paths.get(row).and_then(|(closing, _)| Some(closing.last()?.log_p_sde)),
+            effective_paths: on_paths.get(row).map(|(_, effective)| *effective),
+            closing: on_paths.get(row).map(|(closing, _)| closing.clone()).unwrap_or_default(),
+            elbo: known(elbo.get(row)).unwrap_or(Estimate::of([])),
+            elbo_error: elbo.get(row).and_then(|score| score.uncertain.error()),
+            log_p_ode: known(ode.get(row)).unwrap_or(Estimate::of([])),
+            log_p_ode_error: ode.get(row).and_then(|score| score.uncertain.error()),
+            solve: ode.get(row).map(|it| Solve { systematic_error: it.uncertain.systematic, status: it.status }),
+            beyond: ode.get(row).or(elbo.get(row)).map(|score| score.beyond),
+            log_p_true: self
+                .true_log_density(index, &item.values, self.process().lambda_max())
+                .filter(|_| *transform == Transform::Identity),
+        };
+        let rows = items.iter().enumerate().map(row).collect();
+        all_finite(rows, |row: &LikelihoodRow| {
+            (![has_elbo.then_some(row.elbo), row.log_p_forward, row.log_p_sde]
+                .iter()
+                .flatten()
+                .all(|score| score.mean.is_finite()))
+            .then(|| format!("item {} ({})", row.index, row.name))
+        })
+    }
 
-pub fn mean_elbo(
-    evaluator: &Evaluator,
-    items: &[Item],
-    transform: &Transform,
-    scoring: &Scoring,
-) -> Result<Estimate, EvalError> {
-    Ok(Estimate::of(elbos(evaluator, &counted(items), transform, scoring)?.iter().map(|elbo| elbo.estimate.mean)))
+    /// The mean ELBO of these items alone, which needs no gradient: a cheap measure during training.
+    pub fn mean_elbo(&self, items: &[Item], transform: &Transform, scoring: &Scoring) -> Result<Estimate, EvalError> {
+        Ok(Estimate::of(elbos(self, &counted(items), transform, scoring)?.iter().map(|elbo| elbo.estimate.mean)))
+    }
 }
 
 pub fn ode_scores(
@@ -185,14 +185,14 @@ fn sde_scores(
     transform: &Transform,
     scoring: &Scoring,
     count: usize,
-) -> Result<Vec<(Vec<Approach>, f64)>, EvalError> {
+) -> Result<Vec<(Vec<PathBound>, f64)>, EvalError> {
     let estimates = estimates(evaluator, items, transform, scoring, |solver, points| {
         paths::lower(evaluator, solver, points, count)
     })?;
     let stages = paths::stages(count);
     let bounds = Vec::from_iter((0..stages.len()).map(|at| combined(&estimates, scoring, |bounds| bounds[at].lower)));
     let of_item = |(item, points): (usize, &[(Vec<Filtered>, f64)])| {
-        let closing = stages.iter().zip(&bounds).map(|(&paths, bounds)| Approach { paths, log_p_sde: bounds[item] });
+        let closing = stages.iter().zip(&bounds).map(|(&paths, bounds)| PathBound { paths, log_p_sde: bounds[item] });
         (
             closing.collect(),
             Estimate::of(points.iter().map(|(bounds, _)| bounds[stages.len() - 1].effective_paths)).mean,

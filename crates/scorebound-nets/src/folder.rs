@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use burn::tensor::Device;
 use scorebound_data::{Columns, Split, Transform};
+use scorebound_files::{FileError, Folder};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -24,8 +25,7 @@ pub struct TrainedOn {
     pub split: Split,
     /// That part's fingerprint.
     pub fingerprint: String,
-    /// The steps behind the weights in this folder. A run whose data is read by the
-    /// [first rules](scorebound_data::OpenOptions::first_rules) records none.
+    /// The steps behind the weights in this folder. Not every run records them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub steps: Option<u64>,
     /// The checksum of the test split, if training saw the other one.
@@ -95,20 +95,18 @@ impl RunFolder {
     }
 
     /// The files that [`Self::save`] writes.
-    pub fn files(&self) -> [PathBuf; 2] {
-        [MANIFEST, WEIGHTS].map(|name| self.0.join(name))
-    }
+    pub const FILES: [&str; 2] = [MANIFEST, WEIGHTS];
 
     /// Writes the model. Each file appears whole or not at all, the manifest last.
-    pub fn save(&self, model: &Model, trained_on: &TrainedOn) -> Result<(), ModelError> {
+    pub fn save(folder: &Folder, model: &Model, trained_on: &TrainedOn) -> Result<(), FileError> {
         let manifest = Manifest {
             format_version: FORMAT_VERSION,
             trained_on: trained_on.clone(),
             transform: model.transform().clone(),
             blueprint: model.network().blueprint().clone(),
         };
-        write_whole(&self.0.join(WEIGHTS), &weights::serialize(&model.network().tensors()))?;
-        write_json(&self.0.join(MANIFEST), &manifest)
+        folder.write(WEIGHTS, weights::serialize(&model.network().tensors()))?;
+        folder.write(MANIFEST, serde_json::to_string_pretty(&manifest).expect("a manifest is JSON") + "\n")
     }
 
     /// Opens the model on `device`, whichever backend trained it.
@@ -133,12 +131,4 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, ModelError> {
     // diffusers saves the DPM solvers' `lambda_min_clipped` as Python spells it, which is not JSON.
     serde_json::from_str(&text.trim_start_matches('\u{feff}').replace("clipped\": -Infinity", "clipped\": null"))
         .in_file(path)
-}
-
-pub fn write_json(path: &Path, value: &impl Serialize) -> Result<(), ModelError> {
-    write_whole(path, (serde_json::to_string_pretty(value).in_file(path)? + "\n").as_bytes())
-}
-
-pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), ModelError> {
-    scorebound_files::write_whole(path, bytes).in_file(path)
 }

@@ -12,7 +12,7 @@ use ureq::config::RedirectAuthHeaders;
 use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::error::InFile;
-use crate::folder::{read_json, write_whole};
+use crate::folder::read_json;
 use crate::{ModelError, weights};
 
 /// Seconds without a byte from the hub, unless `HF_HUB_DOWNLOAD_TIMEOUT` says otherwise.
@@ -82,10 +82,10 @@ impl<'a> Repository<'a> {
     /// Records the commit, and files that it lacks. That only saves asking again, so a cache that is read-only will do.
     pub fn remember(&self, Commit { sha, .. }: &Commit, absent: impl IntoIterator<Item = String>) {
         for file in absent {
-            write_whole(&self.cache.join(".no_exist").join(sha).join(file), &[]).ok();
+            scorebound_files::write_to_cache(&self.cache.join(".no_exist").join(sha).join(file), std::io::empty()).ok();
         }
         if self.revision != sha {
-            write_whole(&self.cache.join("refs").join(self.revision), sha.as_bytes()).ok();
+            scorebound_files::write_to_cache(&self.cache.join("refs").join(self.revision), sha.as_bytes()).ok();
         }
     }
 }
@@ -132,7 +132,7 @@ fn download(address: &str, cache: &Path, path: &Path) -> Result<(), Box<dyn Erro
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     let unique = format!("unchecked-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
     let unchecked = cache.join("blobs").join(unique).with_extension(path.extension().unwrap_or_default());
-    scorebound_files::copy_whole(get(address)?, &unchecked)?;
+    scorebound_files::write_to_cache(&unchecked, get(address)?)?;
     let keep = || -> Result<(), Box<dyn Error>> {
         check_readable(&unchecked).map_err(|error| match error {
             ModelError::File { cause, .. } => format!("what the hub sent is unusable, and was not kept: {cause}"),

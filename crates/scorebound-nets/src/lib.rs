@@ -2,19 +2,19 @@
 //!
 //! A [`Network`] is a U-Net or an MLP together with its [`Blueprint`], which says how it is built,
 //! how λ becomes its timestep and what its output means. A [`Model`] is a frozen network with the
-//! transform of its data; it is a [`ScoreModel`](scorebound_diffusion::ScoreModel), and it is what
+//! transform of its data; it is a [`Predictor`](scorebound_diffusion::Predictor), and it is what
 //! a run folder or a diffusers folder opens as.
 //!
 //! ```
 //! use burn::tensor::Device;
 //! use scorebound_data::Transform;
-//! use scorebound_diffusion::{Process, ScoreModel};
+//! use scorebound_diffusion::{Predictor, Process};
 //! use scorebound_nets::{Architecture, Blueprint, MlpConfig, Model, Prediction};
 //!
 //! let mlp = Architecture::Mlp(MlpConfig::new(32, 2));
 //! let blueprint = Blueprint::new(vec![2], mlp, Prediction::Velocity, Process::default());
 //! let model = Model::new(blueprint.init(0, &Device::flex())?, Transform::Identity);
-//! assert_eq!(model.dim(), 2);
+//! assert_eq!(model.signature().dim(), 2);
 //! # Ok::<(), scorebound_nets::ModelError>(())
 //! ```
 

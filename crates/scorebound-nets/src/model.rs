@@ -7,7 +7,7 @@ use burn::tensor::{Device, Tensor};
 use scorebound_backend::ops::Products;
 use scorebound_data::Transform;
 use scorebound_diffusion::{
-    Conditioning, Differentiated, PredictError, Predictor, Process, Query, RangeError, ScoreModel, Signature,
+    Conditioning, Differentiated, PredictError, Predictor, Process, Query, RangeError, Signature,
 };
 use sha2::{Digest, Sha256};
 
@@ -18,7 +18,7 @@ use crate::{Dropout, ModelError, Network, pieces};
 /// its [conditions](crate::Blueprint::conditioning).
 #[derive(Clone, Debug)]
 pub struct Model {
-    network: Frozen,
+    network: Network,
     transform: Transform,
     process: Process,
     /// The range within which that may be chosen, if it is wider.
@@ -32,12 +32,17 @@ impl Model {
     pub fn new(network: Network, transform: Transform) -> Self {
         let network = network.valid();
         let (process, device) = (network.blueprint().process, network.devices()[0].clone());
-        Self { network: Frozen(network), transform, process, widest: None, device, fingerprint: OnceLock::new() }
+        Self { network, transform, process, widest: None, device, fingerprint: OnceLock::new() }
     }
 
     /// The network.
     pub fn network(&self) -> &Network {
-        &self.network.0
+        &self.network
+    }
+
+    /// The forward process that it reverses.
+    pub fn process(&self) -> Process {
+        self.process
     }
 
     /// From the data's own units to `x`.
@@ -60,31 +65,42 @@ impl Model {
 
     /// The model with [looser products](Network::with_products). Its fingerprint stays the same.
     pub fn with_products(self, products: Products) -> Self {
-        Self { network: Frozen(self.network().with_products(products)), ..self }
+        Self { network: self.network.with_products(products), ..self }
     }
 
     /// The model with [other conditions](Network::with_conditioning).
     pub fn with_conditioning(&self, conditioning: Conditioning) -> Result<Self, ModelError> {
-        let network = Frozen(self.network().with_conditioning(conditioning)?.valid());
+        let network = self.network.with_conditioning(conditioning)?.valid();
         Ok(Self { network, fingerprint: OnceLock::new(), ..self.clone() })
     }
 
     /// A copy on another device.
     pub fn on(&self, device: &Device) -> Self {
-        Self { network: Frozen(self.network().clone().fork(device)), device: device.clone(), ..self.clone() }
+        Self { network: self.network.clone().fork(device), device: device.clone(), ..self.clone() }
+    }
+
+    fn in_pieces<T: Send>(
+        &self,
+        query: Query,
+        answer: impl Fn(Query, &dyn Fn(&Tensor<2>) -> Tensor<2>) -> Result<T, PredictError> + Sync,
+    ) -> Result<Vec<T>, PredictError> {
+        pieces::each(query, self.network.rows_per_thread(), answer).into_iter().collect()
+    }
+
+    fn at(&self, points: Tensor<2>, query: &Query) -> Result<Tensor<2>, PredictError> {
+        self.network.predict_given(points, &query.log_snr, &query.conditions, &mut Dropout::off())
     }
 }
 
-impl ScoreModel for Model {
-    fn shape(&self) -> Vec<usize> {
-        self.network().blueprint().shape.clone()
+impl Predictor for Model {
+    fn signature(&self) -> Signature {
+        let blueprint = self.network.blueprint();
+        let mut signature = Signature::new(blueprint.shape.clone(), self.process, self.device.clone());
+        signature.conditioning = blueprint.conditioning.clone();
+        signature
     }
 
-    fn process(&self) -> Process {
-        self.process
-    }
-
-    fn fingerprint(&self) -> String {
+    fn identify(&self) -> String {
         struct Hasher(Sha256);
         impl ModuleVisitor for Hasher {
             fn visit_float<const D: usize>(&mut self, parameter: &Param<Tensor<D>>) {
@@ -101,68 +117,6 @@ impl ScoreModel for Model {
         self.fingerprint.get_or_init(compute).clone()
     }
 
-    fn device(&self) -> Device {
-        self.device.clone()
-    }
-
-    fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64]) -> Tensor<2> {
-        answered(self.network.predict(Query::new(u, log_snr.to_vec())))
-    }
-
-    fn predict_noise_with_gradient(&self, u: Tensor<2>, log_snr: &[f64], direction: Tensor<2>) -> [Tensor<2>; 2] {
-        let answer = answered(self.network.predict_with_gradient(Query::new(u, log_snr.to_vec()), direction));
-        [answer.noise, answer.derivative]
-    }
-
-    fn predict_noise_with_divergence(&self, u: Tensor<2>, log_snr: &[f64]) -> Option<[Tensor<2>; 2]> {
-        let answer = answered(self.network.predict_with_divergence(Query::new(u, log_snr.to_vec())))?;
-        Some([answer.noise, answer.derivative])
-    }
-
-    fn conditional(&self) -> Option<&dyn Predictor> {
-        (!self.network().blueprint().conditioning.is_none()).then_some(&self.network)
-    }
-}
-
-fn answered<T>(answer: Result<T, PredictError>) -> T {
-    answer.unwrap_or_else(|error| panic!("{error}"))
-}
-
-fn joined(pieces: Vec<Differentiated>) -> Differentiated {
-    let (noise, derivative): (Vec<_>, Vec<_>) = pieces.into_iter().map(|it| (it.noise, it.derivative)).unzip();
-    Differentiated { noise: pieces::join(noise), derivative: pieces::join(derivative) }
-}
-
-#[derive(Clone, Debug)]
-struct Frozen(Network);
-
-impl Frozen {
-    fn in_pieces<T: Send>(
-        &self,
-        query: Query,
-        answer: impl Fn(Query, &dyn Fn(&Tensor<2>) -> Tensor<2>) -> Result<T, PredictError> + Sync,
-    ) -> Result<Vec<T>, PredictError> {
-        pieces::each(query, self.0.rows_per_thread(), answer).into_iter().collect()
-    }
-
-    fn at(&self, points: Tensor<2>, query: &Query) -> Result<Tensor<2>, PredictError> {
-        self.0.predict_given(points, &query.log_snr, &query.conditions, &mut Dropout::off())
-    }
-}
-
-/// Only [`Model`] asks it, which has the identity and the range of λ.
-impl Predictor for Frozen {
-    fn signature(&self) -> Signature {
-        let blueprint = self.0.blueprint();
-        let mut signature = Signature::new(blueprint.shape.clone(), blueprint.process, Device::flex());
-        signature.conditioning = blueprint.conditioning.clone();
-        signature
-    }
-
-    fn identify(&self) -> String {
-        String::new()
-    }
-
     fn predict(&self, query: Query) -> Result<Tensor<2>, PredictError> {
         self.in_pieces(query, |piece, _| self.at(piece.points.clone(), &piece)).map(pieces::join)
     }
@@ -175,7 +129,12 @@ impl Predictor for Frozen {
     }
 
     fn predict_with_divergence(&self, query: Query) -> Result<Option<Differentiated>, PredictError> {
-        let answers = self.in_pieces(query, |piece, _| self.0.predict_with_divergence(piece))?;
+        let answers = self.in_pieces(query, |piece, _| self.network.predict_with_divergence(piece))?;
         Ok(answers.into_iter().collect::<Option<_>>().map(joined))
     }
+}
+
+fn joined(pieces: Vec<Differentiated>) -> Differentiated {
+    let (noise, derivative): (Vec<_>, Vec<_>) = pieces.into_iter().map(|it| (it.noise, it.derivative)).unzip();
+    Differentiated { noise: pieces::join(noise), derivative: pieces::join(derivative) }
 }

@@ -1,8 +1,6 @@
 //! `scorebound._native`, under the Python package: the library's jobs with keywords for settings, and a Python
 //! object as a model. Arrays cross as bytes.
 
-#[path = "../../scorebound/src/bin/scorebound/cli/mod.rs"]
-mod cli;
 mod errors;
 mod foreign;
 mod jobs;
@@ -10,7 +8,6 @@ mod keywords;
 mod model;
 mod result;
 mod source;
-mod training;
 mod watch;
 
 use pyo3::prelude::*;
@@ -27,11 +24,10 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        jobs::{Range, compare, default_split, evaluate, export, is_model, merge, quality, range, report, sample},
-        model::Model,
+        jobs::{describe, is_model, run},
+        model::{Function, Model},
         result::Result,
         source::Source,
-        training::{demo, train},
     };
 
     #[pymodule_init]
@@ -41,11 +37,11 @@ mod _native {
 
     #[pyfunction]
     fn devices() -> String {
-        crate::cli::devices::list(crate::errors::spell).0.to_string()
+        scorebound::catalog::list_devices(scorebound::catalog::as_keywords).0.to_string()
     }
 
     #[pyfunction]
     fn main(py: Python, arguments: Vec<OsString>) -> u8 {
-        py.detach(|| crate::cli::main(arguments))
+        py.detach(|| scorebound::cli::main(arguments))
     }
 }

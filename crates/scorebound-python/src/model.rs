@@ -1,29 +1,33 @@
 //! A model that Python holds.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use scorebound::burn::tensor::DType;
+use scorebound::catalog::ConditionList;
 use scorebound::data::Transform;
 use scorebound::diffusion::{Classes, Scaling, Signature};
-use scorebound::{ComputeDevice, Load, Process};
+use scorebound::{ComputeDevice, Condition, Load, Process};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::errors::{raised, refused};
 use crate::foreign::Foreign;
-use crate::keywords::{Keywords, set};
+use crate::keywords::configure;
+use crate::source::Source;
 use crate::watch::{Line, briefly};
 
+/// A model that runs on scorebound's own kernels.
 #[pyclass(frozen, module = "scorebound._native")]
-pub struct Model {
-    pub model: scorebound::Model,
-    /// If it calls Python, how. Such a model serves one job.
-    pub line: Option<Line>,
-}
+pub struct Model(pub scorebound::Model);
 
-#[derive(Deserialize)]
+/// A Python function, as the package's adapter of it and its description.
+#[pyclass(frozen, module = "scorebound._native")]
+pub struct Function(Arc<Py<PyAny>>, Description);
+
+#[derive(Clone, Deserialize)]
 struct Description {
     name: String,
     identity: String,
@@ -39,40 +43,58 @@ struct Description {
     notes: Vec<String>,
     /// The names of its conditions, if those are classes.
     classes: Option<Vec<String>>,
+    /// Otherwise, how many conditions the package holds for the job.
+    conditions: Option<u64>,
 }
 
 #[pymethods]
-impl Model {
-    #[staticmethod]
-    fn load(py: Python, path: PathBuf, settings: Bound<PyDict>) -> PyResult<Self> {
-        let keywords = Keywords(settings);
-        let job = set!(Load::new(path).devices(keywords.devices()?), keywords; scheduler: path, weights: parsed, null_class: count);
-        keywords.finish()?;
-        Ok(Self { model: briefly(py, || job.run())?, line: None })
+impl Function {
+    #[new]
+    fn new(adapter: Py<PyAny>, description: &str) -> PyResult<Self> {
+        Ok(Self(adapter.into(), serde_json::from_str(description).map_err(refused)?))
     }
+}
 
-    /// Only the adapter knows the function's own α and type. To the estimators it is in f64.
-    #[staticmethod]
-    fn foreign(adapter: Py<PyAny>, description: &str) -> PyResult<Self> {
-        let it: Description = serde_json::from_str(description).map_err(refused)?;
+impl Function {
+    /// The model for one job, which calls through `line`. Only the adapter knows the function's own α and type. To the
+    /// estimators it is in f64.
+    pub fn model(&self, line: &Line) -> PyResult<scorebound::Model> {
+        let it = self.1.clone();
         let process = Process::new(it.scaling, it.lambda_min, it.lambda_max).map_err(raised)?;
         let mut signature = Signature::new(it.shape, process, ComputeDevice::cpu().burn().clone());
         (signature.dtype, signature.rounds_to_f32) = (DType::F64, !it.is_double);
         if let Some(names) = it.classes {
             signature.conditioning = Classes::new(names.into_iter().map(|name| (name, 1.0))).into();
         }
-        let line = Line::default();
         let foreign =
-            Foreign { adapter: adapter.into(), caller: line.sender.clone(), signature, identity: it.identity };
+            Foreign { adapter: self.0.clone(), caller: line.sender.clone(), signature, identity: it.identity };
+        let conditions =
+            it.conditions.map(|count| ConditionList::Conditions((0..count).map(Condition::Index).collect()));
         let model = scorebound::Model::new(&it.name, foreign).with_open_ends(it.open_ends[0], it.open_ends[1]);
         let model = if it.is_latent { model.of_latents() } else { model }.with_transform(it.transform);
-        Ok(Self { model: it.notes.into_iter().fold(model, scorebound::Model::with_note), line: Some(line) })
+        Ok(it.notes.into_iter().fold(model.with_conditions(conditions, None), scorebound::Model::with_note))
+    }
+}
+
+#[pymethods]
+impl Model {
+    #[staticmethod]
+    fn load(py: Python, path: PathBuf, keywords: Bound<PyDict>) -> PyResult<Self> {
+        let mut load = Load::new(path);
+        configure(&mut load, &keywords)?;
+        briefly(py, || load.run()).map(Self)
+    }
+
+    /// The model for a job whose rows take these classes, or these rows of given values, in turn.
+    fn given(&self, classes: Option<Vec<String>>, rows: Option<&Source>, guidance: f64) -> Self {
+        let conditions = classes.map(ConditionList::Classes).or(rows.map(|rows| ConditionList::Rows(rows.0.clone())));
+        Self(self.0.clone().with_conditions(conditions, Some(guidance)))
     }
 
     fn describe(&self) -> String {
-        let (signature, transform) = (self.model.signature(), self.model.transform());
+        let (signature, transform) = (self.0.signature(), self.0.transform());
         let described = json!({
-            "name": self.model.name(),
+            "name": self.0.name(),
             "shape": signature.shape,
             "lambda_min": signature.process.lambda_min(),
             "lambda_max": signature.process.lambda_max(),

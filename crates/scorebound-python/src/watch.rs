@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use scorebound::catalog::as_keywords;
 use scorebound::{Error, Event, Progress};
 
-use crate::errors::{raised, refused, spell};
+use crate::errors::{raised, refused};
 
 /// How often Python is visited. Another thread that holds the GIL keeps a visit waiting for 5 ms.
 const INTERVAL: Duration = Duration::from_millis(50);
@@ -37,8 +38,8 @@ impl News {
         let start = |total, detail: &str| Some(Bar { done: 0, total, detail: detail.into() });
         match (event, &mut self.bar) {
             (Event::Status(text), _) => self.lines.push(("say", text.into())),
-            (Event::Note(text), _) => self.lines.push(("say", format!("note: {}", spell(text)))),
-            (Event::Warning(text), _) => self.lines.push(("warn", spell(text))),
+            (Event::Note(text), _) => self.lines.push(("say", format!("note: {}", as_keywords(text)))),
+            (Event::Warning(text), _) => self.lines.push(("warn", as_keywords(text))),
             (Event::Estimating(calls), bar) => *bar = start(calls, "network calls"),
             (Event::Training(steps), bar) => *bar = start(Some(steps), "steps"),
             (Event::Called(rows), Some(bar)) => bar.done += rows,
@@ -107,16 +108,16 @@ fn visit(display: &Bound<PyAny>, news: &Mutex<News>) -> PyResult<()> {
     bar.map(|bar| display.call_method1("advance", (bar.done, bar.total, bar.detail))).transpose().map(drop)
 }
 
-/// Runs a job on this many threads, or on one for each core. `line` is that of its model, if it is Python's.
+/// Runs a job on this many threads, or on one for each core. Its Python models call through `line`.
 pub fn run<T: Send>(
     display: Bound<PyAny>,
     threads: Option<usize>,
-    line: Option<&Line>,
+    line: &Line,
     job: impl FnOnce(&Progress) -> Result<T, Error> + Send,
 ) -> PyResult<T> {
-    let (py, pool, news, own) = (display.py(), pool(threads)?, Arc::<Mutex<News>>::default(), Line::default());
-    let (listener, line, shown) = (news.clone(), line.unwrap_or(&own), display.as_unbound());
-    let progress = Progress::new().with_spelling(spell).with_listener(move |event| locked(&listener).hear(event));
+    let (py, pool, news) = (display.py(), pool(threads)?, Arc::<Mutex<News>>::default());
+    let (listener, shown) = (news.clone(), display.as_unbound());
+    let progress = Progress::new().with_spelling(as_keywords).with_listener(move |event| locked(&listener).hear(event));
     // The first exception of a signal's handler or of the display cancels the job.
     let (mut outcome, mut exception) = (None, None);
     py.detach(|| {
@@ -146,7 +147,7 @@ pub fn run<T: Send>(
     let outcome = outcome.expect("the job has ended");
     let Some(exception) = exception else { return outcome.map_err(raised) };
     if let Err(stopped @ Error::Stopped { .. }) = outcome {
-        exception.add_note(py, format!("Training {}.", spell(&stopped.to_string())))?;
+        exception.add_note(py, format!("Training {}.", as_keywords(&stopped.to_string())))?;
     }
     Err(exception)
 }

@@ -17,7 +17,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import scorebound as sb
-from scorebound import _settings
+from scorebound import _keywords
 
 CRATE = Path(__file__).parents[1]
 ROOT = CRATE.parents[1]
@@ -33,7 +33,7 @@ def program(words, status=0):
 
 
 def files(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
 
 
 @pytest.fixture
@@ -63,14 +63,15 @@ def test_results_are_the_command_lines(frame):
 
 
 def test_every_flag_is_a_keyword(frame):
-    common = {"help", "json", "data", "samples", "bounds", "guidance", *_settings.LoadSettings.__annotations__}
+    of_terminal = {"help", "json", "dashboard"}
+    common = {*of_terminal, "data", "samples", "bounds", "guidance", *_keywords.LoadSettings.__annotations__}
     for command, known in [
-        ("eval", _settings.LikelihoodSettings),
-        ("sample", _settings.SampleSettings),
-        ("landscape", _settings.LandscapeSettings),
-        ("schedule bound", _settings.ScheduleSettings),
-        ("train", _settings.TrainSettings),
-        ("quality", _settings.QualitySettings),
+        ("eval", _keywords.LikelihoodSettings),
+        ("sample", _keywords.SampleSettings),
+        ("landscape", _keywords.LandscapeSettings),
+        ("schedule bound", _keywords.ScheduleBoundSettings),
+        ("train", _keywords.TrainSettings),
+        ("quality", _keywords.QualitySettings),
     ]:
         flags = re.findall(r"^ +(?:-\w, )?--([a-z-]+)", program(f"{command} --help"), re.MULTILINE)
         keywords = {name.rstrip("_") for name in known.__annotations__}
@@ -80,11 +81,11 @@ def test_every_flag_is_a_keyword(frame):
 def test_the_extension_takes_every_keyword():
     model = sb.train(gaussian.draw(40), steps=1)
     for known, job in [
-        (_settings.LikelihoodSettings, lambda **it: sb.likelihood(model, gaussian.draw(1), **it)),
-        (_settings.SampleSettings, lambda **it: sb.sample(model, **it)),
-        (_settings.LandscapeSettings, lambda **it: sb.landscape(model, **it)),
-        (_settings.ScheduleSettings, lambda **it: sb.schedule("bound", model, **it)),
-        (_settings.TrainSettings, lambda **it: sb.train(gaussian.draw(40), **it)),
+        (_keywords.LikelihoodSettings, lambda **it: sb.likelihood(model, gaussian.draw(1), **it)),
+        (_keywords.SampleSettings, lambda **it: sb.sample(model, **it)),
+        (_keywords.LandscapeSettings, lambda **it: sb.landscape(model, **it)),
+        (_keywords.ScheduleBoundSettings, lambda **it: sb.schedule("bound", model, **it)),
+        (_keywords.TrainSettings, lambda **it: sb.train(gaussian.draw(40), **it)),
     ]:
         for name in known.__annotations__.keys() - {"progress", "out"}:
             # One that it did not know would be a TypeError.

@@ -208,7 +208,7 @@ def test_a_models_exception_arrives_as_itself(after):
     assert net.training
 
 
-def test_ctrl_c_stops_a_python_model_at_once_and_its_work_is_kept():
+def test_ctrl_c_stops_a_python_model_at_once_and_its_work_is_kept(hears_ctrl_c):
     calls = []
 
     def net(x, t):
@@ -227,7 +227,7 @@ def test_ctrl_c_stops_a_python_model_at_once_and_its_work_is_kept():
 
 
 @pytest.mark.parametrize("job", ["train", "bounds"])
-def test_rust_leaves_the_gil_free_and_hears_ctrl_c(job, tmp_path):
+def test_rust_leaves_the_gil_free_and_hears_ctrl_c(job, tmp_path, hears_ctrl_c):
     model = sb.train(gaussian.draw(100), steps=2)
 
     def interrupt():

@@ -102,7 +102,7 @@ def test_a_model_and_its_samples_give_the_same():
     assert saved.kernel_distance == pytest.approx(result.kernel_distance, rel=1e-4)
     narrow = sb.quality(model, reference, 400, steps=32, threshold=-2)
     assert narrow.kernel_distance.mean > 3 * narrow.kernel_distance.stderr and narrow.recall.mean < 0.5
-    with pytest.raises(sb.InputError, match="`steps` goes with a model"):
+    with pytest.raises(sb.InputError, match="`steps` only goes with a model"):
         sb.quality(reference, reference, steps=8)
 
 

@@ -1,16 +1,12 @@
 //! Pictures in rows, each with a label under it.
 
 use std::io::Cursor;
-use std::path::Path;
 
 use font8x8::legacy::BASIC_LEGACY;
 use image::imageops::{self, FilterType};
 use image::{DynamicImage, ImageFormat, Rgb, RgbImage};
 use scorebound_data::Transform;
 use scorebound_eval::{Estimate, SampleRow};
-
-use crate::error::in_file;
-use crate::{ReportError, write_whole};
 
 /// Pictures are enlarged by a whole factor to at least this many pixels.
 const SMALLEST_SIDE: u32 = 56;
@@ -58,8 +54,8 @@ impl Grid {
         samples.chunks((samples.len() as f64).sqrt().ceil().max(1.0) as usize).for_each(|row| self.push("", row));
     }
 
-    /// Writes the grid as a PNG file.
-    pub fn write(&self, path: &Path) -> Result<(), ReportError> {
+    /// The grid as a PNG file.
+    pub fn png(&self) -> Vec<u8> {
         let [height, width] = [1, 2].map(|axis| self.shape[axis] as u32);
         let zoom = SMALLEST_SIDE.div_ceil(width);
         let pitch = [zoom * width + GAP, zoom * height + LETTER + 2 * GAP];
@@ -91,14 +87,15 @@ impl Grid {
                 print(&mut sheet, x, y + zoom * height + GAP / 2, label);
             }
         }
-        write_png(&sheet.into(), path)
+        png(&sheet.into())
     }
 }
 
-pub fn write_png(picture: &DynamicImage, path: &Path) -> Result<(), ReportError> {
+/// A picture as a PNG file.
+pub fn png(picture: &DynamicImage) -> Vec<u8> {
     let mut file = Cursor::new(Vec::new());
-    picture.write_to(&mut file, ImageFormat::Png).map_err(in_file(path))?;
-    write_whole(path, file.into_inner())
+    picture.write_to(&mut file, ImageFormat::Png).expect("memory takes any picture");
+    file.into_inner()
 }
 
 fn print(sheet: &mut RgbImage, left: u32, top: u32, text: &str) {

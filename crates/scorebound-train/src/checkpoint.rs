@@ -12,6 +12,7 @@ use burn::tensor::{DType, Tensor, TensorData};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use scorebound_backend::ops::Slot;
+use scorebound_files::Folder;
 use serde::{Deserialize, Serialize};
 
 use crate::buckets::Layout;
@@ -21,6 +22,7 @@ use crate::parameters::Label;
 use crate::{TrainError, Trainable};
 
 const FORMAT_VERSION: u32 = 1;
+pub const BEST: &str = "best.safetensors";
 const WIDTH: usize = size_of::<f32>();
 const ROLES: [&str; 4] = ["weights", "first_moment", "second_moment", "average"];
 const AVERAGE: &[&str] = ROLES.split_at(3).1;
@@ -45,6 +47,28 @@ struct Stored {
     parameters: Option<Vec<Label>>,
 }
 
+/// The name of a step's checkpoint in its run's folder.
+pub fn name(step: u64) -> String {
+    format!("checkpoints/step-{step:09}.safetensors")
+}
+
+/// Writes a checkpoint, whole or not at all, and only then removes those beyond `keep`.
+pub fn save(run: &Folder, state: &State, layout: &Layout, slots: &[Slot], keep: usize) -> Result<(), TrainError> {
+    write(run, &name(state.step), state, layout, slots, &ROLES)?;
+    prune(run, state.step, keep)
+}
+
+pub fn save_best(run: &Folder, state: &State, layout: &Layout, slots: &[Slot]) -> Result<(), TrainError> {
+    write(run, BEST, state, layout, slots, AVERAGE)
+}
+
+/// Removes all but `keep` of the checkpoints up to the `newest` step.
+pub fn prune(run: &Folder, newest: u64, keep: usize) -> Result<(), TrainError> {
+    let earlier = Checkpoints::of(run.path()).list().into_iter().filter(|(step, _)| *step <= newest);
+    Ok(earlier.skip(keep.max(1)).try_for_each(|(step, _)| run.remove(&name(step)))?)
+}
+
+/// The checkpoints that a run's folder holds.
 pub struct Checkpoints(PathBuf);
 
 impl Checkpoints {
@@ -62,32 +86,9 @@ impl Checkpoints {
         found
     }
 
-    /// Writes a checkpoint, whole or not at all, and only then removes those beyond `keep`.
-    pub fn save(&self, state: &State, layout: &Layout, slots: &[Slot], keep: usize) -> Result<(), TrainError> {
-        write(&self.0.join(format!("step-{:09}.safetensors", state.step)), state, layout, slots, &ROLES)?;
-        self.prune(state.step, keep)
-    }
-
     /// Where the best weights are kept.
     pub fn best(&self) -> PathBuf {
-        self.0.with_file_name("best.safetensors")
-    }
-
-    pub fn save_best(&self, state: &State, layout: &Layout, slots: &[Slot]) -> Result<(), TrainError> {
-        write(&self.best(), state, layout, slots, AVERAGE)
-    }
-
-    /// Finishes what a process left undone when it was killed while writing here or in the run's folder.
-    pub fn tidy(&self, newest: u64, keep: usize) -> Result<(), TrainError> {
-        for folder in self.0.ancestors().take(2) {
-            scorebound_files::remove_unfinished(folder).map_err(TrainError::file(folder))?;
-        }
-        self.prune(newest, keep)
-    }
-
-    fn prune(&self, newest: u64, keep: usize) -> Result<(), TrainError> {
-        let earlier = self.list().into_iter().filter(|(step, _)| *step <= newest);
-        earlier.skip(keep.max(1)).try_for_each(|(_, old)| fs::remove_file(&old).map_err(TrainError::file(&old)))
+        self.0.with_file_name(BEST)
     }
 
     /// Fills `slots` from the newest whole checkpoint, if there is any, and tells `warn` of each
@@ -131,10 +132,17 @@ fn checksum<'a>(state: &str, tensors: impl Iterator<Item = (String, &'a [u8])>) 
     format!("{:08x}", parts.fold(crc32c::crc32c(state.as_bytes()), crc32c::crc32c_append))
 }
 
-fn write(path: &Path, state: &State, layout: &Layout, slots: &[Slot], wanted: &[&str]) -> Result<(), TrainError> {
-    let written =
-        encode(state, layout, slots, wanted).and_then(|bytes| Ok(scorebound_files::write_whole(path, bytes)?));
-    written.map_err(|cause| TrainError::file(path)(format!("cannot write this checkpoint: {cause}")))
+fn write(
+    run: &Folder,
+    name: &str,
+    state: &State,
+    layout: &Layout,
+    slots: &[Slot],
+    wanted: &[&str],
+) -> Result<(), TrainError> {
+    let written = encode(state, layout, slots, wanted)
+        .and_then(|bytes| Ok(run.write(name, bytes).map_err(|error| error.cause)?));
+    written.map_err(|cause| TrainError::file(&run.path().join(name))(format!("cannot write this checkpoint: {cause}")))
 }
 
 /// A slot's tensors of the `wanted` roles.

@@ -77,3 +77,9 @@ impl TrainError {
         move |cause| Self::File { path: path.to_owned(), cause: cause.to_string() }
     }
 }
+
+impl From<scorebound_files::FileError> for TrainError {
+    fn from(error: scorebound_files::FileError) -> Self {
+        Self::file(&error.path)(error.cause)
+    }
+}

@@ -1,8 +1,10 @@
 //! `metrics.csv`, and the same numbers for TensorBoard.
 
-use std::fs::{self, File};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::PathBuf;
+
+use scorebound_files::Folder;
 
 use crate::TrainError;
 use crate::tensorboard::Events;
@@ -20,23 +22,20 @@ pub struct Metrics {
 impl Metrics {
     /// Continues after `step`. Later rows, and a row that was cut short, are of steps that will be
     /// taken again.
-    pub fn open(run: &Path, step: u64) -> Result<Self, TrainError> {
-        let path = run.join(TABLE);
+    pub fn open(run: &Folder, step: u64) -> Result<Self, TrainError> {
+        let (path, mut file) = (run.path().join(TABLE), run.open_growing(TABLE)?);
+        let events = run.open_growing(&format!("{EVENTS}/{}", Events::new_name()))?;
         let open = || {
-            let file = File::options().create(true).append(true).open(&path)?;
-            let text = fs::read(&path)?;
+            let mut text = Vec::new();
+            file.read_to_end(&mut text)?;
             let step_of = |line: &[u8]| str::from_utf8(line).ok()?.split(',').next()?.parse::<u64>().ok();
             let stands =
                 |line: &&[u8]| step > 0 && line.ends_with(b"\n") && step_of(line).is_none_or(|row| row <= step);
             let len: usize = text.split_inclusive(|&byte| byte == b'\n').take_while(stands).map(<[u8]>::len).sum();
             file.set_len(len as u64)?;
-            let events = Events::create(&run.join(EVENTS), step + 1)?;
-            io::Result::Ok(Self {
-                path: path.clone(),
-                table: csv::Writer::from_writer(file),
-                has_header: len > 0,
-                events,
-            })
+            file.seek(SeekFrom::End(0))?;
+            let (table, events) = (csv::Writer::from_writer(file), Events::start(events, step + 1)?);
+            io::Result::Ok(Self { path: path.clone(), table, has_header: len > 0, events })
         };
         open().map_err(TrainError::file(&path))
     }

@@ -149,7 +149,14 @@ impl Part {
     }
 
     /// The gradient, and each sample's `½‖ε̂ − ε‖²`, which stays on the device.
-    pub fn differentiate(self, network: &impl Trainable) -> (Gradients, Tensor<1>) {
+    pub fn differentiate(mut self, network: &impl Trainable) -> (Gradients, Tensor<1>) {
+        let weights = std::mem::take(&mut self.weights);
+        let (count, errors) = (weights.len(), self.errors(network));
+        (rows::scale(errors.clone(), weights).backward(), errors.without_autodiff().reshape([count]))
+    }
+
+    /// Each sample's `½‖ε̂ − ε‖²`, as a column.
+    pub fn errors(self, network: &impl Trainable) -> Tensor<2> {
         let shape @ [_, dim] = [self.keys.len(), self.clean.len() / self.keys.len()];
         let noise = self.noise.normal("noise", &self.keys, 0, dim);
         let mut u = self.clean;
@@ -170,9 +177,6 @@ impl Part {
                 .predict_given(u, &self.log_snr, conditions, dropout)
                 .expect("the network takes its data's conditions"),
         };
-        let error = predicted - noise;
-        let errors = error.square().sum_dim(1) * 0.5;
-        let gradients = rows::scale(errors.clone(), self.weights).backward();
-        (gradients, errors.without_autodiff().reshape([shape[0]]))
+        (predicted - noise).square().sum_dim(1) * 0.5
     }
 }

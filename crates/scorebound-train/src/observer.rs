@@ -1,10 +1,5 @@
 //! What a run tells its caller as it goes.
 
-use std::time::{Duration, Instant};
-
-/// [`on_standard_error`] writes a line this often.
-const INTERVAL: Duration = Duration::from_secs(5);
-
 /// Something that has happened in a run.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -34,17 +29,3 @@ pub enum News<'a> {
 }
 
 pub type Observer = Box<dyn FnMut(News)>;
-
-pub fn on_standard_error(steps: u64) -> impl FnMut(News) {
-    let mut written_at = Instant::now();
-    move |news| match news {
-        News::Resumed(step) => eprintln!("Resuming from the checkpoint of step {step}."),
-        News::Warning(warning) => eprintln!("warning: {warning}"),
-        News::Step { step, loss } if step == steps || written_at.elapsed() > INTERVAL => {
-            eprintln!("step {step}/{steps}  loss {loss:.2}");
-            written_at = Instant::now();
-        }
-        News::HeldOut { step, elbo, stderr } => eprintln!("step {step}/{steps}  held-out ELBO {elbo:.2} ± {stderr:.2}"),
-        News::Step { .. } => {}
-    }
-}

@@ -220,7 +220,8 @@ mod tests {
             train(&mut first, 1..3);
             let (folder, importance) = (tempfile::tempdir().unwrap(), Importance::new(Process::default()));
             let state = State { step: 2, importance, losses: Default::default(), skipped: 0, data: String::new() };
-            Checkpoints::of(folder.path()).save(&state, &first.layout, &first.slots, 1).unwrap();
+            let run = crate::RunLock::acquire(folder.path()).unwrap();
+            crate::checkpoint::save(run.folder(), &state, &first.layout, &first.slots, 1).unwrap();
             Checkpoints::of(folder.path()).restore(&resumed.layout, &mut resumed.slots, |_| {}).unwrap();
             assert_eq!(train(&mut resumed, 3..5), expected);
         }

@@ -7,7 +7,7 @@ use scorebound_nets::{Architecture, MlpConfig, Prediction, UNetConfig};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use crate::{Output, Settings, TrainError};
+use crate::{Output, Settings, TrainError, migration};
 
 const FORMAT_VERSION: u32 = 1;
 /// The channels at each level of a U-Net that is chosen for its data.
@@ -134,7 +134,7 @@ impl Recipe {
             scorebound_files::check_version(version.clone().try_into().map_err(invalid)?, FORMAT_VERSION)
                 .map_err(|error| TrainError::Settings(error.to_string()))?;
         }
-        toml::from_str::<Self>(text).map(|_| table).map_err(invalid)
+        toml::from_str::<Self>(text).map(|_| migration::of_recipe(table)).map_err(invalid)
     }
 
     /// This recipe with the keys of each layer in turn.
@@ -252,6 +252,7 @@ impl Recipe {
                 "training.patience",
             ]
             .contains(&key)
+                || key == "data.checksum" && stored.data.checksum.is_none()
                 || key == "data.checksum" && now.get("data.fingerprint") != before.get("data.fingerprint")
                 || key == "training.steps" && self.training.steps > stored.training.steps
         };

@@ -9,7 +9,7 @@ use scorebound_backend::DeviceFailure;
 use scorebound_data::DataError;
 use scorebound_diffusion::Noise;
 
-use crate::checkpoint::{Checkpoints, State};
+use crate::checkpoint::{self, Checkpoints, State};
 use crate::feed::{Feed, Loaded};
 use crate::importance::Importance;
 use crate::metrics::Metrics;
@@ -19,7 +19,7 @@ use crate::optimizer::Optimizer;
 use crate::replicas::{Replica, Replicas};
 use crate::training::Monitor;
 use crate::validation::Validation;
-use crate::{News, Output, Settings, TrainError, Trainable, Trained, Training, Weighting, parameters};
+use crate::{News, Output, RunLock, Settings, TrainError, Trainable, Trained, Training, Weighting, parameters};
 
 /// Steps whose losses make the reported one.
 const RECENT: usize = 100;
@@ -50,7 +50,7 @@ struct Session<N: Trainable> {
     feed: Feed,
     /// The next step's samples, which are read while this one computes.
     ahead: Option<Result<Loaded, DataError>>,
-    files: Option<(Checkpoints, Metrics)>,
+    files: Option<(RunLock, Metrics)>,
     monitor: Option<Monitor<N>>,
     validation: Option<Validation<N>>,
     stop: Arc<AtomicBool>,
@@ -96,8 +96,8 @@ impl<N: Trainable> Session<N> {
         };
         let feed = Feed::new(data, transform, settings.clone()).with_conditions(conditions);
         let mut files = None;
-        if let Some(folder) = folder {
-            let checkpoints = Checkpoints::of(&folder);
+        if let Some(run) = folder {
+            let checkpoints = Checkpoints::of(run.folder().path());
             if let Some(stored) =
                 checkpoints.restore(&optimizer.layout, &mut optimizer.slots, |warning| warnings.push(warning))?
             {
@@ -111,9 +111,8 @@ impl<N: Trainable> Session<N> {
             if let Some(validation) = &mut validation {
                 warnings.extend(validation.restore(&checkpoints, &optimizer)?);
             }
-            checkpoints.tidy(state.step, output.keep_checkpoints)?;
-            std::fs::create_dir_all(&folder).map_err(TrainError::file(&folder))?;
-            files = Some((checkpoints, Metrics::open(&folder, state.step)?));
+            checkpoint::prune(run.folder(), state.step, output.keep_checkpoints)?;
+            files = Some((run.clone(), Metrics::open(run.folder(), state.step)?));
         }
         warnings.iter().for_each(|warning| observer(News::Warning(warning)));
         if state.step > 0 {
@@ -187,14 +186,24 @@ impl<N: Trainable> Session<N> {
 
     /// Tries to save what a failure would lose, and says which checkpoint remains.
     fn rescue(&self, cause: TrainError) -> TrainError {
-        let Some((checkpoints, _)) = self.files.as_ref().filter(|_| self.failures == 0 && self.state.step > 0) else {
+        let Some((run, _)) = self.files.as_ref().filter(|_| self.failures == 0 && self.state.step > 0) else {
             return cause;
         };
         let save = || {
-            checkpoints.save(&self.state, &self.optimizer.layout, &self.optimizer.slots, self.output.keep_checkpoints)
+            checkpoint::save(
+                run.folder(),
+                &self.state,
+                &self.optimizer.layout,
+                &self.optimizer.slots,
+                self.output.keep_checkpoints,
+            )
         };
         let is_saved = self.saved_step == self.state.step || matches!(DeviceFailure::catch(save), Ok(Ok(())));
-        match checkpoints.list().into_iter().find(|(step, _)| *step < self.state.step + u64::from(is_saved)) {
+        match Checkpoints::of(run.folder().path())
+            .list()
+            .into_iter()
+            .find(|(step, _)| *step < self.state.step + u64::from(is_saved))
+        {
             Some((step, _)) => TrainError::Interrupted { cause: cause.into(), step },
             None => cause,
         }
@@ -284,8 +293,8 @@ impl<N: Trainable> Session<N> {
             self.held_out_elbo = monitor(step, self.optimizer.averaged()).map_err(TrainError::Monitor)?;
         }
         if let Some(validation) = &mut self.validation {
-            let checkpoints = self.files.as_ref().map(|(checkpoints, _)| checkpoints);
-            self.held_out_elbo = Some(validation.judge(&self.state, &self.optimizer, checkpoints)?);
+            let run = self.files.as_ref().map(|(run, _)| run.folder());
+            self.held_out_elbo = Some(validation.judge(&self.state, &self.optimizer, run)?);
         }
         if let Some([elbo, stderr]) = self.held_out_elbo {
             (self.observer)(News::HeldOut { step, elbo, stderr });
@@ -310,7 +319,7 @@ impl<N: Trainable> Session<N> {
         let is_logged = self.is_due(output.log_every) || elbo.is_some();
         let is_kept = self.is_due(output.checkpoint_every) || self.is_past_its_best();
         let loss = self.loss(output.log_every.max(2) as usize);
-        let Some((checkpoints, metrics)) = &mut self.files else { return Ok(()) };
+        let Some((run, metrics)) = &mut self.files else { return Ok(()) };
         if is_logged {
             let named = [
                 ("loss", Some(loss.mean)),
@@ -330,7 +339,13 @@ impl<N: Trainable> Session<N> {
         let is_time = output.checkpoint_minutes > 0.0
             && self.saved_at.elapsed().as_secs_f64() >= 60.0 * output.checkpoint_minutes;
         if is_stopping || is_sound && (is_time || is_kept) {
-            checkpoints.save(&self.state, &self.optimizer.layout, &self.optimizer.slots, output.keep_checkpoints)?;
+            checkpoint::save(
+                run.folder(),
+                &self.state,
+                &self.optimizer.layout,
+                &self.optimizer.slots,
+                output.keep_checkpoints,
+            )?;
             self.saved_at = Instant::now();
             self.saved_step = step;
         }

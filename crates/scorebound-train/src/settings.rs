@@ -136,7 +136,7 @@ pub struct Output {
     pub validate_every: u64,
     /// Held-out items that it scores.
     pub valid_samples: usize,
-    /// Pictures that it draws.
+    /// Pictures that it draws, at most 1,024.
     pub grid_samples: usize,
     /// Steps between checkpoints.
     pub checkpoint_every: u64,

@@ -1,8 +1,7 @@
 //! TensorBoard's event files: `Event` messages of TensorFlow's `event.proto`, framed as TFRecords.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use prost::Message;
@@ -48,11 +47,14 @@ const START: i32 = 1;
 pub struct Events(File);
 
 impl Events {
-    /// Starts a file in `folder`. TensorBoard drops what earlier files hold from `first_step` on.
-    pub fn create(folder: &Path, first_step: u64) -> io::Result<Self> {
-        fs::create_dir_all(folder)?;
-        let name = format!("events.out.tfevents.{}.{:09}.scorebound", now().as_secs(), now().subsec_nanos());
-        let mut events = Self(File::create(folder.join(name))?);
+    /// A name that sorts after those of earlier files.
+    pub fn new_name() -> String {
+        format!("events.out.tfevents.{}.{:09}.scorebound", now().as_secs(), now().subsec_nanos())
+    }
+
+    /// Starts an empty file. TensorBoard drops what earlier files hold from `first_step` on.
+    pub fn start(file: File, first_step: u64) -> io::Result<Self> {
+        let mut events = Self(file);
         events.write(Event { file_version: Some("brain.Event:2".into()), ..Event::default() })?;
         events.write(Event {
             step: first_step,

@@ -1,6 +1,5 @@
 //! What a caller sets up, and what it gets back.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -9,9 +8,11 @@ use scorebound_backend::ops;
 use scorebound_data::{Data, Dataset, Transform};
 use scorebound_diffusion::{Condition, Dropout, Process};
 
-use crate::observer::{self, Observer};
+use crate::observer::Observer;
 use crate::validation::{Best, Validation};
-use crate::{MonitorError, News, Output, Precision, Settings, TrainError, Trainable, parameters};
+use crate::{MonitorError, News, Output, Precision, RunLock, Settings, TrainError, Trainable, parameters};
+
+const MOST_GRID_SAMPLES: usize = 1024;
 
 pub(crate) type Monitor<N> = Box<dyn FnMut(u64, N) -> Result<Option<[f64; 2]>, MonitorError>>;
 
@@ -25,7 +26,7 @@ pub struct Training<N> {
     pub(crate) settings: Settings,
     pub(crate) output: Output,
     pub(crate) devices: Vec<Device>,
-    pub(crate) folder: Option<PathBuf>,
+    pub(crate) folder: Option<RunLock>,
     pub(crate) monitor: Option<Monitor<N>>,
     pub(crate) validation: Option<Validation<N>>,
     pub(crate) stop: Arc<AtomicBool>,
@@ -88,9 +89,9 @@ impl<N: Trainable> Training<N> {
         Self { devices, ..self }
     }
 
-    /// Keeps metrics and checkpoints in `folder`, and continues from the newest whole one there.
-    pub fn in_folder(self, folder: impl Into<PathBuf>, output: Output) -> Self {
-        Self { folder: Some(folder.into()), output, ..self }
+    /// Keeps metrics and checkpoints in the folder of `run`, and continues from the newest whole one there.
+    pub fn in_folder(self, run: RunLock, output: Output) -> Self {
+        Self { folder: Some(run), output, ..self }
     }
 
     /// Now and then, gives `monitor` the step and the averaged network. What it returns, a held-out
@@ -110,12 +111,6 @@ impl<N: Trainable> Training<N> {
         Self { stop, ..self }
     }
 
-    /// Shows progress and warnings on standard error.
-    pub fn with_progress(self) -> Self {
-        let steps = self.settings.steps;
-        self.with_observer(observer::on_standard_error(steps))
-    }
-
     /// Tells `observer` what happens. Without one, a run is silent.
     pub fn with_observer(self, observer: impl FnMut(News) + 'static) -> Self {
         Self { observer: Box::new(observer), ..self }
@@ -132,6 +127,9 @@ impl<N: Trainable> Training<N> {
         let refuse = |why: &str| Err(TrainError::Settings(why.into()));
         if self.data.is_empty() || self.devices.is_empty() || self.network.num_params() == 0 {
             return refuse("training needs data, a device, and a network with parameters");
+        }
+        if self.output.grid_samples > MOST_GRID_SAMPLES {
+            return refuse("`grid_samples` must be at most 1,024");
         }
         if self.settings.flip && self.data.shape().len() != 3 {
             return refuse("`flip` is for images, and the data is of vectors");

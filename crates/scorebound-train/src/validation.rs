@@ -1,5 +1,7 @@
 //! The weights that do best on held-out data.
 
+use scorebound_files::Folder;
+
 use crate::checkpoint::{self, Checkpoints, State};
 use crate::optimizer::Optimizer;
 use crate::{MonitorError, TrainError, Trainable};
@@ -53,12 +55,12 @@ impl<N: Trainable> Validation<N> {
         &mut self,
         state: &State,
         optimizer: &Optimizer<N>,
-        checkpoints: Option<&Checkpoints>,
+        run: Option<&Folder>,
     ) -> Result<[f64; 2], TrainError> {
         let (estimate, is_best) = self.offer(state.step, optimizer.averaged())?;
         self.last = (state.step, estimate[0]);
-        if let Some(checkpoints) = checkpoints.filter(|_| is_best) {
-            checkpoints.save_best(state, &optimizer.layout, &optimizer.slots)?;
+        if let Some(run) = run.filter(|_| is_best) {
+            checkpoint::save_best(run, state, &optimizer.layout, &optimizer.slots)?;
         }
         Ok(estimate)
     }

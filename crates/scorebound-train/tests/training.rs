@@ -9,7 +9,7 @@ use burn::tensor::{Device, Tensor};
 use scorebound_data::{Data, OpenOptions, Split, Transform};
 use scorebound_diffusion::{Noise, Process, noise_variance, rows};
 use scorebound_nets::{Architecture, Blueprint, Dropout, MlpConfig, Network, Prediction, UNetConfig};
-use scorebound_train::{Output, Precision, Settings, TrainError, Trainable, Training, Weighting};
+use scorebound_train::{Output, Precision, RunLock, Settings, TrainError, Trainable, Training, Weighting};
 
 fn settings(steps: u64, batch_size: usize) -> Settings {
     let mut settings = Settings::default();
@@ -92,7 +92,7 @@ fn last_gradient(devices: usize, accumulate: usize, precision: Precision) -> Vec
         (accumulate, 0.0, 0.5, precision);
     on_digits(settings)
         .on_devices(vec![Device::flex(); devices])
-        .in_folder(folder.path(), Output::default())
+        .in_folder(RunLock::acquire(folder.path()).unwrap(), Output::default())
         .run()
         .unwrap();
     let bytes = std::fs::read(folder.path().join("checkpoints/step-000000003.safetensors")).unwrap();
@@ -134,15 +134,16 @@ fn a_run_that_is_stopped_resumes_to_the_same_bits() {
         (tempfile::tempdir().unwrap(), Arc::new(AtomicBool::new(false)), Output::default());
     output.validate_every = 5;
     let stopper = stop.clone();
-    let stopped = on_digits(settings(12, 8)).in_folder(folder.path(), output.clone()).with_stop(stop).with_monitor(
-        move |_, _| {
+    let stopped = on_digits(settings(12, 8))
+        .in_folder(RunLock::acquire(folder.path()).unwrap(), output.clone())
+        .with_stop(stop)
+        .with_monitor(move |_, _| {
             stopper.store(true, Ordering::Relaxed);
             Ok(None)
-        },
-    );
+        });
     assert_eq!(stopped.run().unwrap().steps, 6);
     let (resumed, undisturbed) = (
-        on_digits(settings(12, 8)).in_folder(folder.path(), output).run().unwrap(),
+        on_digits(settings(12, 8)).in_folder(RunLock::acquire(folder.path()).unwrap(), output).run().unwrap(),
         on_digits(settings(12, 8)).run().unwrap(),
     );
     assert!(resumed.loss == undisturbed.loss && weights(&resumed.network) == weights(&undisturbed.network));

@@ -8,8 +8,8 @@ use scorebound_data::DataError;
 use scorebound_diffusion::schedule::ScheduleError;
 use scorebound_diffusion::{PredictError, RangeError};
 use scorebound_eval::EvalError;
+use scorebound_files::FileError;
 use scorebound_nets::ModelError;
-use scorebound_report::ReportError;
 use scorebound_train::TrainError;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -30,7 +30,7 @@ pub enum Error {
     Stopped {
         /// The steps that were taken.
         step: u64,
-        /// Those that were set.
+        /// The steps that were asked for.
         steps: u64,
         /// Whether the run has a folder, and so a checkpoint.
         is_saved: bool,
@@ -69,9 +69,15 @@ pub enum Error {
     /// Training failed.
     #[error(transparent)]
     Train(TrainError),
-    /// Results cannot be read, written or joined.
-    #[error(transparent)]
-    Report(#[from] ReportError),
+    /// Results cannot be joined or compared.
+    #[error("{0}")]
+    Results(String),
+}
+
+impl From<FileError> for Error {
+    fn from(FileError { path, cause }: FileError) -> Self {
+        Self::File { path, cause }
+    }
 }
 
 impl From<EvalError> for Error {

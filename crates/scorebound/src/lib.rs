@@ -22,20 +22,23 @@
 
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
-mod budget;
-mod conditions;
+pub mod catalog;
+#[cfg(feature = "cli")]
+pub mod cli;
+mod devices;
 mod error;
-mod finished;
+mod job;
 mod jobs;
 mod load;
 mod memory;
 mod model;
-mod opened;
-mod out;
 mod progress;
-mod range;
+mod results;
 mod settings;
 mod source;
+mod spelling;
+mod tools;
+mod work;
 
 pub use burn;
 pub use scorebound_backend as backend;
@@ -47,29 +50,16 @@ pub use scorebound_report as report;
 pub use scorebound_train as train;
 
 pub use backend::{Backend, ComputeDevice};
-pub use budget::{OdeMethod, Protocol};
 pub use data::{Data, Split};
 pub use diffusion::{Condition, Conditioning, Dropout, Prediction, Predictor, Process, ScoreModel};
 pub use error::Error;
 pub use eval::Estimate;
-pub use finished::Finished;
-pub use jobs::bounds::Bounds;
-pub use jobs::classify::Classify;
-pub use jobs::compare::Compare;
-pub use jobs::demo::{Demo, Demonstration};
-pub use jobs::files::{Export, Merge, Report};
-pub use jobs::landscape::{Landscape, Survey};
-pub use jobs::likelihood::Likelihood;
-pub use jobs::measure::Measure;
-pub use jobs::modes::Modes;
-pub use jobs::outliers::Outliers;
-pub use jobs::quality::Quality;
-pub use jobs::sample::{Drawn, Sample};
-pub use jobs::schedule::{BoundSchedule, TuneSchedule};
-pub use jobs::train::{Train, Trained};
-pub use load::{Load, load, load_schedule};
+pub use jobs::*;
+pub use load::{Load, load};
 pub use model::Model;
 pub use progress::{Event, Progress};
-pub use range::Range;
+pub use results::{About, DataInfo, Finished, Header, ModelInfo, ResultFile, Shard};
+pub use settings::{FirstPhase, OdeMethod, Protocol, SamplerChoice, SamplerKind, load_schedule};
 pub use source::Source;
+pub use tools::{Demo, Demonstration, Merge, Report};
 pub use train::{Trainable, Weights};

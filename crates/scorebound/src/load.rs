@@ -1,17 +1,16 @@
-//! Opening a model or a schedule by its name.
+//! Opening a model by its name.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use scorebound_backend::{Backend, ComputeDevice};
 use scorebound_diffusion::Classes;
-use scorebound_diffusion::schedule::Schedule;
 use scorebound_nets::{RunFolder, diffusers};
 use scorebound_train::{RunLock, Weights};
 
 use crate::error::{Result, in_file, only_with, refusal};
 use crate::model::{Kind, Model};
 use crate::progress::on_device;
-use crate::settings::setters;
+use crate::settings::{self, Setting, Settings, Value};
 use crate::source::{is_mixture, open_mixture};
 
 /// Opens a run folder, a diffusers folder, `hf:OWNER/NAME` or a mixture file on one device.
@@ -19,32 +18,42 @@ pub fn load(model: impl Into<PathBuf>, device: &ComputeDevice) -> Result<Model> 
     Load::new(model).devices([device.clone()]).run()
 }
 
+impl Setting for Weights {
+    const KIND: settings::Kind = settings::Kind::Text;
+
+    fn from_value(value: Value) -> Result<Self> {
+        value.into_text()?.parse().map_err(refusal)
+    }
+}
+
 /// [`load`], with more to say.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, Settings)]
+#[setting(heading = "Model")]
 pub struct Load {
+    #[setting(skip)]
     model: PathBuf,
+    /// A scheduler's config or its folder, for a diffusers U-Net that comes without one.
     scheduler: Option<PathBuf>,
+    /// Which of a run's weights: best, last, or a checkpoint's step. The default is best, if the run is for likelihood and
+    /// was validated, and otherwise last.
+    #[setting(value = "WHICH")]
     weights: Option<Weights>,
+    /// The class embedding of a diffusers U-Net that stands for no class, which ‘guidance’ needs.
     null_class: Option<usize>,
+    /// The devices over which evaluations are spread. The default is the best one.
     devices: Option<Vec<ComputeDevice>>,
 }
 
 impl Load {
     /// A run folder, a diffusers folder, `hf:OWNER/NAME` or a mixture file.
     pub fn new(model: impl Into<PathBuf>) -> Self {
-        Self { model: model.into(), scheduler: None, weights: None, null_class: None, devices: None }
+        Self::default().of(model)
     }
 
-    setters! {
-        /// A scheduler's config or its folder, for a diffusers U-Net that comes without one.
-        scheduler(impl Into<PathBuf>) => scheduler;
-        /// Which of a run's weights. The default is its best, if it was trained for likelihood and
-        /// validated, and otherwise its last.
-        weights(Weights) => weights;
-        /// The embedding of a class-conditional diffusers U-Net that stands for no class, which guidance needs.
-        null_class(usize) => null_class;
-        /// The devices over which evaluations are spread. The default is the best one.
-        devices(impl Into<Vec<ComputeDevice>>) => devices;
+    /// The same settings for another model.
+    #[must_use]
+    pub fn of(&self, model: impl Into<PathBuf>) -> Self {
+        Self { model: model.into(), ..self.clone() }
     }
 
     /// Whether the name is that of a model and not of data. A mixture file is both, and counts as a model.
@@ -53,6 +62,11 @@ impl Load {
         self.model.to_string_lossy().starts_with("hf:")
             || is_mixture(&self.model)
             || ["model.json", "config.toml", "model_index.json", "config.json", "unet/config.json"].iter().any(holds)
+    }
+
+    /// Refuses its settings, where there is no model to open. The devices serve the rest of a job too.
+    pub(crate) fn refuse_settings(&self) -> Result<()> {
+        Self { devices: None, ..self.clone() }.refuse_all("a model")
     }
 
     /// Opens the model.
@@ -157,17 +171,4 @@ pub fn or_best(devices: Option<&[ComputeDevice]>) -> Result<Vec<ComputeDevice>> 
         Some(devices) => Ok(devices.into()),
         None => Ok(vec![Backend::Auto.open()?]),
     }
-}
-
-/// `linear`, `cosine`, `exponential`, `constant`, `ve`, or a schedule's TOML file.
-pub fn load_schedule(name: &str) -> Result<Schedule> {
-    if let Some(schedule) = Schedule::named(name) {
-        return Ok(schedule);
-    }
-    let unknown = |error| {
-        refusal(format!(
-            "the schedule `{name}` is none of linear, cosine, exponential, constant and ve, and no readable file: {error}"
-        ))
-    };
-    std::fs::read_to_string(name).map_err(unknown)?.parse::<Schedule>().map_err(in_file(Path::new(name)))
 }

@@ -9,6 +9,8 @@ use scorebound_diffusion::{Mixture, Predictor, Signature};
 use scorebound_nets::TrainedOn;
 use scorebound_train::Weights;
 
+use crate::settings::ConditionList;
+
 /// A model, with the map from its data's units to its `x`. Clones share the weights.
 #[derive(Clone)]
 pub struct Model {
@@ -22,6 +24,9 @@ pub struct Model {
     pub(crate) is_latent: bool,
     /// Whether a model of one's own is defined past its noisy and its clean end.
     pub(crate) open_ends: [bool; 2],
+    /// Conditions and guidance that came with the model, for a job that has none of its own.
+    pub(crate) conditions: Option<ConditionList>,
+    pub(crate) guidance: Option<f64>,
     /// At least one. Only a network has more.
     pub(crate) devices: Vec<ComputeDevice>,
 }
@@ -53,6 +58,13 @@ impl Model {
     #[must_use]
     pub fn with_open_ends(self, noisy: bool, clean: bool) -> Self {
         Self { open_ends: [noisy, clean], ..self }
+    }
+
+    /// Gives every job on this model these conditions and this guidance. Two models that are compared can then each have
+    /// their conditions in their own form.
+    #[must_use]
+    pub fn with_conditions(self, conditions: Option<ConditionList>, guidance: Option<f64>) -> Self {
+        Self { conditions, guidance, ..self }
     }
 
     /// Adds something that every result of this model should say.
@@ -113,6 +125,8 @@ impl Model {
             notes: Vec::new(),
             is_latent: false,
             open_ends: [false; 2],
+            conditions: None,
+            guidance: None,
             devices,
         }
     }

@@ -8,6 +8,7 @@ use scorebound_backend::DeviceFailure;
 use scorebound_eval::Estimate;
 
 use crate::error::{Error, Result};
+use crate::settings::Settings;
 
 /// Something that a job has to tell.
 #[derive(Clone, Copy, Debug)]
@@ -100,9 +101,10 @@ impl Progress {
         }
     }
 
-    /// Runs a whole job.
-    pub(crate) fn job<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let outcome = if self.cancel.load(Relaxed) { Err(Error::Cancelled) } else { on_device(work) };
+    /// Checks a job's settings, and does its work.
+    pub(crate) fn job<T>(&self, settings: &impl Settings, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let outcome = if self.is_cancelled() { Err(Error::Cancelled) } else { settings.check_counts() };
+        let outcome = outcome.and_then(|()| on_device(work));
         self.tell(Event::Ended);
         outcome
     }

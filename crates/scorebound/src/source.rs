@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use scorebound_data::{Data, Frame, Item, Labels, OpenOptions, Split};
-use scorebound_diffusion::{Conditioning, Mixture, Noise, ScoreModel};
+use scorebound_diffusion::{Conditioning, Mixture, Noise, Predictor};
 
 use crate::error::{Result, in_file, refusal};
 
@@ -36,6 +36,13 @@ sources! {
     Frame: Frame, &Frame;
 }
 
+/// No data: a job that is given this fails.
+impl Default for Source {
+    fn default() -> Self {
+        Self::Path(PathBuf::new())
+    }
+}
+
 impl Source {
     pub(crate) fn path(&self) -> Option<&Path> {
         if let Self::Path(path) = self { Some(path) } else { None }
@@ -45,8 +52,8 @@ impl Source {
         self.path().filter(|path| is_mixture(path))
     }
 
-    pub(crate) fn has_own_splits(&self, options: &OpenOptions) -> bool {
-        self.path().is_some_and(|path| is_mixture(path) || Data::has_own_splits_under(path, options))
+    pub(crate) fn has_own_splits(&self) -> bool {
+        self.path().is_some_and(|path| is_mixture(path) || Data::has_own_splits(path))
     }
 
     /// The validation split, where there is one beside the other two.
@@ -75,7 +82,7 @@ impl Source {
                 let data = Data::generated(&path.to_string_lossy(), split, mixture.dim(), draws, move |row| {
                     drawn.draw(noise, row as u64)
                 });
-                if options.labels.is_none() || mixture.conditional().is_none() || draws == 0 {
+                if options.labels.is_none() || mixture.signature().conditioning.is_none() || draws == 0 {
                     return Ok(data);
                 }
                 Ok(data.labelled_by(move |row| mixture.label(noise, row as u64).unwrap_or_default().into())?)
@@ -116,9 +123,4 @@ pub fn absolute(source: &Path) -> PathBuf {
 /// All items of some data, in memory.
 pub fn items(data: &Data) -> Result<Vec<Item>> {
     Ok(data.batches(256).collect::<std::result::Result<Vec<_>, _>>()?.concat())
-}
-
-/// Names as a setting takes them.
-pub fn names(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
-    names.into_iter().map(Into::into).collect()
 }

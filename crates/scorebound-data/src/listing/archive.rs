@@ -11,7 +11,7 @@ use crate::roles::{Role, role};
 /// Keras's names for the two splits, and MedMNIST's.
 const SPLIT_NAMES: [[&str; 2]; 2] = [["x_train", "x_test"], ["train_images", "test_images"]];
 
-pub(super) fn list(path: &Path, first_rules: bool) -> Result<Listing> {
+pub(super) fn list(path: &Path) -> Result<Listing> {
     let arrays = npz::arrays(path)?;
     let names: Vec<&String> = arrays.iter().map(|(name, _)| name).collect();
     // An array that cannot be read may still be the data, so labels never win against it.
@@ -31,7 +31,7 @@ pub(super) fn list(path: &Path, first_rules: bool) -> Result<Listing> {
     let keras = pairs.iter().copied().find(|(train, _)| train.eq_ignore_ascii_case("x_train"));
     let (train, test) = match (usual.or(keras), &pairs[..], &best[..]) {
         (Some((train, test)), ..) => (train, Some(test)),
-        (None, &[(train, test)], _) if !first_rules => (train, Some(test)),
+        (None, &[(train, test)], _) => (train, Some(test)),
         (None, _, &[only]) => (only, None),
         (None, _, []) => return Err(DataError::invalid(path.display(), "it holds no arrays; give one with data")),
         (None, _, several) => {
@@ -45,8 +45,7 @@ pub(super) fn list(path: &Path, first_rules: bool) -> Result<Listing> {
             ));
         }
     };
-    let validation =
-        sibling(train, Role::Validation).filter(|name| !first_rules && test.is_some_and(|test| test != *name));
+    let validation = sibling(train, Role::Validation).filter(|name| test.is_some_and(|test| test != *name));
 
     let part = |array: &String| Part::Npz { path: path.to_owned(), array: array.clone() };
     let mut listing = Listing::whole(vec![part(train)]);

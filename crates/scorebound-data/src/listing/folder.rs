@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use super::foreign;
 use super::named::Named;
 use super::parts::{Listing, Part};
-use super::{first_rules, foreign};
 use crate::error::{DataError, Result};
 use crate::names::{extension, lossy};
 use crate::readers::{check_not_pointer, images};
@@ -25,7 +25,7 @@ enum Kind {
     Image,
 }
 
-pub(super) fn list(root: &Path, first_rules: bool) -> Result<Listing> {
+pub(super) fn list(root: &Path) -> Result<Listing> {
     let mut kinds = walk(root)?;
     let others = kinds.remove(&None).unwrap_or_default();
     let mut kinds = kinds.into_iter();
@@ -36,8 +36,8 @@ pub(super) fn list(root: &Path, first_rules: bool) -> Result<Listing> {
         return Err(two_sets(&files[0], &others[0]));
     }
     let mut listing = match kind {
-        Kind::Image => image_splits(root, &relative(root, &files), first_rules),
-        Kind::Parquet => parquet_splits(root, &relative(root, &files), first_rules),
+        Kind::Image => image_splits(root, &relative(root, &files)),
+        Kind::Parquet => parquet_splits(root, &relative(root, &files)),
         Kind::Cifar => named_splits(files, "data_batch_", Part::Cifar),
         Kind::Idx => {
             // Downloaders leave `name.gz` beside the `name` that they unpacked from it.
@@ -120,29 +120,35 @@ fn relative(root: &Path, files: &[PathBuf]) -> Vec<PathBuf> {
     files.iter().map(|file| file.strip_prefix(root).unwrap_or(file).to_owned()).collect()
 }
 
-fn image_splits(root: &Path, files: &[PathBuf], first_rules: bool) -> Result<Listing> {
+fn image_splits(root: &Path, files: &[PathBuf]) -> Result<Listing> {
     let part = |files: Vec<PathBuf>| Part::Images { root: root.to_owned(), files };
-    let named = if first_rules { first_rules::images(files) } else { Named::sort(root, files, true)? };
+    let named = Named::sort(root, files, true)?;
     let strays = named.strays.clone();
     let mut listing = of_named(named, part);
     listing.rest = listing.validation.iter().cloned().chain((!strays.is_empty()).then(|| part(strays))).collect();
     Ok(listing)
 }
 
-fn parquet_splits(root: &Path, files: &[PathBuf], first_rules: bool) -> Result<Listing> {
+fn parquet_splits(root: &Path, files: &[PathBuf]) -> Result<Listing> {
     let whole = |files: &[PathBuf]| files.iter().map(|file| root.join(file)).collect::<Vec<_>>();
-    // By the first rules, the name of `root` counts too.
-    let mut named = if first_rules { first_rules::parquet(&whole(files)) } else { Named::sort(root, files, false)? };
-    if first_rules {
-        (named.train, named.test) = (relative(root, &named.train), relative(root, &named.test));
-    }
+    let named = Named::sort(root, files, false)?;
     if named.train.len() < files.len() {
         [&named.train, &named.test, &named.validation].into_iter().try_for_each(|files| one_folder(&whole(files)))?;
     } else {
         // Two folders with a training split are two configurations of a data set.
-        one_folder(&first_rules::of_split(&whole(files), "train"))?;
+        one_folder(&of_training_split(&whole(files)))?;
     }
     Ok(of_named(named, |files| Part::Parquet(whole(&files))))
+}
+
+/// The hub names a split in the file (`train-00000-of-00002.parquet`) or in its folder.
+fn of_training_split(files: &[PathBuf]) -> Vec<PathBuf> {
+    let is_split = |word: &&str| ["train", "test", "validation", "valid", "val"].contains(word);
+    let is_training = |file: &&PathBuf| match name(file).split(['-', '_', '.']).find(is_split) {
+        Some(word) => word == "train",
+        None => file.parent().is_some_and(|folder| name(folder) == "train"),
+    };
+    files.iter().filter(is_training).cloned().collect()
 }
 
 /// Without a test split, the validation split is the held-out one.

@@ -1,7 +1,6 @@
 //! Works out what a source is made of, without reading its data.
 
 mod archive;
-mod first_rules;
 mod folder;
 mod foreign;
 mod named;
@@ -17,12 +16,12 @@ pub(crate) use parts::Listing;
 use parts::Part;
 
 impl Listing {
-    pub fn find(path: &Path, first_rules: bool) -> Result<Self> {
+    pub fn find(path: &Path) -> Result<Self> {
         if path.as_os_str() == "digits" {
             return Ok(Self::pair(Part::Digits { held_out: false }, Part::Digits { held_out: true }));
         }
         if fs::metadata(path).map_err(DataError::io(path))?.is_dir() {
-            return folder::list(path, first_rules);
+            return folder::list(path);
         }
         check_not_pointer(path)?;
         let (file, is_text) =
@@ -31,7 +30,7 @@ impl Listing {
             _ if is_text(path) => Part::Csv(file),
             "gz" if is_text(&path.with_extension("")) => Part::Csv(file),
             "npy" => Part::Npy(file),
-            "npz" => return archive::list(path, first_rules),
+            "npz" => return archive::list(path),
             "parquet" | "pq" => Part::Parquet(vec![file]),
             _ if idx::recognise(path) => Part::Idx(file),
             "bin" => Part::Cifar(file),

@@ -128,7 +128,7 @@ impl Part {
 
     /// The reader, which has at least one item.
     fn read(self, options: &OpenOptions) -> Result<Box<dyn Reader>> {
-        let (shape, first_rules) = (options.shape.as_deref(), options.first_rules);
+        let shape = options.shape.as_deref();
         if let Self::Idx(path) | Self::Cifar(path) = &self {
             check_not_pointer(path)?;
         }
@@ -136,8 +136,8 @@ impl Part {
             Self::Digits { held_out } => Box::new(digits::read(held_out)?),
             Self::Idx(path) => Box::new(idx::read(&path, shape)?),
             Self::Cifar(path) => Box::new(cifar::read(&path)?),
-            Self::Npy(path) => Box::new(npy::read(&path, shape)?.with_depth(!first_rules)),
-            Self::Npz { path, array } => Box::new(npz::read(&path, &array, shape)?.with_depth(!first_rules)),
+            Self::Npy(path) => Box::new(npy::read(&path, shape)?.with_depth()),
+            Self::Npz { path, array } => Box::new(npz::read(&path, &array, shape)?.with_depth()),
             Self::Csv(path) => Box::new(csv::read(&path, options)?),
             #[cfg(feature = "parquet")]
             Self::Parquet(files) => crate::readers::parquet::read(&files, options)?,
@@ -145,7 +145,7 @@ impl Part {
             Self::Parquet(files) => {
                 return Err(DataError::invalid(files[0].display(), "this build lacks the feature `parquet`"));
             }
-            Self::Images { root, files } => Box::new(images::ImageFiles { root, files, first_rules }),
+            Self::Images { root, files } => Box::new(images::ImageFiles { root, files }),
         })
     }
 }

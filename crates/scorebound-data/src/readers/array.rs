@@ -112,9 +112,9 @@ impl Array {
     }
 
     /// Takes images of `uint16` for 16-bit ones, and not for bytes or floats.
-    pub(crate) fn with_depth(self, is_wanted: bool) -> Self {
+    pub(crate) fn with_depth(self) -> Self {
         let is_words = self.element.kind == Kind::Unsigned && self.element.size == 2;
-        Self { is_deep: is_wanted && is_words && self.layout.shape.len() == 3, ..self }
+        Self { is_deep: is_words && self.layout.shape.len() == 3, ..self }
     }
 
     /// The rows as labels: one number each, or one 1 among zeros.

@@ -39,7 +39,6 @@ pub(crate) struct ImageFiles {
     pub root: PathBuf,
     /// Relative to `root`.
     pub files: Vec<PathBuf>,
-    pub first_rules: bool,
 }
 
 impl ImageFiles {
@@ -47,7 +46,7 @@ impl ImageFiles {
         let path = self.root.join(&self.files[row]);
         let file = File::open(&path).map_err(DataError::io(&path))?;
         check_bytes(path.display(), file.metadata().map_err(DataError::io(&path))?.len())?;
-        let header = picture::header(&self.place(row), BufReader::new(file), self.first_rules);
+        let header = picture::header(&self.place(row), BufReader::new(file));
         header.or_else(|error| check_not_pointer(&path).and(Err(error)))
     }
 }
@@ -70,13 +69,12 @@ impl Reader for ImageFiles {
     }
 
     fn may_be_deep(&self, row: usize) -> bool {
-        !self.first_rules && self.header(row).ok().is_none_or(|header| header.is_deep)
+        self.header(row).ok().is_none_or(|header| header.is_deep)
     }
 
     fn read(&self, row: usize) -> Result<Raw> {
         let path = self.root.join(&self.files[row]);
-        picture::decode(&self.place(row), &read_file(&path)?, self.first_rules)
-            .or_else(|error| check_not_pointer(&path).and(Err(error)))
+        picture::decode(&self.place(row), &read_file(&path)?).or_else(|error| check_not_pointer(&path).and(Err(error)))
     }
 
     /// The path with `/` between its parts, on every system.

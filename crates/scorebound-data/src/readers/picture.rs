@@ -20,10 +20,10 @@ pub(super) struct Header {
     pub is_deep: bool,
 }
 
-pub(super) fn header(place: &str, file: impl BufRead + Seek, first_rules: bool) -> Result<Header> {
+pub(super) fn header(place: &str, file: impl BufRead + Seek) -> Result<Header> {
     use Orientation::{Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
     unwinding(place, || {
-        let (decoder, orientation) = open(place, file, first_rules)?;
+        let (decoder, orientation) = open(place, file)?;
         let (width, height) = decoder.dimensions();
         let turned = matches!(orientation, Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH);
         let [height, width] = if turned { [width, height] } else { [height, width] };
@@ -32,18 +32,18 @@ pub(super) fn header(place: &str, file: impl BufRead + Seek, first_rules: bool) 
     })
 }
 
-pub(super) fn decode(place: &str, bytes: &[u8], first_rules: bool) -> Result<Raw> {
+pub(super) fn decode(place: &str, bytes: &[u8]) -> Result<Raw> {
     if bytes.starts_with(&[0xff, 0xd8]) && !jpeg_is_complete(bytes) {
         return Err(DataError::corrupt(place, "the JPEG stops before its end marker"));
     }
     let image = unwinding(place, || {
-        let (decoder, orientation) = open(place, Cursor::new(bytes), first_rules)?;
+        let (decoder, orientation) = open(place, Cursor::new(bytes))?;
         let mut image = DynamicImage::from_decoder(decoder).map_err(|error| explain(place, &error))?;
         image.apply_orientation(orientation);
         Ok(image)
     })?;
     let shape = vec![channels(image.color()), image.height() as usize, image.width() as usize];
-    Ok(Raw { shape, values: values(&image, first_rules) })
+    Ok(Raw { shape, values: values(&image) })
 }
 
 pub(super) fn unsupported(place: impl Display, cause: impl Display) -> DataError {
@@ -51,25 +51,19 @@ pub(super) fn unsupported(place: impl Display, cause: impl Display) -> DataError
 }
 
 /// Goes by the contents, since downloads often have the wrong extension.
-fn open<'a>(
-    place: &str,
-    file: impl BufRead + Seek + 'a,
-    first_rules: bool,
-) -> Result<(Box<dyn ImageDecoder + 'a>, Orientation)> {
-    let mut reader = ImageReader::new(file).with_guessed_format().map_err(|error| DataError::corrupt(place, error))?;
-    if reader.format().is_none() {
+fn open<'a>(place: &str, file: impl BufRead + Seek + 'a) -> Result<(Box<dyn ImageDecoder + 'a>, Orientation)> {
+    let reader = ImageReader::new(file).with_guessed_format().map_err(|error| DataError::corrupt(place, error))?;
+    let Some(format) = reader.format() else {
         return Err(DataError::corrupt(place, "it does not start as a PNG, JPEG, WebP, BMP or TIFF image does"));
+    };
+    let mut file = reader.into_inner();
+    if format == ImageFormat::Tiff {
+        check_tiff(place, &mut file)?;
+    } else if is_animation(format, &mut file) {
+        return Err(DataError::invalid(place, "it is an animation; save each frame as an image, or remove it"));
     }
-    if let Some(format) = reader.format().filter(|_| !first_rules) {
-        let mut file = reader.into_inner();
-        if format == ImageFormat::Tiff {
-            check_tiff(place, &mut file)?;
-        } else if is_animation(format, &mut file) {
-            return Err(DataError::invalid(place, "it is an animation; save each frame as an image, or remove it"));
-        }
-        file.rewind().map_err(|error| DataError::corrupt(place, error))?;
-        reader = ImageReader::with_format(file, format);
-    }
+    file.rewind().map_err(|error| DataError::corrupt(place, error))?;
+    let mut reader = ImageReader::with_format(file, format);
     // Room for the largest picture in 16-bit RGBA, and a decoder's copy of it.
     let mut limits = Limits::default();
     limits.max_alloc = Some(16 * MAX_IMAGE_PIXELS);
@@ -153,22 +147,18 @@ fn is_deep(colour: ColorType) -> bool {
     colour.bytes_per_pixel() > colour.channel_count()
 }
 
-fn values(image: &DynamicImage, first_rules: bool) -> Values {
+fn values(image: &DynamicImage) -> Values {
     let (colour, bytes) = (image.color(), image.as_bytes());
     if !is_deep(colour) {
         return Values::Levels(planes(bytes, colour, 255).map(|value| value as u8).collect());
     }
     let words: Vec<u16> = bytes.as_chunks().0.iter().map(|pair| u16::from_ne_bytes(*pair)).collect();
-    if !first_rules && words.iter().any(|word| word % 257 != 0) {
+    if words.iter().any(|word| word % 257 != 0) {
         return Values::Deep(planes(&words, colour, 65535).map(|value| value as u16).collect());
     }
     // An 8-bit picture that was saved with 16 is laid over white as it would be with 8.
     let bytes: Vec<u8> = words.into_iter().map(to_byte).collect();
-    let levels = planes(&bytes, colour, 255);
-    match first_rules {
-        true => Values::Levels(levels.map(|value| value as u8).collect()),
-        false => Values::Deep(levels.map(|value| 257 * value as u16).collect()),
-    }
+    Values::Deep(planes(&bytes, colour, 255).map(|value| 257 * value as u16).collect())
 }
 
 /// Lays the picture over `white`.

@@ -48,3 +48,15 @@ fn the_checksum_finds_a_damaged_file_in_any_split() {
         checksum().unwrap();
     }
 }
+
+/// Stored runs know their data by these.
+#[test]
+fn a_fingerprint_never_changes() {
+    let rows: Vec<f64> = (0..5000).map(f64::from).collect();
+    let folder = Folder::new();
+    let array = folder.write("a.npy", float_npy(&[5000], &rows));
+    for (source, expected) in [("digits".into(), "f3093a61491fd0f0"), (array, "8a30afebd3e150fc")] {
+        let data = scorebound_data::Data::open(source, Split::Train, &Default::default()).unwrap();
+        assert_eq!(data.fingerprint().unwrap(), expected);
+    }
+}

@@ -7,7 +7,6 @@ mod columns;
 mod common;
 mod damage;
 mod depth;
-mod first_rules;
 mod images;
 mod labels;
 mod named_splits;

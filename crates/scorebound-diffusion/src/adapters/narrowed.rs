@@ -2,32 +2,22 @@
 
 use burn::tensor::Tensor;
 
-use crate::{Condition, Differentiated, Mixture, PredictError, Predictor, Process, Query, RangeError, Signature};
+use crate::{Condition, Differentiated, Mixture, PredictError, Predictor, Process, Query, Signature};
 
-/// A borrowed model over all or part of its range of λ. Its identity stays the same.
-pub struct Narrowed<'a, M: ?Sized> {
-    inner: &'a M,
+/// A borrowed model over another range of λ. Its identity stays the same.
+pub struct Narrowed<'a> {
+    inner: &'a dyn Predictor,
     process: Process,
 }
 
-impl<'a, M: Predictor + ?Sized> Narrowed<'a, M> {
-    /// The model as it is. This makes a `&dyn Predictor` of a `&dyn ScoreModel`.
-    pub fn whole(inner: &'a M) -> Self {
-        Self { inner, process: inner.signature().process }
-    }
-
-    /// The model over any range, for one that is defined past its own.
-    pub fn over(inner: &'a M, process: Process) -> Self {
+impl<'a> Narrowed<'a> {
+    /// The model over this range. Where that is wider than its own, the model must be defined there.
+    pub fn over(inner: &'a dyn Predictor, process: Process) -> Self {
         Self { inner, process }
-    }
-
-    /// The model with either end moved inward, as [`Process::narrowed`] does.
-    pub fn new(inner: &'a M, lambda_min: Option<f64>, lambda_max: Option<f64>) -> Result<Self, RangeError> {
-        Ok(Self { inner, process: inner.signature().process.narrowed(lambda_min, lambda_max)? })
     }
 }
 
-impl<M: Predictor + ?Sized> Predictor for Narrowed<'_, M> {
+impl Predictor for Narrowed<'_> {
     fn signature(&self) -> Signature {
         Signature { process: self.process, ..self.inner.signature() }
     }

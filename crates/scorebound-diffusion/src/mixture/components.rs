@@ -8,7 +8,7 @@ use crate::{Classes, Noise, Process};
 
 /// A mixture of Gaussians, parsed from TOML with [`str::parse`].
 ///
-/// As a [`ScoreModel`](crate::ScoreModel) it gives the true score times `score_scale`, in `f64`: with a scale other
+/// As a [`Predictor`](crate::Predictor) it gives the true score times `score_scale`, in `f64`: with a scale other
 /// than 1 it is a model whose error is known. If its components have labels, it also takes a class.
 #[derive(Clone, Debug)]
 pub struct Mixture {
@@ -27,7 +27,6 @@ pub struct Labelled {
     pub classes: Arc<Classes>,
     /// Each class's components.
     pub parts: Vec<Mixture>,
-    pub whole: Mixture,
     /// Each component's class.
     pub of_component: Vec<u32>,
 }
@@ -53,10 +52,20 @@ impl Component {
 }
 
 impl Mixture {
+    /// D, the number of values in one sample.
+    pub fn dim(&self) -> usize {
+        self.components[0].mean.len()
+    }
+
+    /// The forward process that it reverses.
+    pub fn process(&self) -> Process {
+        self.process
+    }
+
     /// The same mixture under another forward process.
     pub fn with_process(mut self, process: Process) -> Self {
         if let Some(labelled) = &mut self.labelled {
-            labelled.parts.iter_mut().chain([&mut labelled.whole]).for_each(|part| part.process = process);
+            labelled.parts.iter_mut().for_each(|part| part.process = process);
         }
         Self { process, set_ends: [true; 2], ..self }
     }

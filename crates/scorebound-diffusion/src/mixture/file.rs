@@ -174,12 +174,7 @@ fn labelled(entries: &[Entry], whole: &Mixture) -> Result<Option<Box<Labelled>>,
         components.iter_mut().for_each(|component| component.weight /= total);
         mixture(components, whole.process, whole.score_scale)
     };
-    Ok(Some(Box::new(Labelled {
-        classes,
-        parts: parts.into_iter().map(part).collect(),
-        whole: whole.clone(),
-        of_component,
-    })))
+    Ok(Some(Box::new(Labelled { classes, parts: parts.into_iter().map(part).collect(), of_component })))
 }
 
 fn mixture(components: Vec<Component>, process: Process, score_scale: f64) -> Mixture {

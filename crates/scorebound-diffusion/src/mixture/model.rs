@@ -5,12 +5,8 @@ use nalgebra::DVector;
 use rayon::prelude::*;
 
 use super::Mixture;
-use super::components::Labelled;
 use super::density::{Blurred, Local};
-use crate::{
-    Condition, Conditioning, Differentiated, PredictError, Predictor, Process, Query, ScoreModel, Signature,
-    noise_variance, rows,
-};
+use crate::{Condition, Conditioning, Differentiated, PredictError, Predictor, Query, Signature, noise_variance, rows};
 
 /// The λ and the mixture of each row.
 struct Rows<'a> {
@@ -19,8 +15,9 @@ struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    fn of(mixture: &'a Mixture, log_snr: &'a [f64]) -> Self {
-        Self { log_snr, mixtures: vec![mixture; log_snr.len()] }
+    fn of(mixture: &'a Mixture, query: &'a Query) -> Result<Self, PredictError> {
+        let of = |condition| mixture.closed_form(condition).ok_or_else(|| PredictError::Condition(condition.clone()));
+        Ok(Self { log_snr: &query.log_snr, mixtures: query.conditions.iter().map(of).collect::<Result<_, _>>()? })
     }
 
     /// ε̂, and `width` more values for each row that `derivative` writes for the score. Both are
@@ -69,82 +66,35 @@ impl<'a> Rows<'a> {
     }
 }
 
-impl ScoreModel for Mixture {
-    fn shape(&self) -> Vec<usize> {
-        vec![self.components[0].mean.len()]
-    }
-
-    fn process(&self) -> Process {
-        self.process
-    }
-
-    fn fingerprint(&self) -> String {
-        self.fingerprint.clone()
-    }
-
-    fn device(&self) -> Device {
-        Device::flex()
-    }
-
-    fn dtype(&self) -> DType {
-        DType::F64
-    }
-
-    fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64]) -> Tensor<2> {
-        Rows::of(self, log_snr).noise(u)
-    }
-
-    fn predict_noise_with_gradient(&self, u: Tensor<2>, log_snr: &[f64], direction: Tensor<2>) -> [Tensor<2>; 2] {
-        Rows::of(self, log_snr).with_gradient(u, direction)
-    }
-
-    fn predict_noise_with_divergence(&self, u: Tensor<2>, log_snr: &[f64]) -> Option<[Tensor<2>; 2]> {
-        Some(Rows::of(self, log_snr).with_divergence(u))
-    }
-
-    fn as_mixture(&self) -> Option<&Mixture> {
-        Some(self)
-    }
-
-    fn conditional(&self) -> Option<&dyn Predictor> {
-        Some(self.labelled.as_deref()?)
-    }
-}
-
-impl Labelled {
-    fn rows<'a>(&'a self, query: &'a Query) -> Result<Rows<'a>, PredictError> {
-        let of = |condition| self.closed_form(condition).ok_or_else(|| PredictError::Condition(condition.clone()));
-        Ok(Rows { log_snr: &query.log_snr, mixtures: query.conditions.iter().map(of).collect::<Result<_, _>>()? })
-    }
-}
-
-impl Predictor for Labelled {
+impl Predictor for Mixture {
     fn signature(&self) -> Signature {
-        Signature { conditioning: Conditioning::Classes(self.classes.clone()), ..self.whole.signature() }
+        let classes = self.labelled.as_ref().map(|labelled| Conditioning::Classes(labelled.classes.clone()));
+        let plain = Signature::new(vec![self.dim()], self.process, Device::flex());
+        Signature { dtype: DType::F64, conditioning: classes.unwrap_or_default(), ..plain }
     }
 
     fn identify(&self) -> String {
-        self.whole.identify()
+        self.fingerprint.clone()
     }
 
     fn predict(&self, query: Query) -> Result<Tensor<2>, PredictError> {
-        Ok(self.rows(&query)?.noise(query.points.clone()))
+        Ok(Rows::of(self, &query)?.noise(query.points.clone()))
     }
 
     fn predict_with_gradient(&self, query: Query, direction: Tensor<2>) -> Result<Differentiated, PredictError> {
-        let [noise, derivative] = self.rows(&query)?.with_gradient(query.points.clone(), direction);
+        let [noise, derivative] = Rows::of(self, &query)?.with_gradient(query.points.clone(), direction);
         Ok(Differentiated { noise, derivative })
     }
 
     fn predict_with_divergence(&self, query: Query) -> Result<Option<Differentiated>, PredictError> {
-        let [noise, derivative] = self.rows(&query)?.with_divergence(query.points.clone());
+        let [noise, derivative] = Rows::of(self, &query)?.with_divergence(query.points.clone());
         Ok(Some(Differentiated { noise, derivative }))
     }
 
     fn closed_form(&self, condition: &Condition) -> Option<&Mixture> {
         match condition {
-            Condition::None => Some(&self.whole),
-            Condition::Class(class) => self.parts.get(*class as usize),
+            Condition::None => Some(self),
+            Condition::Class(class) => self.labelled.as_ref()?.parts.get(*class as usize),
             _ => None,
         }
     }

@@ -20,7 +20,7 @@ pub struct Diagonal {
     mean: Option<Tensor<2>>,
     /// Each value's own.
     each: Ratio,
-    /// How much of a value's departure from the mean came true at the next draw. Where the diagonal is even,
+    /// How well a value's departure from the mean predicted the next draw. Where the diagonal is even,
     /// departures are noise, and this is near 0.
     trust: Ratio,
 }

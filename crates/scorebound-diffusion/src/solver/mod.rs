@@ -4,7 +4,6 @@
 //! too, and the changes are read once and summed in `f64`: totals reach 10⁴ nats, and the bounds
 //! are differences of about ten.
 
-mod batch;
 mod chain;
 mod diagonal;
 mod divergence;
@@ -23,7 +22,6 @@ mod scatter;
 mod second_order;
 mod trajectory;
 
-pub use batch::Batch;
 pub use diagonal::Diagonal;
 pub use dynamics::{Dynamics, Scheme};
 pub use ode::{Beyond, End, OdeDensity, OdeSolver};

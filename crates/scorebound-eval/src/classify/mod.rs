@@ -8,6 +8,5 @@ mod calibration;
 mod race;
 mod summary;
 
-pub use calibration::calibrate;
-pub use race::{Classifier, rows};
+pub use race::Classifier;
 pub use summary::{ClassRow, ClassSummary, Classification};

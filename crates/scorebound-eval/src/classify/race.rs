@@ -130,49 +130,55 @@ impl Race {
     }
 }
 
-pub fn rows(
-    evaluator: &Evaluator,
-    items: &[(u64, Item)],
-    transform: &Transform,
-    classifier: &Classifier,
-) -> Result<Vec<ClassRow>, EvalError> {
-    let (classes, process, scoring) = (classes(evaluator)?, evaluator.process(), Scoring::new(transform));
-    classifier.check(process)?;
-    check_items(evaluator, items.iter().map(|(_, item)| item))?;
-    let (count, mut rows) = (classes.names.len(), Vec::new());
-    let factor = -classifier.node(process, 0.5).0 / classifier.temperature;
-    for items in items.chunks(MOST_PAIRS.div_ceil(count)) {
-        let start = |(_, item): &(u64, Item)| Race {
-            point: point(evaluator, item, 0, 0, transform, &scoring),
-            log_shares: classes.shares.iter().map(|share| share.ln()).collect(),
-            draws: vec![Vec::new(); count],
-            running: (0..count).collect(),
-            dropped: Vec::new(),
-        };
-        let (mut races, mut done) = (Vec::from_iter(items.iter().map(start)), 0);
-        while done < classifier.draws {
-            let goal = (2 * done).max(FEWEST).max((classifier.draws / 8).next_power_of_two()).min(classifier.draws);
-            let open = races.iter().enumerate().filter(|(_, race)| done == 0 || race.running.len() > 1);
-            let pairs = Vec::from_iter(open.flat_map(|(at, race)| race.running.iter().map(move |&class| (at, class))));
-            for draws in Vec::from_iter(done..goal).chunks(FEWEST) {
-                let places = || draws.iter().flat_map(|&draw| pairs.iter().map(move |&(at, class)| (at, class, draw)));
-                let trial = |(at, class, draw): (usize, usize, usize)| {
-                    let Point { key, x, .. } = &races[at].point;
-                    let (_, log_snr) = classifier.node(process, quantile(evaluator, *key, draw));
-                    Trial { x, log_snr, condition: Condition::Class(class as u32), key: *key, draw: draw as u64 }
-                };
-                for ((at, class, _), loss) in places().zip(losses(evaluator, &Vec::from_iter(places().map(trial)))?) {
-                    races[at].draws[class].push(factor * loss);
+impl Evaluator<'_> {
+    /// Each item's class probabilities.
+    pub fn class_rows(
+        &self,
+        items: &[(u64, Item)],
+        transform: &Transform,
+        classifier: &Classifier,
+    ) -> Result<Vec<ClassRow>, EvalError> {
+        let (classes, process, scoring) = (classes(self)?, self.process(), Scoring::new(transform));
+        classifier.check(process)?;
+        check_items(self, items.iter().map(|(_, item)| item))?;
+        let (count, mut rows) = (classes.names.len(), Vec::new());
+        let factor = -classifier.node(process, 0.5).0 / classifier.temperature;
+        for items in items.chunks(MOST_PAIRS.div_ceil(count)) {
+            let start = |(_, item): &(u64, Item)| Race {
+                point: point(self, item, 0, 0, transform, &scoring),
+                log_shares: classes.shares.iter().map(|share| share.ln()).collect(),
+                draws: vec![Vec::new(); count],
+                running: (0..count).collect(),
+                dropped: Vec::new(),
+            };
+            let (mut races, mut done) = (Vec::from_iter(items.iter().map(start)), 0);
+            while done < classifier.draws {
+                let goal = (2 * done).max(FEWEST).max((classifier.draws / 8).next_power_of_two()).min(classifier.draws);
+                let open = races.iter().enumerate().filter(|(_, race)| done == 0 || race.running.len() > 1);
+                let pairs =
+                    Vec::from_iter(open.flat_map(|(at, race)| race.running.iter().map(move |&class| (at, class))));
+                for draws in Vec::from_iter(done..goal).chunks(FEWEST) {
+                    let places =
+                        || draws.iter().flat_map(|&draw| pairs.iter().map(move |&(at, class)| (at, class, draw)));
+                    let trial = |(at, class, draw): (usize, usize, usize)| {
+                        let Point { key, x, .. } = &races[at].point;
+                        let (_, log_snr) = classifier.node(process, quantile(self, *key, draw));
+                        Trial { x, log_snr, condition: Condition::Class(class as u32), key: *key, draw: draw as u64 }
+                    };
+                    for ((at, class, _), loss) in places().zip(losses(self, &Vec::from_iter(places().map(trial)))?) {
+                        races[at].draws[class].push(factor * loss);
+                    }
                 }
+                races.iter_mut().for_each(Race::drop_stragglers);
+                done = goal;
             }
-            races.iter_mut().for_each(Race::drop_stragglers);
-            done = goal;
+            rows.extend(items.iter().zip(&races).map(|((index, item), race)| race.row(*index, item, classes)));
         }
-        rows.extend(items.iter().zip(&races).map(|((index, item), race)| race.row(*index, item, classes)));
+        all_finite(rows, |row| {
+            (!row.log_probabilities.iter().all(|it| it.is_finite()))
+                .then(|| format!("item {} ({})", row.index, row.name))
+        })
     }
-    all_finite(rows, |row| {
-        (!row.log_probabilities.iter().all(|it| it.is_finite())).then(|| format!("item {} ({})", row.index, row.name))
-    })
 }
 
 pub(super) fn label(classes: &Classes, item: &Item) -> Option<u32> {

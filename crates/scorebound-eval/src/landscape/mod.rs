@@ -7,10 +7,10 @@ use scorebound_diffusion::{log_normal, noise_variance, rows};
 use serde::{Deserialize, Serialize};
 
 use crate::sampler::{check_thresholds, high_density, ordinary, up_to};
-use crate::sampling::{all_finite_samples, sample, sample_rows};
+use crate::sampling::{all_finite_samples, sample_rows};
 use crate::settings::check_count;
 use crate::{Estimate, EvalError, Evaluator, SampleRow, Sampler};
-pub use images::{Blur, ImageLandscape, image_landscape};
+pub use images::{Blur, ImageLandscape};
 
 /// The samples of one threshold, or the ordinary ones.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,36 +63,35 @@ impl Level {
     }
 }
 
-pub fn landscape(
-    evaluator: &Evaluator,
-    samples: u64,
-    thresholds: &[f64],
-    rivals: usize,
-) -> Result<Vec<Level>, EvalError> {
-    check_thresholds(evaluator, thresholds)?;
-    check_count("samples", samples as usize)?;
-    check_count("ordinary samples", rivals)?;
-    let indices: Vec<u64> = (0..samples).collect();
-    let mut levels = vec![Level::of(sample(evaluator, &Sampler::Sde, &indices)?, None, None)?];
-    for &threshold in thresholds {
-        let contests = evaluator.in_batches(&indices, |indices| contests(evaluator, indices, threshold, rivals))?;
-        let (rows, margins): (Vec<SampleRow>, Vec<Vec<f64>>) = contests.into_iter().unzip();
-        let winners = margins.iter().map(|margins| margins.iter().filter(|margin| **margin < 0.0).count());
-        let contest = Contest {
-            ordinary: rows.len() * rivals,
-            winners: winners.clone().sum(),
-            share: Estimate::of(winners.map(|winners| winners as f64 / rivals as f64)),
-            margin: Estimate::of(margins.iter().map(|margins| margins.iter().sum::<f64>() / rivals as f64)),
-        };
-        if !contest.margin.mean.is_finite() {
-            return Err(EvalError::NotFinite(vec![format!("the samples at threshold {threshold}")]));
+impl Evaluator<'_> {
+    /// Ordinary samples, and then Algorithm 1's at each threshold, all from the same noise. Each
+    /// high-density sample also meets `rivals` ordinary ones from its noisy point.
+    pub fn landscape(&self, samples: u64, thresholds: &[f64], rivals: usize) -> Result<Vec<Level>, EvalError> {
+        check_thresholds(self, thresholds)?;
+        check_count("samples", samples as usize)?;
+        check_count("ordinary samples", rivals)?;
+        let indices: Vec<u64> = (0..samples).collect();
+        let mut levels = vec![Level::of(self.sample(&Sampler::Sde, &indices)?, None, None)?];
+        for &threshold in thresholds {
+            let contests = self.in_batches(&indices, |indices| contests(self, indices, threshold, rivals))?;
+            let (rows, margins): (Vec<SampleRow>, Vec<Vec<f64>>) = contests.into_iter().unzip();
+            let winners = margins.iter().map(|margins| margins.iter().filter(|margin| **margin < 0.0).count());
+            let contest = Contest {
+                ordinary: rows.len() * rivals,
+                winners: winners.clone().sum(),
+                share: Estimate::of(winners.map(|winners| winners as f64 / rivals as f64)),
+                margin: Estimate::of(margins.iter().map(|margins| margins.iter().sum::<f64>() / rivals as f64)),
+            };
+            if !contest.margin.mean.is_finite() {
+                return Err(EvalError::NotFinite(vec![format!("the samples at threshold {threshold}")]));
+            }
+            levels.push(Level::of(rows, Some(threshold), Some(contest))?);
         }
-        levels.push(Level::of(rows, Some(threshold), Some(contest))?);
+        Ok(levels)
     }
-    Ok(levels)
 }
 
-/// Each high-density sample, and its margin over each rival.
+/// Each high-density and its margin over each rival.
 fn contests(
     evaluator: &Evaluator,
     indices: &[u64],

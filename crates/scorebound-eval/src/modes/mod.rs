@@ -8,7 +8,6 @@ use scorebound_data::Transform;
 use scorebound_diffusion::{PredictError, noise_variance};
 use serde::{Deserialize, Serialize};
 
-use crate::sampling::sample;
 use crate::{EvalError, Evaluator, Sampler};
 use field::{Field, Point};
 use search::Posterior;
@@ -83,77 +82,80 @@ impl Modes {
     }
 }
 
-pub fn modes(evaluator: &Evaluator, x: &[f64], log_snr: f64) -> Result<Modes, EvalError> {
-    let (process, dim, solver) = (evaluator.process(), evaluator.dim(), evaluator.solver(&[0]).with_probes(None));
-    let field = Field { solver: &solver, formula: evaluator.closed_form() };
-    let refuse = |why: String| Err(EvalError::Settings(why));
-    if field.formula.is_none() && dim > MOST_NETWORK_DIMENSIONS {
-        return refuse(format!(
-            "the mode of a network is tracked in at most {MOST_NETWORK_DIMENSIONS} dimensions, and this one has {dim}; sample with ‘sampler’ high-density instead"
-        ));
-    }
-    if x.len() != dim || !x.iter().all(|x| x.abs() < 1e12) {
-        return refuse(format!("the point must be {dim} finite numbers, one for each of the model's dimensions"));
-    }
-    if !(process.lambda_min()..process.lambda_max()).contains(&log_snr) {
-        return refuse(format!(
-            "λ must be at least {:.3} and below {:.3}, the model's range",
-            process.lambda_min(),
-            process.lambda_max()
-        ));
-    }
-    let nodes = process.narrowed(Some(log_snr), None).expect("λ is within the range").grid(STEPS);
-    let in_x = |curve: Vec<Point>| {
-        curve
+impl Evaluator<'_> {
+    /// Tracks the mode from the point `x` at this λ.
+    pub fn modes(&self, x: &[f64], log_snr: f64) -> Result<Modes, EvalError> {
+        let (process, dim, solver) = (self.process(), self.dim(), self.solver(&[0]).with_probes(None));
+        let field = Field { solver: &solver, formula: self.closed_form() };
+        let refuse = |why: String| Err(EvalError::Settings(why));
+        if field.formula.is_none() && dim > MOST_NETWORK_DIMENSIONS {
+            return refuse(format!(
+                "the mode of a network is tracked in at most {MOST_NETWORK_DIMENSIONS} dimensions, and this one has {dim}; sample with ‘sampler’ high-density instead"
+            ));
+        }
+        if x.len() != dim || !x.iter().all(|x| x.abs() < 1e12) {
+            return refuse(format!("the point must be {dim} finite numbers, one for each of the model's dimensions"));
+        }
+        if !(process.lambda_min()..process.lambda_max()).contains(&log_snr) {
+            return refuse(format!(
+                "λ must be at least {:.3} and below {:.3}, the model's range",
+                process.lambda_min(),
+                process.lambda_max()
+            ));
+        }
+        let nodes = process.narrowed(Some(log_snr), None).expect("λ is within the range").grid(STEPS);
+        let in_x = |curve: Vec<Point>| {
+            curve
+                .iter()
+                .zip(&nodes)
+                .map(|(u, &log_snr)| (u * process.alpha(log_snr)).data.into())
+                .collect::<Vec<Vec<f64>>>()
+        };
+        let start = Point::from_column_slice(x) / process.alpha(log_snr);
+        let curve::Curve { points: mode, singular_at } = curve::mode(field, &start, &nodes)?;
+        let (mode, high_density) = (in_x(mode), in_x(curve::high_density(field, &start, &nodes)?.points));
+        let end = high_density.get(STEPS).ok_or_else(|| EvalError::NotFinite(vec!["the high-density curve".into()]))?;
+        let mut modes = Modes {
+            mode: mode.get(STEPS).cloned(),
+            singular_at,
+            high_density: end.clone(),
+            global_mode: None,
+            jumps: None,
+            curves: None,
+        };
+        if dim > 2 {
+            return Ok(modes);
+        }
+
+        let samples = self.sample(&Sampler::Sde, &(0..256).collect::<Vec<_>>())?;
+        let clean = samples.iter().map(|row| &row.x).chain([end]).chain(&modes.mode);
+        let posterior =
+            Posterior { field, noisy: start, noisy_variance: noise_variance(log_snr), data: enclose(clean.clone()) };
+        let (global_mode, jumps) = posterior.curve(&nodes)?;
+        let global_mode = in_x(global_mode);
+
+        let shown = enclose(clean.chain(&global_mode).chain(&high_density));
+        let picture = |&log_snr: &f64| {
+            let surface = posterior.surface(
+                &shown.each_ref().map(|corner| corner / process.alpha(log_snr)),
+                PICTURE_SIDE,
+                log_snr,
+            )?;
+            let top = surface.iter().fold(f64::MIN, |top, node| node.1.max(top));
+            let share = |node: &(Point, f64)| (1e3 * (node.1 - top).exp() as f32).round() / 1e3;
+            Ok(surface.chunks(PICTURE_SIDE).map(|row| row.iter().map(share).collect()).collect::<Vec<Vec<f32>>>())
+        };
+        let density = nodes[if dim == 1 { 1 } else { STEPS }..]
             .iter()
-            .zip(&nodes)
-            .map(|(u, &log_snr)| (u * process.alpha(log_snr)).data.into())
-            .collect::<Vec<Vec<f64>>>()
-    };
-    let start = Point::from_column_slice(x) / process.alpha(log_snr);
-    let curve::Curve { points: mode, singular_at } = curve::mode(field, &start, &nodes)?;
-    let (mode, high_density) = (in_x(mode), in_x(curve::high_density(field, &start, &nodes)?.points));
-    let end = high_density.get(STEPS).ok_or_else(|| EvalError::NotFinite(vec!["the high-density curve".into()]))?;
-    let mut modes = Modes {
-        mode: mode.get(STEPS).cloned(),
-        singular_at,
-        high_density: end.clone(),
-        global_mode: None,
-        jumps: None,
-        curves: None,
-    };
-    if dim > 2 {
-        return Ok(modes);
+            .map(picture)
+            .collect::<Result<Vec<_>, PredictError>>()?
+            .concat();
+        let extent = (0..dim).map(|axis| [shown[0][axis], shown[1][axis]]).collect();
+        modes.global_mode = Some(global_mode[STEPS].clone());
+        modes.jumps = Some(jumps);
+        modes.curves = Some(ModeCurves { lambda: nodes, mode, high_density, global_mode, extent, density });
+        Ok(modes)
     }
-
-    let samples = sample(evaluator, &Sampler::Sde, &(0..256).collect::<Vec<_>>())?;
-    let clean = samples.iter().map(|row| &row.x).chain([end]).chain(&modes.mode);
-    let posterior =
-        Posterior { field, noisy: start, noisy_variance: noise_variance(log_snr), data: enclose(clean.clone()) };
-    let (global_mode, jumps) = posterior.curve(&nodes)?;
-    let global_mode = in_x(global_mode);
-
-    let shown = enclose(clean.chain(&global_mode).chain(&high_density));
-    let picture = |&log_snr: &f64| {
-        let surface = posterior.surface(
-            &shown.each_ref().map(|corner| corner / process.alpha(log_snr)),
-            PICTURE_SIDE,
-            log_snr,
-        )?;
-        let top = surface.iter().fold(f64::MIN, |top, node| node.1.max(top));
-        let share = |node: &(Point, f64)| (1e3 * (node.1 - top).exp() as f32).round() / 1e3;
-        Ok(surface.chunks(PICTURE_SIDE).map(|row| row.iter().map(share).collect()).collect::<Vec<Vec<f32>>>())
-    };
-    let density = nodes[if dim == 1 { 1 } else { STEPS }..]
-        .iter()
-        .map(picture)
-        .collect::<Result<Vec<_>, PredictError>>()?
-        .concat();
-    let extent = (0..dim).map(|axis| [shown[0][axis], shown[1][axis]]).collect();
-    modes.global_mode = Some(global_mode[STEPS].clone());
-    modes.jumps = Some(jumps);
-    modes.curves = Some(ModeCurves { lambda: nodes, mode, high_density, global_mode, extent, density });
-    Ok(modes)
 }
 
 /// Two corners of a box a little larger than the points' own.

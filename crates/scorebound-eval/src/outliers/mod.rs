@@ -7,6 +7,6 @@ mod profile;
 mod reference;
 mod summary;
 
-pub use profile::{Oddness, Profile, profiles};
+pub use profile::{Oddness, Profile};
 pub use reference::Reference;
 pub use summary::{OddRow, Outliers};

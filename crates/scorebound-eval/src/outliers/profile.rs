@@ -18,6 +18,8 @@ const DRAWS: usize = 2;
 /// The λ of the dimension, unless the range ends below it, and its probes where the divergence is not exact.
 const DIMENSION_AT: f64 = 8.0;
 const DIMENSION_PROBES: usize = 2;
+/// Past this x, numbers that overflow are the fault of the item and not of the model.
+const FAR_OUT: f64 = 1e6;
 
 /// What makes an item odd.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::VariantNames)]
@@ -46,48 +48,59 @@ pub struct Profile {
     pub(super) dimension: f64,
     /// For [`Oddness::Profile`].
     pub(super) features: Vec<f64>,
+    is_far_out: bool,
 }
 
-pub fn profiles(
-    evaluator: &Evaluator,
-    items: &[(u64, Item)],
-    transform: &Transform,
-    score: Oddness,
-) -> Result<Vec<Profile>, EvalError> {
-    let (scoring, process) = (Scoring::new(transform), evaluator.process());
-    let elbos = elbos(
-        evaluator,
-        &Vec::from_iter(items.iter().map(|(index, item)| Indexed { index: *index, item })),
-        transform,
-        &scoring,
-    )?;
-    let points =
-        Vec::from_iter(items.iter().map(|(index, item)| (*index, point(evaluator, item, 0, 0, transform, &scoring))));
-    let dimensions = evaluator.in_batches(&points, |points| {
-        let solver =
-            evaluator.keyed_solver(&Vec::from_iter(points.iter().map(|(_, it)| it.key)), points.iter().map(|it| it.0));
-        let solver = solver.with_probes(evaluator.estimators.other_probes().map(|_| DIMENSION_PROBES));
-        // Kamkari et al. (2024). On a plane of d dimensions it is d.
-        let local = at_points(&solver, points, DIMENSION_AT.clamp(process.lambda_min(), process.lambda_max()))?;
-        Ok(local.iter().map(|it| evaluator.dim() as f64 - it[1] + it[0]).collect())
-    })?;
-    let mut features =
-        if score == Oddness::Profile { features(evaluator, &points)? } else { vec![Vec::new(); items.len()] };
-    let profile = |(at, (index, item)): (usize, &(u64, Item))| Profile {
-        index: *index,
-        name: item.name.clone(),
-        key: item.key(),
-        label: evaluator.label(item),
-        elbo: elbos[at].estimate.mean,
-        elbo_error: elbos[at].uncertain.error(),
-        beyond: elbos[at].beyond,
-        dimension: dimensions[at],
-        features: std::mem::take(&mut features[at]),
-    };
-    all_finite(items.iter().enumerate().map(profile).collect(), |it| {
-        (!it.features.iter().chain([&it.elbo, &it.dimension]).all(|value| value.is_finite()))
-            .then(|| format!("item {} ({})", it.index, it.name))
-    })
+impl Profile {
+    /// Whether the model's numbers for the item did not overflow.
+    pub(super) fn is_finite(&self) -> bool {
+        self.features.iter().chain([&self.elbo, &self.dimension]).all(|value| value.is_finite())
+    }
+}
+
+impl Evaluator<'_> {
+    /// What tells each item from ordinary ones by this score, for a [`Reference`](crate::Reference) to judge.
+    pub fn profiles(
+        &self,
+        items: &[(u64, Item)],
+        transform: &Transform,
+        score: Oddness,
+    ) -> Result<Vec<Profile>, EvalError> {
+        let (scoring, process) = (Scoring::new(transform), self.process());
+        let elbos = elbos(
+            self,
+            &Vec::from_iter(items.iter().map(|(index, item)| Indexed { index: *index, item })),
+            transform,
+            &scoring,
+        )?;
+        let points =
+            Vec::from_iter(items.iter().map(|(index, item)| (*index, point(self, item, 0, 0, transform, &scoring))));
+        let dimensions = self.in_batches(&points, |points| {
+            let solver =
+                self.keyed_solver(&Vec::from_iter(points.iter().map(|(_, it)| it.key)), points.iter().map(|it| it.0));
+            let solver = solver.with_probes(self.estimators.other_probes().map(|_| DIMENSION_PROBES));
+            // Kamkari et al. (2024). On a plane of d dimensions it is d.
+            let local = at_points(&solver, points, DIMENSION_AT.clamp(process.lambda_min(), process.lambda_max()))?;
+            Ok(local.iter().map(|it| self.dim() as f64 - it[1] + it[0]).collect())
+        })?;
+        let mut features =
+            if score == Oddness::Profile { features(self, &points)? } else { vec![Vec::new(); items.len()] };
+        let profile = |(at, (index, item)): (usize, &(u64, Item))| Profile {
+            index: *index,
+            name: item.name.clone(),
+            key: item.key(),
+            label: self.label(item),
+            elbo: elbos[at].estimate.mean,
+            elbo_error: elbos[at].uncertain.error(),
+            beyond: elbos[at].beyond,
+            dimension: dimensions[at],
+            is_far_out: points[at].1.x.iter().any(|value| value.abs() > FAR_OUT),
+            features: std::mem::take(&mut features[at]),
+        };
+        all_finite(items.iter().enumerate().map(profile).collect(), |it| {
+            (!it.is_finite() && !it.is_far_out).then(|| format!("item {} ({})", it.index, it.name))
+        })
+    }
 }
 
 /// `‖ε̂‖²`, `√v·div ε̂`, and ε̂'s inner product with itself one value on, at each clean point.

@@ -4,6 +4,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::{OddRow, Oddness, Profile};
 use crate::EvalError;
+use crate::error::all_finite;
 
 /// The ordinary items that a distance is from.
 const NEIGHBOURS: usize = 4;
@@ -41,7 +42,9 @@ impl Reference {
     }
 
     /// The reference of these items, in whatever order.
-    pub fn fit(mut profiles: Vec<Profile>, score: Oddness) -> Result<Self, EvalError> {
+    pub fn fit(profiles: Vec<Profile>, score: Oddness) -> Result<Self, EvalError> {
+        let mut profiles =
+            all_finite(profiles, |it| (!it.is_finite()).then(|| format!("the reference's item {}", it.name)))?;
         profiles.sort_by_key(|profile| profile.key);
         let (fitted, ranked) = profiles.split_at(Self::fitting(profiles.len(), score)?);
         let columns = Vec::from_iter(fitted.iter().map(|profile| DVector::from_column_slice(&profile.features)));
@@ -55,6 +58,7 @@ impl Reference {
 
     fn score(&self, profile: &Profile) -> f64 {
         match self.score {
+            _ if !profile.is_finite() => f64::MAX,
             Oddness::Likelihood => -profile.elbo,
             Oddness::Dimension => -profile.dimension,
             Oddness::Profile => {
@@ -83,8 +87,8 @@ impl Reference {
             score,
             p_value,
             log_likelihood: elbo,
-            log_likelihood_error: elbo_error,
-            beyond: Some(beyond),
+            log_likelihood_error: elbo_error.filter(|_| score < f64::MAX),
+            beyond: (score < f64::MAX).then_some(beyond),
             dimension,
         }
     }

@@ -18,11 +18,12 @@ pub struct OddRow {
     /// Its label, if any was read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
-    /// Higher is odder.
+    /// Higher is odder. An item so far out that the model's numbers overflow has the largest `f64`.
     pub score: f64,
     /// The chance that an ordinary item is at least as odd.
     pub p_value: f64,
     /// Its ELBO, in nats.
+    #[serde(deserialize_with = "crate::estimate::null_as_nan")]
     pub log_likelihood: f64,
     /// Half the width of a 95% interval for that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -31,7 +32,15 @@ pub struct OddRow {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub beyond: Option<Beyond>,
     /// Its local intrinsic dimension.
+    #[serde(deserialize_with = "crate::estimate::null_as_nan")]
     pub dimension: f64,
+}
+
+impl OddRow {
+    /// Whether the model's numbers overflowed, so that the item has no ELBO and no dimension.
+    pub fn has_overflowed(&self) -> bool {
+        self.score == f64::MAX
+    }
 }
 
 /// Counts and means over items.
@@ -64,8 +73,8 @@ impl Outliers {
             samples: rows.len(),
             flagged: rows.iter().filter(|row| row.p_value <= level).count(),
             expected: level * rows.len() as f64,
-            log_likelihood: Estimate::of(rows.iter().map(|row| row.log_likelihood)),
-            dimension: Estimate::of(rows.iter().map(|row| row.dimension)),
+            log_likelihood: Estimate::of(rows.iter().filter(|row| !row.has_overflowed()).map(|row| row.log_likelihood)),
+            dimension: Estimate::of(rows.iter().filter(|row| !row.has_overflowed()).map(|row| row.dimension)),
             groups: Vec::new(),
         };
         let groups = grouped(rows, |row| (row.label.as_deref(), &row.name)).into_iter();

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use scorebound_data::{Item, Transform};
+use scorebound_diffusion::Mixture;
 use scorebound_diffusion::schedule::{Curve, Grid, Schedule};
-use scorebound_diffusion::{Mixture, ScoreModel};
 use serde::{Deserialize, Serialize};
 
 use super::chain::{chain_elbos, clean_points};
 use super::gaussian::Gaussian;
 use super::monte_carlo::draw_terms;
-use super::steps::grid;
 use super::terms::Terms;
 use crate::settings::check_count;
 use crate::{Estimate, EvalError, Evaluator};
@@ -113,8 +112,11 @@ impl ScheduleBound {
     }
 }
 
-pub fn schedule_bound(evaluator: &Evaluator, schedule: &Schedule, target: Target) -> Result<ScheduleBound, EvalError> {
-    Ok(measure(evaluator, schedule, target)?.0)
+impl Evaluator<'_> {
+    /// The bounds on the exponential integrator's error, at the estimators' number of steps.
+    pub fn schedule_bound(&self, schedule: &Schedule, target: Target) -> Result<ScheduleBound, EvalError> {
+        Ok(measure(self, schedule, target)?.0)
+    }
 }
 
 /// The bound, and each sample's share of what ranks schedules: the path bound or the negative ELBO.
@@ -123,7 +125,7 @@ pub fn measure(
     schedule: &Schedule,
     target: Target,
 ) -> Result<(ScheduleBound, Vec<f64>), EvalError> {
-    let grid = grid(evaluator, schedule)?;
+    let grid = evaluator.grid(schedule)?;
     let (bound, costs) = match target {
         Target::Items { items, transform } => {
             let elbos = chain_elbos(evaluator, &grid, &clean_points(evaluator, items, transform)?)?;

@@ -15,9 +15,9 @@ mod chain;
 mod free_grid;
 mod gaussian;
 mod monte_carlo;
-pub mod steps;
+mod steps;
 mod terms;
 mod tune;
 
-pub use bound::{ScheduleBound, Target, schedule_bound};
-pub use tune::{Candidate, Comparison, Tuning, tune_schedule};
+pub use bound::{ScheduleBound, Target};
+pub use tune::{Candidate, Comparison, Tuning};

@@ -3,7 +3,7 @@
 
 use rayon::prelude::*;
 use scorebound_diffusion::schedule::{Grid, Integrator, Step};
-use scorebound_diffusion::{Mixture, Noise, ScoreModel, log_normal, rows};
+use scorebound_diffusion::{Mixture, Noise, log_normal, rows};
 
 use super::terms::Terms;
 use crate::{EvalError, Evaluator};

@@ -10,6 +10,9 @@ pub fn valid_range(evaluator: &Evaluator) -> Option<Process> {
     evaluator.closed_form().is_none().then(|| evaluator.process())
 }
 
-pub fn grid(evaluator: &Evaluator, schedule: &Schedule) -> Result<Grid, EvalError> {
-    schedule.grid(evaluator.given_steps, valid_range(evaluator)).map_err(|error| EvalError::Settings(error.to_string()))
+impl Evaluator<'_> {
+    /// A schedule's steps for this model: cut to a network's range of λ, and whole for a mixture.
+    pub fn grid(&self, schedule: &Schedule) -> Result<Grid, EvalError> {
+        schedule.grid(self.given_steps, valid_range(self)).map_err(|error| EvalError::Settings(error.to_string()))
+    }
 }

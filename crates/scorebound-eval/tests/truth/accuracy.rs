@@ -29,7 +29,7 @@ fn correlated(dim: i32) -> Mixture {
 #[test]
 fn an_image_like_gaussian_has_little_bias_in_about_64_calls() {
     let model = image_spectrum(1.0);
-    let evaluator = Evaluator::new(&model, Estimators::new(3072, None), 0).unwrap();
+    let evaluator = Evaluator::new(&model, &[], Estimators::new(3072, None), 0).unwrap();
     let rows = ode_rows(&evaluator, &draws(&model, 16));
     let bias = Estimate::of(rows.iter().map(miss));
     println!("a bias of {bias} nats");
@@ -41,7 +41,7 @@ fn an_image_like_gaussian_has_little_bias_in_about_64_calls() {
 #[test]
 fn the_error_holds_the_noise_of_probes_and_is_not_far_wider() {
     let model = correlated(80);
-    let rows = ode_rows(&Evaluator::new(&model, Estimators::new(80, None), 0).unwrap(), &draws(&model, 200));
+    let rows = ode_rows(&Evaluator::new(&model, &[], Estimators::new(80, None), 0).unwrap(), &draws(&model, 200));
     let covered = rows.iter().filter(|row| miss(row).abs() <= row.log_p_ode_error.unwrap()).count();
     let (noise, stated) = (rms(rows.iter().map(miss)), rms(rows.iter().map(|row| row.log_p_ode_error.unwrap())));
     assert!(covered >= 190 && noise > 0.3 && stated < 3.5 * noise, "{covered} {noise} {stated}");
@@ -52,7 +52,7 @@ fn a_given_accuracy_holds_for_the_probes_too() {
     let model = correlated(80);
     for accuracy in [2.0, 0.01] {
         let estimators = Estimators::new(80, None).with_accuracy(80, Some(accuracy), None);
-        for row in ode_rows(&Evaluator::new(&model, estimators, 0).unwrap(), &draws(&model, 4)) {
+        for row in ode_rows(&Evaluator::new(&model, &[], estimators, 0).unwrap(), &draws(&model, 4)) {
             assert!(row.log_p_ode_error.unwrap() <= accuracy && miss(&row).abs() <= accuracy, "{row:?}");
         }
     }
@@ -61,7 +61,7 @@ fn a_given_accuracy_holds_for_the_probes_too() {
 #[test]
 fn only_the_item_that_needs_more_steps_takes_them() {
     let model = mixture("dim = 100\nlambda_min = -20\ncomponents = [{ mean = 0, variance = 0.01 }]");
-    let evaluator = Evaluator::new(&model, Estimators::new(100, None), 0).unwrap();
+    let evaluator = Evaluator::new(&model, &[], Estimators::new(100, None), 0).unwrap();
     let items = [draws(&model, 1).remove(0), (1, Item::new("far".into(), vec![5.0; 100]))];
     let alone = items.each_ref().map(|item| (ode_rows(&evaluator, std::slice::from_ref(item)), evaluator.take_calls()));
     assert!(alone[1].1.network_calls > 2 * alone[0].1.network_calls, "{alone:?}");

@@ -64,7 +64,7 @@ fn each_adapter(bend: f64, check: impl Fn(&dyn Predictor, &str)) {
             let model = Converted::new(Native { prediction, process, bend }, prediction);
             check(&model, &format!("{prediction:?}, {scaling:?}"));
             check(
-                &Narrowed::new(&model, Some(-7.0), Some(8.0)).unwrap(),
+                &Narrowed::over(&model, process.narrowed(Some(-7.0), Some(8.0)).unwrap()),
                 &format!("{prediction:?}, {scaling:?}, narrowed"),
             );
         }

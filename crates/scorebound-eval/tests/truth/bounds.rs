@@ -1,7 +1,7 @@
 //! The bounds on Gaussians whose score is scaled. The expected values were computed separately in NumPy.
 
 use burn::tensor::{Device, Tensor};
-use scorebound_diffusion::solver::{Batch, Scheme};
+use scorebound_diffusion::solver::{Scheme, Solver};
 use scorebound_diffusion::{Mixture, Noise, Process, ScoreModel};
 use scorebound_eval::{Bounds, ElboKind, Estimate, Estimators, EvalError, Evaluator, Exact};
 
@@ -76,7 +76,7 @@ fn every_estimate_covers_its_closed_form() {
         let mut estimators = Estimators::new(model.dim(), Some(steps / 2));
         estimators.elbo = ElboKind::Smoothed;
         assert_covers(
-            Evaluator::new(&model, estimators, 2).unwrap().bounds(samples).unwrap().elbo,
+            Evaluator::new(&model, &[], estimators, 2).unwrap().bounds(samples).unwrap().elbo,
             smoothed,
             "smoothed ELBO",
         );
@@ -114,7 +114,7 @@ fn on_an_image_spectrum_the_default_is_accurate_and_euler_is_biased() {
     assert!(bounds.kl_upper.mean.abs() < 15.0, "{}", bounds.kl_upper);
 
     let keys = keys(32);
-    let samples = Batch::new(&model, Noise::new(0), &keys).reverse_sde(Scheme::Euler, 1024);
+    let samples = Solver::new(&model, Noise::new(0), &keys).reverse_sde(Scheme::Euler, 1024).unwrap();
     let bias =
         Estimate::of(samples.points().iter().zip(samples.log_density()).map(|(x, r0)| r0 - model.log_density(x, 10.0)));
     println!("Euler's bias at 1,024 steps: {bias}");
@@ -125,7 +125,7 @@ fn on_an_image_spectrum_the_default_is_accurate_and_euler_is_biased() {
 fn upper_bounds_at_image_size(steps: usize, samples: u64) -> [Estimate; 2] {
     let (model, mut estimators) = (image_spectrum(1.0), Estimators::new(3072, Some(steps)));
     estimators.elbo_draws = 2;
-    let rows = Evaluator::new(&model, estimators, 0).unwrap().bounds_rows(&keys(samples)).unwrap();
+    let rows = Evaluator::new(&model, &[], estimators, 0).unwrap().bounds_rows(&keys(samples)).unwrap();
     let bounds = [Bounds::of(&rows, None).kl_upper, Estimate::of(rows.iter().map(|row| row.r0 - row.log_p_ode))];
     println!("R^U at {steps} steps: {}, and uncorrected {}", bounds[0], bounds[1]);
     bounds
@@ -152,7 +152,7 @@ fn a_large_step_error_is_warned_of() {
     let model = image_spectrum(1.0);
     let mut estimators = Estimators::new(model.dim(), Some(64));
     estimators.scheme = Scheme::Euler;
-    let bounds = Evaluator::new(&model, estimators, 0).unwrap().bounds(4).unwrap();
+    let bounds = Evaluator::new(&model, &[], estimators, 0).unwrap().bounds(4).unwrap();
     assert!(bounds.step_error.mean < -1000.0 && bounds.warning().unwrap().contains("step error"));
     assert!(evaluator(&gaussian(0.0, &FOUR, 0.9), 256, 0).bounds(200).unwrap().warning().is_none());
 }
@@ -170,10 +170,14 @@ fn rows_do_not_depend_on_their_batch() {
 fn input_gradients_and_probes_give_the_divergence_of_the_formula() {
     let (model, keys) = (plane(), keys(400));
     let (opaque, points) = (Opaque(model.clone()), vec![vec![0.3, -0.2]; 400]);
-    let by_formula = Batch::new(&model, Noise::new(0), &[0]).ode_log_likelihood(&points[..1], 64)[0];
-    let batch = Batch::new(&opaque, Noise::new(0), &keys);
-    assert_near(batch.ode_log_likelihood(&points, 64)[0], by_formula, 1e-4, "D input gradients");
-    assert_covers(Estimate::of(batch.with_probes(Some(2)).ode_log_likelihood(&points, 64)), by_formula, "Hutchinson");
+    let by_formula = Solver::new(&model, Noise::new(0), &[0]).ode_log_likelihood(&points[..1], 64).unwrap()[0];
+    let solver = Solver::new(&opaque, Noise::new(0), &keys);
+    assert_near(solver.ode_log_likelihood(&points, 64).unwrap()[0], by_formula, 1e-4, "D input gradients");
+    assert_covers(
+        Estimate::of(solver.with_probes(Some(2)).ode_log_likelihood(&points, 64).unwrap()),
+        by_formula,
+        "Hutchinson",
+    );
 }
 
 /// A model that is broken in one of two ways.
@@ -211,7 +215,7 @@ impl ScoreModel for Broken {
 #[test]
 fn broken_models_are_reported() {
     assert!(matches!(
-        Evaluator::new(&Broken::DropoutUnderAutodiff, Estimators::new(1, None), 0),
+        Evaluator::new(&Broken::DropoutUnderAutodiff, &[], Estimators::new(1, None), 0),
         Err(EvalError::NotDeterministic(_))
     ));
     let evaluator = evaluator(&Broken::Overflow, 16, 0);

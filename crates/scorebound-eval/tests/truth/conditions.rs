@@ -3,6 +3,8 @@
 use scorebound_diffusion::{Condition, Guided, Mixture};
 use scorebound_eval::{Bounds, Estimate, Estimators, Evaluator, Sampler};
 
+use crate::models::FirstSamples;
+
 fn classes() -> Mixture {
     include_str!("../../../../datasets/three-classes.toml").parse().unwrap()
 }
@@ -17,14 +19,14 @@ fn a_class_is_the_mixture_of_its_own_components() {
     let alone: Mixture =
         "kind = 'gaussian-mixture'\ncomponents = [{ mean = [1.0, 0.0], variance = 0.3 }]".parse().unwrap();
     let (model, estimators) = (classes(), Estimators::new(2, Some(64)));
-    let given = Evaluator::conditioned(&model, &[Condition::Class(1)], estimators.clone(), 0).unwrap();
-    assert_eq!(given.bounds(16).unwrap(), Evaluator::new(&alone, estimators, 0).unwrap().bounds(16).unwrap());
+    let given = Evaluator::new(&model, &[Condition::Class(1)], estimators.clone(), 0).unwrap();
+    assert_eq!(given.bounds(16).unwrap(), Evaluator::new(&alone, &[], estimators, 0).unwrap().bounds(16).unwrap());
 }
 
 #[test]
 fn samples_draw_their_classes_by_frequency_in_any_batch() {
     let model = classes();
-    let evaluator = Evaluator::new(&model, Estimators::new(2, Some(128)), 3).unwrap().with_drawn_classes();
+    let evaluator = Evaluator::new(&model, &[], Estimators::new(2, Some(128)), 3).unwrap().with_drawn_classes();
     let rows = evaluator.sample(&Sampler::Sde, &Vec::from_iter(0..1500)).unwrap();
     for (name, share, mean) in [("left", 0.5, -1.0), ("right", 0.3, 1.0), ("poles", 0.2, 0.0)] {
         let is_of = |row: &&scorebound_eval::SampleRow| row.class.as_deref() == Some(name);
@@ -53,7 +55,7 @@ fn the_bounds_enclose_the_kl_of_a_guided_score() {
     let kl = 1.5 * (sde / ode - 1.0 - (sde / ode).ln());
     let mut estimators = Estimators::new(3, Some(256));
     estimators.paths = Some(16);
-    let evaluator = Evaluator::conditioned(&model, &[Condition::Class(0)], estimators, 0).unwrap();
+    let evaluator = Evaluator::new(&model, &[Condition::Class(0)], estimators, 0).unwrap();
     let bounds = Bounds::of(&evaluator.bounds_rows(&Vec::from_iter(0..600)).unwrap(), None);
     println!(
         "KL {kl}: {} to {}, {:?} to {:?}",

@@ -12,7 +12,7 @@ use scorebound_diffusion::{
 };
 use scorebound_eval::{Estimators, EvalError, Evaluator, Sampler, Scoring, Target};
 
-use crate::models::{gaussian, keys, plane};
+use crate::models::{FirstSamples, gaussian, keys, plane};
 
 /// Each class is another mixture, on which the adaptive solver takes other steps.
 struct Classes([Mixture; 3]);
@@ -87,9 +87,9 @@ fn each_row_is_that_of_its_own_class_through_every_solver_rerun_and_repeat() {
         (evaluator.bounds_rows(&keys(13)).unwrap(), scores, evaluator.sample(&sampler, &keys(7)).unwrap())
     };
     for (adaptive, batch_size) in [(false, 64), (true, 64), (true, 4)] {
-        let evaluator = Evaluator::conditioned(&model, &order.map(Condition::Class), estimators(adaptive), 0).unwrap();
+        let evaluator = Evaluator::new(&model, &order.map(Condition::Class), estimators(adaptive), 0).unwrap();
         let (bounds, scores, samples) = all(evaluator.with_batch_size(batch_size));
-        let alone = model.0.each_ref().map(|class| all(Evaluator::new(class, estimators(adaptive), 0).unwrap()));
+        let alone = model.0.each_ref().map(|class| all(Evaluator::new(class, &[], estimators(adaptive), 0).unwrap()));
         let own = |index: usize| &alone[order[index % order.len()] as usize];
         assert!(bounds[12].step_error.is_some() && scores[0].log_p_true.is_some());
         bounds.iter().enumerate().for_each(|(index, row)| assert_eq!(*row, own(index).0[index]));
@@ -112,8 +112,8 @@ fn selecting_and_tiling_move_whole_rows() {
 fn a_condition_that_the_model_does_not_take_is_an_error() {
     let refused =
         |outcome: Result<Evaluator, EvalError>| matches!(outcome, Err(EvalError::Model(PredictError::Condition(_))));
-    assert!(refused(Evaluator::conditioned(&plane(), &[Condition::Class(0)], estimators(false), 0)));
-    assert!(refused(Evaluator::conditioned(&classes(), &[], estimators(false), 0)));
+    assert!(refused(Evaluator::new(&plane(), &[Condition::Class(0)], estimators(false), 0)));
+    assert!(refused(Evaluator::new(&classes(), &[], estimators(false), 0)));
 }
 
 /// Gives what `then` does from some call on.
@@ -154,8 +154,7 @@ fn an_error_or_a_wrong_shape_at_any_call_ends_every_estimator_with_that_error() 
     for (work, adaptive) in works.into_iter().flat_map(|work| [(work, false), (work, true)]) {
         let run = |calls: usize, then| {
             let model = Brittle { calls_left: calls.into(), then };
-            let outcome =
-                Evaluator::conditioned(&model, &[], estimators(adaptive), 0).and_then(|evaluator| work(&evaluator));
+            let outcome = Evaluator::new(&model, &[], estimators(adaptive), 0).and_then(|evaluator| work(&evaluator));
             (outcome, calls - model.calls_left.into_inner())
         };
         let (_, all) = run(300, |_| Err(PredictError::Cancelled));
@@ -173,7 +172,7 @@ fn an_error_or_a_wrong_shape_at_any_call_ends_every_estimator_with_that_error() 
 #[test]
 fn cancelling_stops_before_the_next_call() {
     let (model, cancel, calls) = (plane(), Arc::new(AtomicBool::new(false)), AtomicUsize::new(0));
-    let evaluator = Evaluator::new(&model, estimators(false), 0).unwrap().with_cancel(cancel.clone());
+    let evaluator = Evaluator::new(&model, &[], estimators(false), 0).unwrap().with_cancel(cancel.clone());
     let evaluator = evaluator.with_progress(|_| cancel.store(calls.fetch_add(1, Relaxed) == 9, Relaxed));
     assert!(matches!(evaluator.bounds(4), Err(EvalError::Model(PredictError::Cancelled))));
     assert_eq!(calls.load(Relaxed), 10);

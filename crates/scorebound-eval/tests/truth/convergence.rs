@@ -1,6 +1,6 @@
 //! The order of each scheme, from halving its step.
 
-use scorebound_diffusion::solver::{Batch, OdeDensity, OdeSolver, Scheme, Solver};
+use scorebound_diffusion::solver::{OdeDensity, OdeSolver, Scheme, Solver};
 use scorebound_diffusion::{Mixture, Noise};
 use scorebound_eval::Estimate;
 
@@ -17,7 +17,7 @@ fn assert_order(errors: [f64; 2], range: std::ops::Range<f64>, what: &str) {
 fn the_bias_of_r0_is_of_second_order_and_eulers_of_first() {
     let (model, keys) = (image_spectrum(1.0), keys(96));
     let bias = |scheme, steps| {
-        let samples = Batch::new(&model, Noise::new(3), &keys).reverse_sde(scheme, steps);
+        let samples = Solver::new(&model, Noise::new(3), &keys).reverse_sde(scheme, steps).unwrap();
         Estimate::of(samples.points().iter().zip(samples.log_density()).map(|(x, r0)| r0 - model.log_density(x, 10.0)))
             .mean
     };
@@ -29,7 +29,7 @@ fn the_bias_of_r0_is_of_second_order_and_eulers_of_first() {
 fn the_law_of_the_samples_is_of_second_order_and_eulers_of_first() {
     let (model, keys) = (gaussian(0.0, &[0.05; 4000], 1.0), keys(250));
     let error = |scheme, steps| {
-        let points = Batch::new(&model, Noise::new(3), &keys).reverse_sde(scheme, steps).points();
+        let points = Solver::new(&model, Noise::new(3), &keys).reverse_sde(scheme, steps).unwrap().points();
         rms(points.concat()).powi(2) / 0.050_043 - 1.0
     };
     assert_order([32, 64].map(|steps| error(Scheme::Euler, steps)), 0.8..1.3, "euler's variance");
@@ -45,10 +45,11 @@ fn solved(model: &Mixture, points: &[Vec<f64>], accuracy: f64, max_calls: usize)
 fn the_odes_likelihood_is_of_at_least_second_order() {
     let (model, keys) = (plane(), keys(8));
     let points: Vec<_> = keys.iter().map(|&key| model.draw(Noise::new(1), key)).collect();
-    let batch = Batch::new(&model, Noise::new(0), &keys);
+    let solver = Solver::new(&model, Noise::new(0), &keys);
     let truth = Vec::from_iter(solved(&model, &points, 1e-8, 100_000).iter().map(|it| it.value));
-    let error =
-        |steps| rms(batch.ode_log_likelihood(&points, steps).iter().zip(&truth).map(|(value, truth)| value - truth));
+    let error = |steps| {
+        rms(solver.ode_log_likelihood(&points, steps).unwrap().iter().zip(&truth).map(|(value, truth)| value - truth))
+    };
     assert_order([128, 256].map(error), 1.9..f64::INFINITY, "Adams–Bashforth");
     for (x, truth) in points.iter().zip(truth) {
         // What is left is the prior's own error.
@@ -60,7 +61,7 @@ fn the_odes_likelihood_is_of_at_least_second_order() {
 fn the_adaptive_solver_meets_its_accuracy_for_each_sample_alone() {
     let (model, keys) = (plane(), keys(6));
     let points: Vec<_> = keys.iter().map(|&key| model.draw(Noise::new(1), key)).collect();
-    let fine = Batch::new(&model, Noise::new(0), &keys).ode_log_likelihood(&points, 16_384);
+    let fine = Solver::new(&model, Noise::new(0), &keys).ode_log_likelihood(&points, 16_384).unwrap();
     for accuracy in [1e-2, 1e-3, 1e-5] {
         let all = solved(&model, &points, accuracy, 2000);
         for (density, fine) in all.iter().zip(&fine) {

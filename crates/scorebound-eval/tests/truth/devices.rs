@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use burn::tensor::{DType, Device, Tensor};
 use scorebound_backend::DeviceFailure;
-use scorebound_diffusion::{Process, ScoreModel};
-use scorebound_eval::{Agreement, EvalError};
+use scorebound_diffusion::{Predictor, Process, ScoreModel};
+use scorebound_eval::EvalError;
 
-use crate::models::{Opaque, evaluator, keys, mixture};
+use crate::models::{FirstSamples, Opaque, evaluator, keys, mixture};
 
 /// A model whose input passes through a faulty device first.
 struct Faulty<Fault>(Opaque, Fault);
@@ -51,7 +51,7 @@ fn failing_above(rows: usize, failure: DeviceFailure) -> impl ScoreModel {
 #[test]
 fn out_of_memory_halves_the_batch_and_changes_no_result() {
     let (roomy, cramped) = (sharp(), failing_above(5, DeviceFailure::OutOfMemory));
-    let [roomy, cramped] = [&roomy as &dyn ScoreModel, &cramped].map(|model| evaluator(model, 8, 0));
+    let [roomy, cramped] = [&roomy as &dyn Predictor, &cramped].map(|model| evaluator(model, 8, 0));
     assert_eq!(cramped.bounds_rows(&keys(18)).unwrap(), roomy.bounds_rows(&keys(18)).unwrap());
     assert_eq!((cramped.batch_size(), cramped.take_calls()), (4, roomy.take_calls()));
 }
@@ -76,14 +76,15 @@ fn other_failures_are_errors_that_name_their_cause() {
     assert!(matches!(error, EvalError::Device(_)) && error.to_string().contains("fell off the bus"), "{error}");
 
     let full = failing_above(0, DeviceFailure::OutOfMemory);
-    let error = scorebound_eval::Evaluator::new(&full, scorebound_eval::Estimators::new(3, None), 0).err().unwrap();
+    let error =
+        scorebound_eval::Evaluator::new(&full, &[], scorebound_eval::Estimators::new(3, None), 0).err().unwrap();
     assert!(error.to_string().contains("out of memory"), "{error}");
 }
 
 #[test]
 fn agreement_sees_rounding_at_the_clean_end_and_at_the_runs_batch_size() {
     let exact = sharp();
-    assert_eq!(Agreement::between(&exact, &exact).noise, 0.0);
+    assert_eq!(evaluator(&exact, 8, 0).agreement(&exact, 2).unwrap().noise, 0.0);
     // f16 has TF32's eleven bits. A large batch takes another kernel, as on a tuned GPU.
     let rounding =
         Faulty(sharp(), |u: Tensor<2>| if u.dims()[0] > 16 { u.cast(DType::F16).cast(DType::F32) } else { u });
@@ -95,5 +96,5 @@ fn agreement_sees_rounding_at_the_clean_end_and_at_the_runs_batch_size() {
     assert_eq!(agreement.batch_size, Some(40));
 
     let broken = Faulty(sharp(), |u: Tensor<2>| u * f64::NAN);
-    assert_eq!(Agreement::between(&broken, &exact).noise, f64::MAX);
+    assert_eq!(evaluator(&exact, 8, 0).agreement(&broken, 2).unwrap().noise, f64::MAX);
 }

@@ -52,7 +52,7 @@ fn the_discrete_elbo_and_the_truncated_normal_give_a_levels_probability() {
     let (model, transform) = (levels(), Transform::Levels { levels: 3 });
     let mut estimators = Estimators::new(1, Some(512));
     estimators.elbo = ElboKind::Discrete;
-    let evaluator = Evaluator::new(&model, estimators, 0).unwrap();
+    let evaluator = Evaluator::new(&model, &[], estimators, 0).unwrap();
     for (level, probability) in [(0.0, 0.125f64), (1.0, 0.625), (2.0, 0.25)] {
         let row = score(&evaluator, &[level], &transform, |scoring| {
             (scoring.repeats, scoring.dequantize) = (400, Dequantization::TruncatedNormal)
@@ -70,10 +70,12 @@ fn the_reconstruction_term_pays_for_levels_that_noise_confuses() {
     );
     let mut estimators = Estimators::new(1, Some(128));
     estimators.elbo = ElboKind::Discrete;
-    let row =
-        score(&Evaluator::new(&even, estimators, 0).unwrap(), &[1.0], &Transform::Levels { levels: 2 }, |scoring| {
-            scoring.repeats = 4000
-        });
+    let row = score(
+        &Evaluator::new(&even, &[], estimators, 0).unwrap(),
+        &[1.0],
+        &Transform::Levels { levels: 2 },
+        |scoring| scoring.repeats = 4000,
+    );
     assert_covers(row.elbo.affine(1.0, 2f64.ln()), 0.5f64.ln(), "discrete ELBO");
 }
 

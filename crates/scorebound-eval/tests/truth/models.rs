@@ -1,8 +1,8 @@
 //! Models with known answers, and the assertions that the tests share.
 
 use burn::tensor::{DType, Device, Tensor};
-use scorebound_diffusion::{Mixture, Process, ScoreModel};
-use scorebound_eval::{Estimate, Estimators, Evaluator};
+use scorebound_diffusion::{Mixture, Predictor, Process, Query, ScoreModel};
+use scorebound_eval::{Bounds, Estimate, Estimators, EvalError, Evaluator};
 
 pub const FOUR: [f64; 4] = [0.01, 0.1, 1.0, 4.0];
 
@@ -32,8 +32,19 @@ pub fn plane() -> Mixture {
     )
 }
 
-pub fn evaluator(model: &dyn ScoreModel, steps: usize, seed: u64) -> Evaluator<'_> {
-    Evaluator::new(model, Estimators::new(model.dim(), Some(steps)), seed).unwrap()
+pub fn evaluator(model: &dyn Predictor, steps: usize, seed: u64) -> Evaluator<'_> {
+    Evaluator::new(model, &[], Estimators::new(model.signature().dim(), Some(steps)), seed).unwrap()
+}
+
+pub trait FirstSamples {
+    /// The bounds from the first `samples` samples.
+    fn bounds(&self, samples: u64) -> Result<Bounds, EvalError>;
+}
+
+impl FirstSamples for Evaluator<'_> {
+    fn bounds(&self, samples: u64) -> Result<Bounds, EvalError> {
+        Ok(Bounds::of(&self.bounds_rows(&keys(samples))?, self.exact()))
+    }
 }
 
 pub fn keys(count: u64) -> Vec<u64> {
@@ -59,7 +70,7 @@ pub struct Opaque(pub Mixture);
 
 impl ScoreModel for Opaque {
     fn shape(&self) -> Vec<usize> {
-        self.0.shape()
+        self.0.signature().shape
     }
 
     fn process(&self) -> Process {
@@ -67,18 +78,19 @@ impl ScoreModel for Opaque {
     }
 
     fn fingerprint(&self) -> String {
-        self.0.fingerprint()
+        self.0.identify()
     }
 
     fn device(&self) -> Device {
-        self.0.device()
+        self.0.signature().device
     }
 
     fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64]) -> Tensor<2> {
-        self.0.predict_noise(u.cast(DType::F64), log_snr).cast(DType::F32)
+        self.0.predict(Query::new(u.cast(DType::F64), log_snr.into())).unwrap().cast(DType::F32)
     }
 
     fn predict_noise_with_gradient(&self, u: Tensor<2>, log_snr: &[f64], direction: Tensor<2>) -> [Tensor<2>; 2] {
-        self.0.predict_noise_with_gradient(u.cast(DType::F64), log_snr, direction).map(|values| values.cast(DType::F32))
+        let answer = self.0.predict_with_gradient(Query::new(u.cast(DType::F64), log_snr.into()), direction).unwrap();
+        [answer.noise, answer.derivative].map(|values| values.cast(DType::F32))
     }
 }

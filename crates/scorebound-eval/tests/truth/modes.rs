@@ -1,12 +1,12 @@
 //! Mode tracking against searches that share no code with it.
 
 use burn::tensor::{Device, Tensor};
-use scorebound_diffusion::{Mixture, Process, Scaling, ScoreModel};
+use scorebound_diffusion::{Mixture, Predictor, Process, Scaling, ScoreModel};
 use scorebound_eval::Modes;
 
 use crate::models::*;
 
-fn track(model: &dyn ScoreModel, x: &[f64], log_snr: f64) -> Modes {
+fn track(model: &dyn Predictor, x: &[f64], log_snr: f64) -> Modes {
     evaluator(model, 64, 0).modes(x, log_snr).unwrap()
 }
 

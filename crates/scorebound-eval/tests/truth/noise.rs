@@ -1,9 +1,9 @@
 //! What lowers the estimators' noise on large samples leaves their means alone.
 
-use burn::tensor::{DType, Device, Tensor};
+use burn::tensor::Tensor;
 use scorebound_data::{Item, Transform};
-use scorebound_diffusion::solver::{Batch, Scheme};
-use scorebound_diffusion::{Mixture, Noise, Process, ScoreModel, rows};
+use scorebound_diffusion::solver::{Scheme, Solver};
+use scorebound_diffusion::{Differentiated, Mixture, Noise, PredictError, Predictor, Query, Signature, rows};
 use scorebound_eval::{Estimate, Estimators, Evaluator, OdeSolver, Scoring};
 
 use crate::models::*;
@@ -11,33 +11,23 @@ use crate::models::*;
 /// A mixture whose samples have any shape.
 struct Shaped(Mixture, Vec<usize>);
 
-impl ScoreModel for Shaped {
-    fn shape(&self) -> Vec<usize> {
-        self.1.clone()
+impl Predictor for Shaped {
+    fn signature(&self) -> Signature {
+        let mut signature = self.0.signature();
+        signature.shape = self.1.clone();
+        signature
     }
 
-    fn process(&self) -> Process {
-        self.0.process()
+    fn identify(&self) -> String {
+        self.0.identify()
     }
 
-    fn fingerprint(&self) -> String {
-        self.0.fingerprint()
+    fn predict(&self, query: Query) -> Result<Tensor<2>, PredictError> {
+        self.0.predict(query)
     }
 
-    fn device(&self) -> Device {
-        self.0.device()
-    }
-
-    fn dtype(&self) -> DType {
-        self.0.dtype()
-    }
-
-    fn predict_noise(&self, u: Tensor<2>, log_snr: &[f64]) -> Tensor<2> {
-        self.0.predict_noise(u, log_snr)
-    }
-
-    fn predict_noise_with_gradient(&self, u: Tensor<2>, log_snr: &[f64], direction: Tensor<2>) -> [Tensor<2>; 2] {
-        self.0.predict_noise_with_gradient(u, log_snr, direction)
+    fn predict_with_gradient(&self, query: Query, direction: Tensor<2>) -> Result<Differentiated, PredictError> {
+        self.0.predict_with_gradient(query, direction)
     }
 }
 
@@ -51,10 +41,10 @@ fn smooth_images() -> Mixture {
     mixture(&format!("components = [{{ mean = 0, covariance = {rows:?} }}]"))
 }
 
-fn elbo(model: &dyn ScoreModel, x: &[f64], draws: usize, repeats: usize, batch_size: usize) -> Estimate {
+fn elbo(model: &dyn Predictor, x: &[f64], draws: usize, repeats: usize, batch_size: usize) -> Estimate {
     let (mut estimators, mut scoring) = (Estimators::new(x.len(), None), Scoring::new(&Transform::Identity));
     (estimators.ode, estimators.elbo_draws, scoring.repeats) = (OdeSolver::AdamsBashforth { steps: 2 }, draws, repeats);
-    let evaluator = Evaluator::new(model, estimators, 0).unwrap().with_batch_size(batch_size);
+    let evaluator = Evaluator::new(model, &[], estimators, 0).unwrap().with_batch_size(batch_size);
     evaluator.likelihood_rows(&[(0, Item::new("item".into(), x.into()))], &Transform::Identity, &scoring).unwrap()[0]
         .elbo
 }
@@ -86,7 +76,7 @@ fn nodes_follow_the_noise_and_keep_the_mean() {
 
 /// The variance of r₀ about the truth, at 128 steps.
 fn noise_of_r0(model: &Mixture) -> f64 {
-    let samples = Batch::new(model, Noise::new(0), &keys(256)).reverse_sde(Scheme::SecondOrder, 128);
+    let samples = Solver::new(model, Noise::new(0), &keys(256)).reverse_sde(Scheme::SecondOrder, 128).unwrap();
     let points = samples.points();
     let errors = points.iter().zip(samples.log_density()).map(|(x, r0)| r0 - model.log_density(x, 10.0));
     Estimate::of(errors).stderr.powi(2) * 256.0
@@ -105,21 +95,22 @@ fn r0_has_little_noise_where_the_jacobian_is_diagonal() {
 fn balanced_probes_cancel_each_others_noise_and_keep_the_mean() {
     let (model, keys) = (smooth_images(), keys(200));
     let x = model.draw(Noise::new(1), 0);
-    let exact = Batch::new(&model, Noise::new(0), &[0]).ode_log_likelihood(std::slice::from_ref(&x), 64)[0];
+    let exact = Solver::new(&model, Noise::new(0), &[0]).ode_log_likelihood(std::slice::from_ref(&x), 64).unwrap()[0];
     let image = Shaped(model, vec![3, 10, 10]);
-    let batch = Batch::new(&image, Noise::new(0), &keys).with_probes(Some(1));
-    let balanced = Estimate::of(batch.ode_log_likelihood(&vec![x.clone(); 200], 64));
+    let solver = Solver::new(&image, Noise::new(0), &keys).with_probes(Some(1));
+    let balanced = Estimate::of(solver.ode_log_likelihood(&vec![x.clone(); 200], 64).unwrap());
     assert_covers(balanced, exact, "balanced probes");
 
     // Independent probes have the variance Σ (½δ)²·2‖J off its diagonal‖² over the nodes, and here J does not depend on u.
     let (at, axes) =
-        (batch.upload(x.repeat(300)), batch.upload((0..90_000).map(|at| f64::from(at % 301 == 0)).collect()));
+        (solver.upload(x.repeat(300)), solver.upload((0..90_000).map(|at| f64::from(at % 301 == 0)).collect()));
     let at_node = |log_snr: f64| {
-        let jacobian =
-            rows::read(image.predict_noise_with_gradient(at.clone(), &[log_snr; 300], axes.clone())[1].clone());
+        let jacobian = rows::read(
+            image.predict_with_gradient(Query::new(at.clone(), vec![log_snr; 300]), axes.clone()).unwrap().derivative,
+        );
         let others: f64 = jacobian.iter().enumerate().filter(|(at, _)| at % 301 != 0).map(|(_, it)| it * it).sum();
         0.5 * (20.0f64 / 64.0).powi(2) * (-log_snr).exp() * others
     };
-    let independent: f64 = image.process().grid(64).into_iter().map(at_node).sum();
+    let independent: f64 = image.0.process().grid(64).into_iter().map(at_node).sum();
     assert!(200.0 * balanced.stderr.powi(2) < 0.5 * independent, "{balanced} against a variance of {independent}");
 }

@@ -1,17 +1,17 @@
 //! The weights of forward paths, and the bounds that they close.
 
 use scorebound_diffusion::solver::{Scheme, Solver};
-use scorebound_diffusion::{Mixture, Noise, ScoreModel};
+use scorebound_diffusion::{Mixture, Noise, Predictor};
 use scorebound_eval::{Bounds, Estimate, Estimators, Evaluator};
 
 use crate::models::*;
 
 const SIX: [f64; 6] = [0.01, 0.05, 0.1, 0.5, 1.0, 4.0];
 
-fn with_paths(model: &dyn ScoreModel, steps: usize, paths: usize, probes: Option<usize>, seed: u64) -> Evaluator<'_> {
-    let mut estimators = Estimators::new(model.dim(), Some(steps));
+fn with_paths(model: &dyn Predictor, steps: usize, paths: usize, probes: Option<usize>, seed: u64) -> Evaluator<'_> {
+    let mut estimators = Estimators::new(model.signature().dim(), Some(steps));
     (estimators.paths, estimators.probes, estimators.elbo_draws) = (Some(paths), probes, 2);
-    Evaluator::new(model, estimators, seed).unwrap()
+    Evaluator::new(model, &[], estimators, seed).unwrap()
 }
 
 /// Neighbouring values are nearly equal, so the Jacobian is far from diagonal, and a probe is noisy.
@@ -116,5 +116,5 @@ fn paths_change_no_other_value_and_do_not_depend_on_their_batch() {
     let mut without = evaluator().estimators().clone();
     without.paths = None;
     whole.iter_mut().for_each(|row| assert!(row.paths.take().is_some()));
-    assert_eq!(Evaluator::new(&model, without, 3).unwrap().bounds_rows(&keys(7)).unwrap(), whole);
+    assert_eq!(Evaluator::new(&model, &[], without, 3).unwrap().bounds_rows(&keys(7)).unwrap(), whole);
 }

@@ -16,7 +16,7 @@ fn draws(mixture: &Mixture, seed: u64, count: u64) -> Vec<(u64, Item)> {
 }
 
 fn evaluator(model: &Mixture, steps: usize) -> Evaluator<'_> {
-    Evaluator::new(model, Estimators::new(model.signature().dim(), Some(steps)), 0).unwrap()
+    Evaluator::new(model, &[], Estimators::new(model.signature().dim(), Some(steps)), 0).unwrap()
 }
 
 #[test]

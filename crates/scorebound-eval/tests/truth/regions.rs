@@ -1,7 +1,7 @@
 //! Densities tracked along every dynamics, and the landscape's experiments, on mixtures.
 
 use scorebound_data::{Item, Transform};
-use scorebound_diffusion::solver::{Batch, Dynamics, Scheme, Trajectory};
+use scorebound_diffusion::solver::{Dynamics, Scheme, Solver, Trajectory};
 use scorebound_diffusion::{Mixture, Noise, Process, Scaling};
 use scorebound_eval::{Estimate, Sampler, Variation};
 
@@ -19,9 +19,12 @@ fn errors(model: &Mixture, trajectory: &Trajectory) -> Vec<f64> {
 /// The RMS error of the density that `first` and then `second` track, less the prior's own error.
 fn tracking_error(first: Dynamics, second: Dynamics, steps: usize) -> f64 {
     let (model, keys) = (plane(), keys(64));
-    let batch = Batch::new(&model, Noise::new(0), &keys);
-    let end = batch.forked(0).advance(batch.advance(batch.prior(), first, -1.0, steps), second, 10.0, steps);
-    rms(errors(&model, &end).iter().zip(errors(&model, &batch.prior())).map(|(end, prior)| end - prior))
+    let solver = Solver::new(&model, Noise::new(0), &keys);
+    let end = solver
+        .forked(0)
+        .advance(solver.advance(solver.prior(), first, -1.0, steps).unwrap(), second, 10.0, steps)
+        .unwrap();
+    rms(errors(&model, &end).iter().zip(errors(&model, &solver.prior())).map(|(end, prior)| end - prior))
 }
 
 #[test]
@@ -53,7 +56,7 @@ fn the_forward_tracker_converges_to_the_true_density() {
         (plane().with_process(Process::new(Scaling::VariancePreserving, -24.0, 10.0).unwrap()), keys(64));
     let points: Vec<_> = keys.iter().map(|&key| model.draw(Noise::new(1), key)).collect();
     let error = |steps| {
-        let tracked = Batch::new(&model, Noise::new(0), &keys).forward_log_likelihood(&points, steps);
+        let tracked = Solver::new(&model, Noise::new(0), &keys).forward_log_likelihood(&points, steps).unwrap();
         rms(points.iter().zip(tracked).map(|(x, tracked)| tracked - model.log_density(x, 10.0)))
     };
     let [coarse, fine] = [256, 4096].map(error);

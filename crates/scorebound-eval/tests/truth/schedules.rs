@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use scorebound_data::{Item, Transform};
 use scorebound_diffusion::schedule::{Integrator, Schedule};
-use scorebound_diffusion::{Mixture, Noise, ScoreModel};
+use scorebound_diffusion::{Mixture, Noise, Predictor};
 use scorebound_eval::{Estimate, Sampler, ScheduleBound, Target};
 
 use crate::models::*;
@@ -32,7 +32,7 @@ fn schedule(text: &str) -> Schedule {
     text.parse().unwrap()
 }
 
-fn bound(model: &dyn ScoreModel, data: &Mixture, schedule: &Schedule, steps: usize) -> ScheduleBound {
+fn bound(model: &dyn Predictor, data: &Mixture, schedule: &Schedule, steps: usize) -> ScheduleBound {
     evaluator(model, steps, 0).schedule_bound(schedule, Target::Mixture { data, samples: 4000 }).unwrap()
 }
 

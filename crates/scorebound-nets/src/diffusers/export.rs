@@ -10,21 +10,23 @@ use serde_json::{Value, json};
 
 use super::weight_files::{USUAL, is_weights};
 use crate::clock::Clock;
-use crate::error::{InFile, require};
-use crate::folder::{read_json, write_json, write_whole};
+use crate::error::require;
+use crate::folder::read_json;
 use crate::network::Edm;
 use crate::{Architecture, Blueprint, Model, ModelError, Prediction, conditions, weights};
 
 /// The version of diffusers whose format is written.
 const DIFFUSERS_VERSION: &str = "0.43.0";
 
+const CONFIGS: [&str; 3] = ["unet/config.json", "scheduler/scheduler_config.json", "model_index.json"];
+
 /// How far diffusers' λ may be from the model's. Rounding ᾱ to `f32` alone moves λ = 13.3 by 0.018.
 const MOST_ERROR: f64 = 0.02;
 
-/// Writes `model_index.json`, `unet/` and `scheduler/` into `folder`. The network is exact, and
+/// The name and the bytes of each file of the pipeline's folder. The network is exact, and
 /// the betas give each timestep the λ that it was trained at, as nearly as `f32` can. A model for which
-/// that is not within 0.02 is refused. Any other weights in `unet/` are removed.
-pub fn export(model: &Model, folder: &Path) -> Result<(), ModelError> {
+/// that is not within 0.02 is refused.
+pub fn export(model: &Model) -> Result<Vec<(String, Vec<u8>)>, ModelError> {
     let blueprint = model.network().blueprint();
     let Architecture::UNet(unet) = &blueprint.architecture else {
         return refuse("diffusers has no MLP");
@@ -59,17 +61,17 @@ pub fn export(model: &Model, folder: &Path) -> Result<(), ModelError> {
         "scheduler": ["diffusers", scheduler["_class_name"]],
         "unet": ["diffusers", "UNet2DModel"],
     });
-    write_whole(&folder.join("unet").join(USUAL), &weights::serialize(&model.network().tensors()))?;
-    // diffusers would prefer an earlier model's shards, and take its variants for this one's.
-    for entry in fs::read_dir(folder.join("unet")).in_file(folder)? {
-        let entry = entry.in_file(folder)?;
-        if entry.file_name().to_str().is_some_and(|name| name != USUAL && is_weights(name)) {
-            fs::remove_file(entry.path()).in_file(&entry.path())?;
-        }
-    }
-    write_json(&folder.join("unet/config.json"), &config)?;
-    write_json(&folder.join("scheduler/scheduler_config.json"), &scheduler)?;
-    write_json(&folder.join("model_index.json"), &index)
+    let weights = (format!("unet/{USUAL}"), weights::serialize(&model.network().tensors()));
+    let configs = CONFIGS.into_iter().zip([config, scheduler, index]);
+    Ok([weights].into_iter().chain(configs.map(|(name, keys)| (name.into(), format!("{keys:#}\n").into()))).collect())
+}
+
+/// The files in `folder` that are of a pipeline.
+pub fn pipeline_files(folder: &Path) -> Vec<String> {
+    let in_unet = fs::read_dir(folder.join("unet")).into_iter().flatten().flatten();
+    let weights = in_unet.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| is_weights(name));
+    let names = weights.map(|name| format!("unet/{name}")).chain(CONFIGS.map(String::from));
+    names.filter(|name| folder.join(name).exists()).collect()
 }
 
 fn refuse<T>(why: &str) -> Result<T, ModelError> {

@@ -16,7 +16,7 @@ use std::path::Path;
 use burn::tensor::Device;
 
 use crate::ModelError;
-pub use export::export;
+pub use export::{export, pipeline_files};
 use files::Files;
 pub use files::Imported;
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use burn::tensor::Device;
 use safetensors::tensor::{Dtype, TensorView};
-use scorebound_diffusion::solver::Batch;
-use scorebound_diffusion::{Condition, Noise, Predictor, Query, ScoreModel, rows};
+use scorebound_diffusion::solver::Solver;
+use scorebound_diffusion::{Condition, Noise, Predictor, Query, rows};
 use scorebound_nets::{Model, ModelError, diffusers};
 use serde_json::{Value, from_value};
 use tempfile::TempDir;
@@ -26,6 +26,11 @@ pub fn read(path: &Path) -> Value {
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path, bytes).unwrap();
+}
+
+pub fn export(model: &Model, folder: &Path) -> Result<(), ModelError> {
+    diffusers::export(model)?.into_iter().for_each(|(name, bytes)| write(&folder.join(name), bytes));
+    Ok(())
 }
 
 /// A copy of a case, with the weights of `make.py`'s formula if it stores none.
@@ -65,15 +70,17 @@ pub fn open(folder: &Path) -> Result<Model, ModelError> {
 pub fn assert_matches_diffusers(model: &Model, case: &str) {
     let expected = read(&fixture(case).join("expected.json"));
     let values = |key: &str| from_value::<Vec<f64>>(expected[key].clone()).unwrap();
-    let batch = Batch::new(model, Noise::new(0), &[]);
-    let mut query = Query::new(batch.upload(values("u")), values("log_snr"));
+    let solver = Solver::new(model, Noise::new(0), &[]);
+    let mut query = Query::new(solver.upload(values("u")), values("log_snr"));
     if !model.signature().conditioning.is_none() {
         query = query.given([2, 0, 1].map(Condition::Class).into());
     }
-    let answer = model.predict_with_gradient(query, batch.upload(values("direction"))).unwrap();
+    let answer = model.predict_with_gradient(query, solver.upload(values("direction"))).unwrap();
     let computed = [answer.noise, answer.derivative];
     for (key, computed) in ["noise", "gradient"].into_iter().zip(computed.map(rows::read)) {
-        for (computed, truth) in computed.chunks(model.dim()).zip(values(key).chunks(model.dim())) {
+        for (computed, truth) in
+            computed.chunks(model.signature().dim()).zip(values(key).chunks(model.signature().dim()))
+        {
             let error = computed
                 .iter()
                 .zip(truth)

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use burn::tensor::Device;
 use safetensors::SafeTensors;
-use scorebound_diffusion::ScoreModel;
+use scorebound_diffusion::Predictor;
 use scorebound_nets::diffusers::{self, Imported};
 use scorebound_nets::{Model, ModelError};
 use serde_json::{Map, json};
@@ -66,7 +66,7 @@ fn write_shards(unet: &Path, stem: &str, index: &str) {
 
 /// The fingerprint covers every weight, the config and the process.
 fn is_plain(model: &Model) -> bool {
-    model.fingerprint() == open(&fixture("plain")).unwrap().fingerprint()
+    model.identify() == open(&fixture("plain")).unwrap().identify()
 }
 
 #[track_caller]
@@ -129,18 +129,6 @@ fn an_index_may_list_pickles() {
     let index = json!({ "weight_map": { "conv_in.weight": shard } });
     write(&folder.path().join("diffusion_pytorch_model.bin.index.json"), index.to_string());
     assert_matches_diffusers(&open(folder.path()).unwrap(), "old-names-f16-bin");
-}
-
-#[test]
-fn an_export_leaves_no_earlier_weights_to_be_preferred() {
-    let (other, out) = (without_weights(), without_weights());
-    write_other(&other.path().join(WEIGHTS));
-    write_shards(&out.path().join("unet"), "diffusion_pytorch_model", "diffusion_pytorch_model.safetensors.index.json");
-    write_plain(&out.path().join("unet/diffusion_pytorch_model.fp16.safetensors"));
-    let model = open(other.path()).unwrap();
-    diffusers::export(&model, out.path()).unwrap();
-    assert_eq!(open(out.path()).unwrap().fingerprint(), model.fingerprint());
-    assert_eq!(fs::read_dir(out.path().join("unet")).unwrap().count(), 2);
 }
 
 #[test]

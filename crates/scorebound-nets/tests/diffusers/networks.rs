@@ -5,15 +5,16 @@ use std::fs;
 use burn::module::{Module, ModuleMapper, Param};
 use burn::tensor::{DType, Device, Tensor};
 use scorebound_data::{Split, Transform};
-use scorebound_diffusion::solver::Batch;
-use scorebound_diffusion::{Condition, Noise, Predictor, Process, Query, ScoreModel, noise_variance, rows};
+use scorebound_diffusion::solver::Solver;
+use scorebound_diffusion::{Condition, Noise, Predictor, Process, Query, noise_variance, rows};
+use scorebound_files::{Folder, Proof};
 use scorebound_nets::{
     Architecture, Blueprint, MlpConfig, Model, Prediction, RunFolder, TrainedOn, UNetConfig, diffusers,
 };
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::cases::{SCHEDULER, UNET, WEIGHTS, assert_matches_diffusers, copy, fixture, open, read};
+use crate::cases::{SCHEDULER, UNET, WEIGHTS, assert_matches_diffusers, copy, export, fixture, open, read};
 
 #[test]
 fn every_supported_option_matches_diffusers() {
@@ -67,20 +68,21 @@ fn an_export_and_a_run_folder_hold_the_same_function() {
         "edm-v",
     ] {
         let (model, out) = (open(copy(case, |_| ()).path()).unwrap(), TempDir::new().unwrap());
-        diffusers::export(&model, out.path()).unwrap();
+        export(&model, out.path()).unwrap();
         assert_matches_diffusers(&open(out.path()).unwrap(), case);
         let scheduler = read(&out.path().join(SCHEDULER));
         assert!(scheduler["_class_name"] != "DDPMScheduler" || scheduler["clip_sample"] == false);
 
         let run = RunFolder::new(out.path());
-        run.save(
+        RunFolder::save(
+            &Folder::claim(out.path(), "run", Proof::Name).unwrap(),
             &Model::new(model.network().clone(), Transform::Levels { levels: 17 }),
             &TrainedOn::new("digits".into(), Split::Train, String::new()),
         )
         .unwrap();
         let (reopened, _) = run.open(&Device::flex()).unwrap();
         assert_matches_diffusers(&reopened, case);
-        diffusers::export(&reopened, out.path()).unwrap();
+        export(&reopened, out.path()).unwrap();
         assert_eq!(open(out.path()).unwrap().transform().levels(), Some(17));
     }
 }
@@ -182,15 +184,15 @@ impl ModuleMapper for Shake {
 /// Holds the input gradient of the `f32` kernels to central differences of the same network in `f64`.
 fn assert_gradient_is_the_slope(model: &Model, case: &str) {
     let exact = model.network().clone().map(&mut Shake { spread: 0.0, dtype: DType::F64 });
-    let (log_snr, batch) = (&model.process().grid(4)[1..4], Batch::new(model, Noise::new(0), &[0, 1, 2]));
+    let (log_snr, solver) = (&model.process().grid(4)[1..4], Solver::new(model, Noise::new(0), &[0, 1, 2]));
     let deviations = || log_snr.iter().map(|&log_snr| noise_variance(log_snr).sqrt());
-    let u = batch.normal("clean", 0) * 0.5 + rows::scale(batch.normal("noise", 0), deviations());
-    let direction = batch.normal("upstream", 0);
+    let u = solver.normal("clean", 0) * 0.5 + rows::scale(solver.normal("noise", 0), deviations());
+    let direction = solver.normal("upstream", 0);
     let has_classes = model.signature().conditioning.classes().is_some();
     let conditions = [2, 0, 1].map(|class| if has_classes { Condition::Class(class) } else { Condition::None });
     let query = Query::new(u.clone(), log_snr.into()).given(conditions.to_vec());
     let gradient = model.predict_with_gradient(query, direction.clone()).unwrap().derivative;
-    for step in batch.normals("step", 3).map(|step| rows::scale(step, deviations())) {
+    for step in solver.normals("step", 3).map(|step| rows::scale(step, deviations())) {
         let at = |share: f64| {
             let moved = u.clone().cast(DType::F64) + step.clone().cast(DType::F64) * share;
             let noise = exact.predict_given(moved, log_snr, &conditions, &mut scorebound_nets::Dropout::off()).unwrap();

@@ -8,16 +8,15 @@ Get a model from `load`, `train`, `from_torch`, `from_jax`, `from_diffusers` or 
 Each command of the command line is a function here, and each flag a keyword, with `_` for `-`.
 """
 
+from . import _jobs
+from ._commands import eval, schedule
 from ._diffusers import from_diffusers
 from ._errors import Error, InputError, ScoreboundWarning
-from ._files import export, merge, report
 from ._functions import from_jax, from_torch
-from ._jobs import bounds, eval, landscape, likelihood, modes, sample, schedule
+from ._jobs import *  # noqa: F403
 from ._models import Model, devices, load
 from ._native import __version__
 from ._processes import EDM, VP, Discrete, Flow, Process
-from ._quality import quality
-from ._questions import classify, compare, outliers
 from ._results import (
     Bounds,
     Classification,
@@ -31,7 +30,6 @@ from ._results import (
     load_result,
 )
 from ._sbi import from_sbi
-from ._training import demo, train
 
 __all__ = [
     "EDM",
@@ -53,27 +51,14 @@ __all__ = [
     "Samples",
     "ScoreboundWarning",
     "__version__",
-    "bounds",
-    "classify",
-    "compare",
-    "demo",
     "devices",
     "eval",
-    "export",
     "from_diffusers",
     "from_jax",
     "from_sbi",
     "from_torch",
-    "landscape",
-    "likelihood",
     "load",
     "load_result",
-    "merge",
-    "modes",
-    "outliers",
-    "quality",
-    "report",
-    "sample",
     "schedule",
-    "train",
 ]
+__all__ += _jobs.__all__

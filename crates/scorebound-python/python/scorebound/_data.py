@@ -47,19 +47,14 @@ def source(data: Any, model: Model | None) -> _native.Source:
     return _native.Source.array(array.astype(np.uint8 if are_levels else np.float64).tobytes(), are_levels, shape)
 
 
-def attach(settings: dict[str, Any], model: Model | None) -> None:
-    """Makes a source of each setting that is data. Labels and given columns that are values become part of `data`."""
+def attach(settings: dict[str, Any], sources: list[str], model: Model | None) -> None:
+    """Makes a source of each of these settings. Labels and given columns that are values become part of `data`."""
     if "valid_labels" in settings and "valid_data" not in settings:
         raise InputError("`valid_labels` need `valid_data`")
-    for name, labels in [
-        ("data", "labels"),
-        ("valid_data", "valid_labels"),
-        ("reference", ""),
-        ("train_data", ""),
-        ("from_", ""),
-    ]:
-        if name not in settings:
-            continue
+    if not isinstance(settings.get("given_data", ""), str | os.PathLike):
+        raise InputError("`given_data` is a path; give an array or a data frame as the `condition`")
+    for name in filter(settings.__contains__, sources):
+        labels = {"data": "labels", "valid_data": "valid_labels"}.get(name, "")
         data, values = settings[name], settings.get(labels)
         has_values = values is not None and not isinstance(values, str | os.PathLike)
         if labels == "valid_labels" and values is not None and not (has_values and not is_frame(data)):
@@ -77,11 +72,6 @@ def attach(settings: dict[str, Any], model: Model | None) -> None:
     given = settings.get("given")
     if given is not None and "data" in settings and to_numpy(given).dtype.kind in "iuf" and not is_names(given):
         settings["data"] = settings["data"].with_given(to_numpy(settings.pop("given")).astype(np.float64).tobytes())
-    if "given_data" in settings:
-        table = settings["given_data"]
-        if not isinstance(table, str | os.PathLike):
-            raise InputError("`given_data` is a path; give an array or a data frame as the `condition`")
-        settings["given_data"] = source(table, None)
 
 
 def is_names(columns: Any) -> bool:

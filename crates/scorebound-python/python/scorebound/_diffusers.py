@@ -39,7 +39,7 @@ def from_diffusers(
     """
     from ._torch import TorchNetwork
 
-    check_keywords(settings, FunctionSettings)
+    check_keywords(settings, FunctionSettings.__annotations__)
     parts = getattr(pipeline, "components", None)
     net = pipeline if parts is None else parts.get("unet") or parts.get("transformer")
     scheduler = (parts or {}).get("scheduler") if scheduler is None else scheduler

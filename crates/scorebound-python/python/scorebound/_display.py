@@ -4,6 +4,7 @@ import html
 import shutil
 import sys
 import time
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -37,7 +38,7 @@ class Display:
     def say(self, text: str) -> None:
         if self._is_shown:
             self._erase()
-            print(text, file=sys.stdout if self._is_notebook else sys.stderr, flush=True)
+            self._write(text + "\n")
 
     def advance(self, done: int, total: int | None, detail: str) -> None:
         if not self._is_shown:
@@ -54,7 +55,7 @@ class Display:
         else:
             filled = min(BAR * done // total, BAR) if total else 0
             line = (f"{'█' * filled:░<{BAR}} {text}" if total else text)[: shutil.get_terminal_size().columns - 1]
-            print(f"\r{line:{self._width}}", end="", file=sys.stderr, flush=True)
+            self._write(f"\r{line:{self._width}}")
             self._width = len(line)
 
     def end(self) -> None:
@@ -63,9 +64,14 @@ class Display:
             self._publish("")
         self._first = self._handle = None
 
+    def _write(self, text: str) -> None:
+        """If the stream is closed or full, the job goes on."""
+        with suppress(OSError, ValueError):
+            print(text, end="", file=sys.stdout if self._is_notebook else sys.stderr, flush=True)
+
     def _erase(self) -> None:
         if self._width:
-            print(f"\r{'':{self._width}}\r", end="", file=sys.stderr, flush=True)
+            self._write(f"\r{'':{self._width}}\r")
             self._width = 0
 
     def _publish(self, markup: str) -> None:

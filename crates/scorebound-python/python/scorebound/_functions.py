@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +18,7 @@ from ._arrays import is_instance, to_numpy
 from ._checks import Checks, random_state_kept
 from ._conditions import Conditions
 from ._errors import InputError, warn
-from ._models import Model, stored_shape
+from ._models import Model, class_names, stored_shape
 from ._network import Network
 from ._processes import Flow, Process
 from ._settings import FunctionSettings, check_keywords
@@ -70,9 +70,12 @@ class FunctionModel(Model):
             yield adapter, checks, given
 
     @contextmanager
-    def _opened(
-        self, condition: Any, guidance: float, classes: list[str] | None = None
-    ) -> Iterator[tuple[_native.Model, dict[str, Any]]]:
+    def _opened(self, condition: Any, guidance: Any, classes: Any) -> Iterator[_native.Function]:
+        if classes is not None:
+            condition = list(classes.values()) if isinstance(classes, Mapping) else classes
+            classes = class_names(list(classes))
+            if len(set(classes)) != len(classes):
+                raise InputError("`classes` has a class twice")
         with self._adapted(condition, guidance) as (adapter, checks, given):
             sizes = checks.run()
             doubts = checks.doubts + ([HALF] if adapter.network.is_half else [])
@@ -91,6 +94,7 @@ class FunctionModel(Model):
                 "transform": self._transform,
                 "is_latent": self._settings.get("latent", False),
                 "classes": classes,
+                "conditions": given.count if given and not classes else None,
                 "notes": [
                     *self._notes,
                     *([] if classes else condition_notes(adapter, given)),
@@ -98,8 +102,7 @@ class FunctionModel(Model):
                     *doubts,
                 ],
             }
-            native = _native.Model.foreign(adapter, json.dumps(description))
-            yield native, {"conditions": given.count} if given and not classes else {}
+            yield _native.Function(adapter, json.dumps(description))
 
 
 HALF = "The model computes in half precision, which shifts the values. Their standard errors do not cover that."
@@ -183,7 +186,7 @@ def from_torch(
     """
     from ._torch import TorchNetwork
 
-    check_keywords(settings, FunctionSettings)
+    check_keywords(settings, FunctionSettings.__annotations__)
     network = partial(TorchNetwork, net, net, device, dtype)
     return FunctionModel(name_of(net), tuple(np.atleast_1d(shape)), prediction, process, network, settings)
 
@@ -199,6 +202,6 @@ def from_jax(
     """A JAX function of a batch, which `jax.jit` can trace. The arguments are those of `from_torch`."""
     from ._jax import JaxNetwork
 
-    check_keywords(settings, FunctionSettings)
+    check_keywords(settings, FunctionSettings.__annotations__)
     network = partial(JaxNetwork, function)
     return FunctionModel(name_of(function), tuple(np.atleast_1d(shape)), prediction, process, network, settings)

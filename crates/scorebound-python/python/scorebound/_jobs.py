@@ -1,113 +1,159 @@
-"""The jobs that evaluate a model."""
+# Generated from the jobs' settings by `SCOREBOUND_REGENERATE=1 cargo test --release --test cli generated`.
+# fmt: off
+# ruff: noqa: E501, RUF002
+"""A function for each job."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Unpack
+import pathlib
+from collections.abc import Sequence
+from typing import Any, Unpack, cast
 
-import numpy as np
+from . import _keywords, _results
+from ._models import Model
+from ._run import run
+from ._settings import Path
 
-from . import _native
-from ._arrays import to_numpy
-from ._data import attach, is_frame
-from ._display import Display
-from ._errors import InputError, warn
-from ._models import Model, as_model
-from ._results import Bounds, Likelihood, Result, Samples, wrap
-from ._settings import (
-    EstimatorSettings,
-    LandscapeSettings,
-    LikelihoodSettings,
-    ModelSettings,
-    Path,
-    SampleSettings,
-    ScheduleSettings,
-    check_keywords,
-)
+__all__ = ["bounds", "classify", "compare", "demo", "export", "landscape", "likelihood", "merge", "modes", "outliers", "quality", "report", "sample", "schedule_bound", "schedule_tune", "train"]
 
 
-def run(job: str, model: Model | Path, given: Mapping[str, Any], **more: Any) -> Any:
-    """A keyword that is None has its default."""
-    model = as_model(model)
-    settings = {name: value for name, value in {**given, **more}.items() if value is not None}
-    attach(settings, model)
-    if "class_" in settings and "condition" in settings:
-        raise InputError("give either `class_` or `condition`")
-    condition, classes = settings.pop("condition", settings.pop("class_", None)), settings.pop("classes", None)
-    display, out = Display(settings.pop("progress", None)), settings.get("out")
-    with model._opened(condition, settings.pop("guidance", 1), classes) as (native, conditions):
-        settings |= conditions
-        if job == "range":
-            return _native.range(native, settings, display)
-        if job == "sample":
-            found, values = _native.sample(native, settings, display)
-            result = wrap(found, out)
-            result.x = (np.frombuffer(values) if out is None else result.x).reshape(-1, *model.shape)
-        elif job == "quality":
-            result = wrap(_native.quality(native, settings, display), out)
-        else:
-            result = wrap(_native.evaluate(job, native, settings, display), out)  # type: ignore[arg-type]
-    if job in ("likelihood", "classify", "outliers") and is_frame(more["data"]) and result.data["split"] == "all":
-        result._index = more["data"].index
-    for warning in result.warnings:
-        warn(warning)
-    return result
+def demo(out: Path | None = None, **settings: Unpack[_keywords.DemoSettings]) -> dict[str, _results.Result]:
+    """Train two small models on the built-in digits, one for likelihood and one for quality, and compare their bounds.
 
-
-def likelihood(model: Model | Path, data: Any, **settings: Unpack[LikelihoodSettings]) -> Likelihood:
-    """Scores data by the ELBO and by the ODE's log-likelihood, as `scorebound eval --data` does.
-
-    `data` is an array or tensor of items, a data frame, or a path. It is in the units of the model's training data,
-    and images may have their channels first or last. With `out`, a run that was stopped goes on where it was.
+    `out`: Where the two runs and the report go. A demo that is there is continued. The default is checkpoints/demo.
     """
-    check_keywords(settings, LikelihoodSettings)
-    result: Likelihood = run("likelihood", model, settings, data=data)
-    return result
+    return cast(dict[str, _results.Result], run("demo", [], settings, out=out))
 
 
-def bounds(model: Model | Path, samples: int | None = None, **settings: Unpack[EstimatorSettings]) -> Bounds:
-    """Bounds KL(SDE ‖ ODE) from the model's own samples, as `scorebound eval --bounds` does.
+def train(data: Any = None, **settings: Unpack[_keywords.TrainSettings]) -> Model:
+    """Train a U-Net on images or an MLP on rows. A setting overrides the recipe's, and what neither sets is chosen to suit the data.
 
-    The default is 1,024, 256, 64 or 32 `samples`, by dimension. With `out`, a stopped run goes on where it was.
+    `data`: The data: `digits`, a mixture file, a folder of images, IDX, CIFAR-10 batches, .npy, .npz, Parquet or CSV.
     """
-    check_keywords(settings, EstimatorSettings)
-    result: Bounds = run("bounds", model, settings, samples=samples)
-    return result
+    return cast(Model, run("train", [], settings, data=data))
 
 
-def eval(model: Model | Path, *, bounds: bool = False, data: Any = None, **settings: Any) -> Result:
-    """`bounds` or `likelihood`, under the command line's name."""
-    if bounds == (data is not None):
-        raise InputError("give either `bounds=True` or `data`")
-    result: Result = run("bounds", model, settings) if bounds else likelihood(model, data, **settings)
-    return result
+def bounds(model: Model | Path, samples: int | None = None, **settings: Unpack[_keywords.BoundsSettings]) -> _results.Bounds:
+    """Bound the KL between a model's SDE and its ODE, from r₀, the ELBO and the ODE's likelihood of its own samples.
+
+    `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
+    `samples`: How many samples the bounds are from. The default is 1,024, 256, 64 or 32, by dimension. For data, use `limit`.
+    """
+    return cast(_results.Bounds, run("bounds", [model], settings, samples=samples))
 
 
-def sample(model: Model | Path, samples: int | None = None, **settings: Unpack[SampleSettings]) -> Samples:
-    """Draws samples, 16 by default, each with its log-density."""
-    check_keywords(settings, SampleSettings)
-    result: Samples = run("sample", model, settings, samples=samples)
-    return result
+def likelihood(model: Model | Path, data: Any, **settings: Unpack[_keywords.LikelihoodSettings]) -> _results.Likelihood:
+    """Score data by the ELBO and by the ODE's log-likelihood.
+
+    `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
+    `data`: The data to score: `digits`, a mixture file, an image or a folder of them, IDX, CIFAR-10 batches, .npy, .npz, Parquet or CSV.
+    """
+    return cast(_results.Likelihood, run("likelihood", [model], settings, data=data))
 
 
-def modes(model: Model | Path, from_: Sequence[float], lambda_: float, **settings: Unpack[ModelSettings]) -> Result:
-    """Follows the mode of the denoising density from the noisy point `from_`, whose λ is `lambda_`."""
-    check_keywords(settings, ModelSettings)
-    result: Result = run("modes", model, settings, point=to_numpy(from_).ravel().tolist(), lambda_=lambda_)
-    return result
+def sample(model: Model | Path, samples: int | None = None, **settings: Unpack[_keywords.SampleSettings]) -> _results.Samples:
+    """Draw samples, each with its log-density.
+
+    `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
+    `samples`: How many, for each threshold. The default is 16, 4 with `from_`, or one for each of several rows of `given_data`.
+    """
+    return cast(_results.Samples, run("sample", [model], settings, samples=samples))
 
 
-def landscape(model: Model | Path, data: Any = None, **settings: Unpack[LandscapeSettings]) -> Result:
-    """Runs the experiments of Karczewski et al. on where the density is high."""
-    check_keywords(settings, LandscapeSettings)
-    result: Result = run("landscape", model, settings, data=data)
-    return result
+def compare(a: Model | _results.Result | Path, b: Model | _results.Result | Path, /, data: Any = None, **settings: Unpack[_keywords.CompareSettings]) -> _results.Comparison:
+    """Say which of two models gives data the higher likelihood. Both score the same items with the same noise, over one range of λ, so the error of their difference is far smaller than that of either.
+
+    `a`: A model; or without `data`, a saved result of scoring data.
+    `b`: The other one. The result is A minus B.
+    `data`: The data that both models score. Without it, two saved results are compared.
+    """
+    return cast(_results.Comparison, run("compare", [a, b], settings, data=data))
 
 
-def schedule(
-    action: Literal["bound", "tune"], model: Model | Path, data: Any = None, **settings: Unpack[ScheduleSettings]
-) -> Result:
-    """Bounds a sampler's error under a noise schedule, or searches for a better schedule."""
-    if action not in ("bound", "tune"):
-        raise InputError(f'`action` is "bound" or "tune", not {action!r}')
-    check_keywords(settings, ScheduleSettings)
-    result: Result = run(action, model, settings, data=data)
-    return result
+def classify(model: Model | Path, data: Any, **settings: Unpack[_keywords.ClassifySettings]) -> _results.Classification:
+    """Give each item its class probabilities, by Bayes' rule on a class-conditional model's ELBOs.
+
+    `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
+    `data`: The items to classify. With labels, the result has the accuracy and the calibration.
+    """
+    return cast(_results.Classification, run("classify", [model], settings, data=data))
+
+
+def outliers(model: Model | Path, data: Any, reference: Any, **settings: Unpack[_keywords.OutliersSettings]) -> _results.Outliers:
+    """Rank items by how odd they are, each with a p-value against ordinary items.
+
+    `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
+    `data`: The items to rank.
+    `reference`: Ordinary items that the model was not trained on. Of a source with splits, its test split is used.
+    """
+    return cast(_results.Outliers, run("outliers", [model], settings, data=data, reference=reference))
+
+
+def quality(model: Any, data: Any, samples: int | None = None, **settings: Unpack[_keywords.QualitySettings]) -> _results.Quality:
+    """Measure how near a model's samples, or any items, are to reference data, and find each one's nearest training item.
+
+    `model`: A model to draw from; or data, or saved samples. An array of pictures holds levels from 0 to 255.
+    `data`: The reference. 1,024 items from all over it are used, unless `limit` says otherwise.
+    `samples`: How many samples are drawn, or taken from all over a source. The default is 512.
+    """
+    return cast(_results.Quality, run("quality", [model], settings, data=data, samples=samples))
+
+
+def modes(model: Model | Path, from_: float | Sequence[float], lambda_: float, **settings: Unpack[_keywords.ModesSettings]) -> _results.Result:
+    """Follow the mode of the denoising density from a noisy point.
+
+    `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
+    `from_`: The noisy point: in x, or in the data's own units if training standardised them.
+    `lambda_`: The point's λ.
+    """
+    return cast(_results.Result, run("modes", [model], settings, from_=from_, lambda_=lambda_))
+
+
+def landscape(model: Model | Path, data: Any = None, **settings: Unpack[_keywords.LandscapeSettings]) -> _results.Result:
+    """Run the experiments of Karczewski et al. on where a model's density is high.
+
+    `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
+    `data`: The images to blur. The default is the model's own samples.
+    """
+    return cast(_results.Result, run("landscape", [model], settings, data=data))
+
+
+def schedule_bound(model: Model | Path, data: Any = None, **settings: Unpack[_keywords.ScheduleBoundSettings]) -> _results.Result:
+    """Say where the exponential integrator's error comes from, after Strasman et al.
+
+    `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
+    `data`: The data that the sampler should match. A mixture needs none.
+    """
+    return cast(_results.Result, run("schedule_bound", [model], settings, data=data))
+
+
+def schedule_tune(model: Model | Path, data: Any = None, **settings: Unpack[_keywords.ScheduleTuneSettings]) -> _results.Result:
+    """Search the exponential family of schedules, and free grids, for the least error.
+
+    `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
+    `data`: The data that the sampler should match. A mixture needs none.
+    """
+    return cast(_results.Result, run("schedule_tune", [model], settings, data=data))
+
+
+def export(model: Model | Path, out: Path, **settings: Unpack[_keywords.ExportSettings]) -> pathlib.Path:
+    """Write a U-Net as a folder that diffusers' `DDPMPipeline` loads.
+
+    `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
+    `out`: The folder to write.
+    """
+    return cast(pathlib.Path, run("export", [model], settings, out=out))
+
+
+def merge(*shards: Model | _results.Result | Path, **settings: Unpack[_keywords.MergeSettings]) -> _results.Result:
+    """Join the shards of a job into the result of one run.
+
+    `shards`: The saved result of each shard.
+    """
+    return cast(_results.Result, run("merge", [*shards], settings))
+
+
+def report(*parts: Model | _results.Result | Path, **settings: Unpack[_keywords.ReportSettings]) -> pathlib.Path:
+    """Turn runs and results into one HTML page that works offline, and their plots into SVG files.
+
+    `parts`: Runs and saved results, or folders that hold them.
+    """
+    return cast(pathlib.Path, run("report", [*parts], settings))

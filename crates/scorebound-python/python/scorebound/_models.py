@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any, Unpack
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from . import _native
 from ._arrays import is_instance, to_numpy
 from ._errors import InputError
-from ._settings import LoadSettings, Path
+from ._keywords import LoadSettings
+from ._settings import Path
 
 
 class Model:
@@ -33,10 +35,8 @@ class Model:
     training: dict[str, Any] | None = None
     """For a model from `train`, the keys that `scorebound train --json` prints."""
 
-    def _opened(self, condition: Any, guidance: float, classes: list[str] | None = None) -> Any:
-        """A context that gives the extension's model for one job, and the settings of its conditions.
-
-        `classes` names a function's conditions, which makes them classes."""
+    def _opened(self, condition: Any, guidance: Any, classes: Any) -> Any:
+        """A context that gives the extension's model for one job. `classes` are a function's conditions as classes."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -50,17 +50,18 @@ class NativeModel(Model):
         self.shape = tuple(self.shape)
 
     @contextmanager
-    def _opened(
-        self, condition: Any, guidance: float, classes: list[str] | None = None
-    ) -> Iterator[tuple[_native.Model, dict[str, Any]]]:
+    def _opened(self, condition: Any, guidance: Any, classes: Any) -> Iterator[_native.Model]:
+        if classes is not None:
+            raise InputError(
+                "`classes` lists the conditions of a function; a model from `load` or `train` knows its own"
+            )
         if not (self.classes or self.given) and (condition is not None or guidance != 1):
             raise InputError(f"{self.name} takes no `condition`, and so no `guidance`")
-        settings: dict[str, Any] = {} if guidance == 1 else {"guidance": guidance}
-        if condition is not None and self.classes:
-            settings["classes"] = class_names(condition)
-        elif condition is not None:
-            settings["given_data"] = self._given_rows(condition)
-        yield self._native, settings
+        if not isinstance(guidance, Real):
+            raise InputError(f"`guidance` must be a number, not {guidance!r}")
+        names = class_names(condition) if condition is not None and self.classes else None
+        rows = self._given_rows(condition) if condition is not None and not self.classes else None
+        yield self._native.given(names, rows, float(guidance))
 
     def _given_rows(self, condition: Any) -> _native.Source:
         if is_instance(condition, "pandas", "DataFrame") and set(self.given) <= set(condition.columns):

@@ -89,7 +89,7 @@ class Result:
 
     def save(self, folder: Path, *, overwrite: bool = False) -> None:
         """Writes the files that `--out` would, for `report`, `merge`, `load_result` and the command line."""
-        self._native.save(folder, overwrite, b"")
+        self._native.save(folder, overwrite, None)
 
     def __repr__(self) -> str:
         return self._native.text().rstrip()
@@ -120,7 +120,7 @@ class Bounds(Result):
     """With `paths`, this and `kl_upper_tight` are far closer together."""
     kl_upper_tight: Estimate
     step_error: Estimate
-    """r₀ − log p_ODE less its value at half the steps."""
+    """r₀ − log p_ODE minus its value at half the steps."""
     correlation: float
 
 
@@ -162,7 +162,7 @@ class Samples(Result):
 
 
 class Comparison(Result):
-    """The first model's scores less the second's. For quantised data there is also `bits_per_dim_ode_difference`."""
+    """The first model's scores minus the second's. For quantised data there is also `bits_per_dim_ode_difference`."""
 
     samples: int
     elbo_difference: Estimate
@@ -212,8 +212,10 @@ def wrap(native: _native.Result, folder: Path | None) -> Any:
     result = KINDS.get(kind, Result)(native)
     if folder is not None:
         result._folder = pathlib.Path(folder).absolute()
-        if isinstance(result, Samples):
-            result.x = np.load(result._folder / "samples.npy")
+    if isinstance(result, Samples) and result._folder:
+        result.x = np.load(result._folder / "samples.npy")
+    elif isinstance(result, Samples):
+        result.x = np.frombuffer(native.values()).reshape(-1, *result.model["shape"])
     return result
 
 

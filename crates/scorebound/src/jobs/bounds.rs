@@ -1,24 +1,47 @@
 //! `eval --bounds`.
 
-use scorebound_eval as eval;
+use scorebound_eval::{self as eval, Beyond, BoundsRow, Estimate, Exact, Solve, Stage};
+use scorebound_report::{Cell, Figure, Section, Table, cell, plain};
 
-use super::rows::{RowSettings, Stderr, Work};
-use crate::budget::{Budget, Cost};
 use crate::error::Result;
-use crate::opened::Usage;
-use crate::out::Out;
-use crate::settings::{estimator_setters, model_setters, row_setters, sampler_setters, setters};
-use crate::{Finished, Model, Progress};
+use crate::job::{Answer, Command, InputSpec, Inputs, Job, Returns};
+use crate::results::{About, Finding, Intervals, ResultKind, Row, View, estimates, too_few_steps};
+use crate::settings::{Budget, MOST_SAMPLES, Rows, ScheduleChoice, Settings, Target, Usage};
+use crate::work::{Cost, Stderr, TRUE_DENSITY, Work, density_paths, status_cell};
+use crate::{Finished, Model, Progress, ResultFile};
 
-/// Estimates r₀, the ELBO and the ODE's likelihood on a model's own samples, and from them the bounds
-/// on the KL between its SDE and its ODE. With `out`, a run that was stopped goes on where it was.
-#[derive(Clone, Debug, Default)]
+/// Bound the KL between a model's SDE and its ODE, from r₀, the ELBO and the ODE's likelihood of its own samples.
+#[derive(Clone, Debug, Default, Settings)]
 pub struct Bounds {
+    /// How many samples the bounds are from. The default is 1,024, 256, 64 or 32, by dimension. For data, use ‘limit’.
+    #[setting(most = MOST_SAMPLES)]
     samples: Option<u64>,
+    #[setting(group)]
+    target: Target,
+    #[setting(group)]
+    rows: Rows,
+    #[setting(group)]
     usage: Usage,
+    #[setting(group)]
     budget: Budget,
-    rows: RowSettings,
-    out: Out,
+    #[setting(group)]
+    schedule: ScheduleChoice,
+}
+
+impl Job for Bounds {
+    fn command(&self) -> Command {
+        let kind = ResultKind::of::<eval::Bounds>().with_overview(overview);
+        Command {
+            words: "eval --bounds",
+            positional: &["samples"],
+            examples: &["eval checkpoints/digits --bounds"],
+            ..Command::new("bounds", &[InputSpec::MODEL], Returns::Result(Some(kind)))
+        }
+    }
+
+    fn call(&self, inputs: &Inputs, progress: &Progress) -> Result<Answer> {
+        self.run(&inputs.model(0)?, progress).map(Answer::from)
+    }
 }
 
 impl Bounds {
@@ -27,39 +50,248 @@ impl Bounds {
         Self::default()
     }
 
-    setters! {
-        /// How many samples are drawn. The default is 1,024, 256, 64 or 32, by dimension.
-        samples(u64) => samples;
-    }
-    model_setters!();
-    sampler_setters!();
-    estimator_setters!();
-    row_setters!();
-
     /// Runs the job.
     pub fn run(&self, model: &Model, progress: &Progress) -> Result<Finished<eval::Bounds>> {
-        progress.job(|| {
-            self.rows.check()?;
-            let mut opened = self.usage.open_settled(model, self.rows.schedule.as_ref(), &self.budget, progress)?;
+        progress.job(self, || {
+            let target = self.target.resolve(&self.rows)?;
+            let mut opened = self.usage.open_settled(model, self.schedule.given()?.as_ref(), &self.budget, progress)?;
             opened.conditions.draw();
-            let (estimators, samples) =
-                (self.budget.resolve(&opened.about)?, self.rows.samples(self.samples, &opened)?);
-            let mut work =
-                Work::new(&self.rows, &self.out, &opened, &estimators, samples, estimators.paths.unwrap_or(1))?;
+            let estimators = self.budget.resolve(&opened.about)?;
+            let samples = self.target.samples(self.samples, opened.usual_samples());
+            let (output, paths) = (self.rows.claim(self, progress)?, estimators.paths.unwrap_or(1));
+            let mut work = Work::new(&opened, &estimators, (&self.rows, &output), samples, paths)?;
+            work.about.record(work.evaluator().estimators().clone());
             // A quarter of the samples are run again at half the steps. An adaptive ODE costs as much again on those.
             let ode_eighths = if matches!(estimators.ode, eval::OdeSolver::Adaptive { .. }) { 10 } else { 9 };
-            let calls = Cost::of(&estimators, opened.exact_divergence_calls()).map(|cost| {
-                ((estimators.steps as u64 + 1) * 9 + cost.ode * ode_eighths) / 8
-                    + cost.elbo
-                    + cost.own_path
-                    + cost.paths
+            work.calls_per_row = Cost::of(&estimators, opened.exact_divergence_calls()).map(|cost| {
+                let solves = ((estimators.steps as u64 + 1) * 9 + cost.ode * ode_eighths) / 8;
+                solves + cost.elbo + cost.own_path + cost.paths
             });
-            let stderr = |rows: &[eval::BoundsRow]| {
+            work.stop_at(target, |rows: &[BoundsRow]| {
                 Stderr::of(rows, |rows| eval::Bounds::of(rows, None).kl_upper.stderr, |row| row.solve = None)
-            };
-            let outcome = work.on_samples(calls, |evaluator, indices| evaluator.bounds_rows(indices), stderr)?;
-            let outcome = outcome.with_exact(work.evaluators[0].exact());
-            work.finish(outcome).map(Finished::<eval::Bounds>::of)
+            });
+            let exact = work.evaluator().exact();
+            work.on_samples(|evaluator, indices| evaluator.bounds_rows(indices), |rows| eval::Bounds::of(rows, exact))
         })
     }
+}
+
+impl Row for BoundsRow {
+    fn index(&self) -> u64 {
+        self.index
+    }
+
+    fn solve(&self) -> Option<Solve> {
+        self.solve
+    }
+
+    fn beyond(&self) -> Option<Beyond> {
+        self.beyond
+    }
+}
+
+#[derive(Debug, serde::Deserialize)]
+pub struct Recorded {
+    steps: usize,
+}
+
+impl Finding for eval::Bounds {
+    const KIND: &str = "bounds";
+    type Settings = Recorded;
+    type Row = BoundsRow;
+
+    fn title(&self, _: &View<Self>) -> String {
+        format!("bounds from {} samples", self.samples)
+    }
+
+    fn tables(&self, view: &View<Self>) -> Vec<Table> {
+        let (about, intervals) = (view.about, self.intervals(view));
+        let row = |Line { name, key, value, exact, meaning }| {
+            let (value, is_density) = (value?, ["r0", "elbo", "log_p_ode", "log_p_true"].contains(&key));
+            let per_dim = value.affine(1.0 / (about.dim as f64 * std::f64::consts::LN_2), 0.0);
+            let bits = about.bits_cell(if is_density { about.bits(value) } else { per_dim });
+            Some(vec![
+                name.into(),
+                value.to_string(),
+                cell(intervals.get(key)),
+                bits,
+                cell(exact.map(plain)),
+                meaning.into(),
+            ])
+        };
+        let cells = |cells: [&str; 6]| cells.map(String::from).to_vec();
+        let mut rows = Vec::from_iter(lines(self).into_iter().filter_map(row));
+        rows.extend(self.exact.map(|exact| cells(["KL", "", "", "", &plain(exact.kl), "KL(SDE ‖ ODE) itself"])));
+        rows.extend(row(Line {
+            name: "log p",
+            key: "log_p_true",
+            value: self.log_p_true,
+            exact: None,
+            meaning: TRUE_DENSITY,
+        }));
+        rows.push(cells(["correlation", &correlation(self), "", "", "", "of r₀ with log p_ODE; no unit"]));
+        let stage = |it: &Stage| vec![it.paths.to_string(), it.kl_lower.to_string(), it.kl_upper.to_string()];
+        let mut stages = Vec::from_iter(self.closing.iter().map(stage));
+        stages.last_mut().into_iter().for_each(|last| last.push(cell(self.effective_paths)));
+        vec![
+            Table::new(&["", "nats", "95% interval", "bits/dim", "exact, nats", ""], rows),
+            Table::new(&["paths", "lower bound, nats", "upper bound, nats", "effective paths"], stages),
+        ]
+    }
+
+    fn figures(&self, View { about, rows, .. }: &View<Self>) -> Vec<Figure> {
+        let stages =
+            |bound: fn(&Stage) -> Estimate| self.closing.iter().map(move |it| ((it.paths as f64).log2(), bound(it)));
+        let ends = [f64::min, f64::max].map(|end| [rows.iter().map(|row| row.log_p_ode).fold(f64::NAN, end); 2]);
+        vec![
+            bounds_figure(&[(about, self)]),
+            Figure::new("closing", "The bounds as paths are added, ± 2 standard errors", "log₂ of the paths", "nats")
+                .intervals("lower", stages(|stage| stage.kl_lower))
+                .intervals("upper", stages(|stage| stage.kl_upper)),
+            Figure::new("gap", "Where the gap arises, ± 2 standard errors", "λ at which sampling stops", "R^U, nats")
+                .intervals("", self.gap_by_lambda.iter().map(|gap| (gap.lambda, gap.kl_upper))),
+            // Figure 4 of Karczewski et al.
+            Figure::new("scatter", "r₀ and the ELBO against the ODE", "log p_ODE, nats", "nats")
+                .dots("r₀", rows.iter().map(|row| [row.log_p_ode, row.r0]))
+                .dots("ELBO", rows.iter().map(|row| [row.log_p_ode, row.elbo]))
+                .line("equality", ends),
+            density_paths(rows.iter().map(|row| &row.path)),
+        ]
+    }
+
+    fn cells(&self, view: &View<Self>, at: usize) -> Vec<Cell> {
+        let row = &view.rows[at];
+        let tight = row.paths.as_ref().and_then(|paths| paths.stages.last());
+        vec![
+            Cell::number("index", row.index as f64),
+            Cell::number("r0", row.r0),
+            Cell::number("elbo", row.elbo),
+            Cell::number("log_p_ode", row.log_p_ode),
+            Cell::number("step_error", row.step_error),
+            Cell::number("log_p_true", row.log_p_true),
+            Cell::number("log_p_sde_lower", tight.map(|stage| stage.lower)),
+            Cell::number("log_p_sde_upper", tight.map(|stage| stage.upper)),
+            Cell::number("effective_paths", row.paths.as_ref().map(|paths| paths.effective_paths)),
+            Cell::number("elbo_error", row.elbo_error),
+            Cell::number("log_p_ode_error", row.log_p_ode_error),
+            status_cell(row.solve),
+        ]
+    }
+
+    /// The step error is from the samples that were run again at half the steps. An upper bound that is corrected by it
+    /// has much of its error from those too.
+    fn intervals(&self, view: &View<Self>) -> Intervals {
+        let repeated = view.rows.iter().filter(|row| row.step_error.is_some()).count();
+        let is_corrected = view.rows.iter().any(|row| row.step_correction.is_some());
+        let interval = |(key, estimate): (String, Estimate)| {
+            let is_of_repeated = key == "step_error" || is_corrected && key.starts_with("kl_upper");
+            Some((key, estimate.interval(if is_of_repeated { repeated } else { self.samples })?))
+        };
+        estimates(self).into_iter().filter_map(interval).collect()
+    }
+
+    fn conclusion(&self, _: &View<Self>, intervals: &Intervals, opening: &str) -> Option<String> {
+        let best = |key: &str| intervals.get(&format!("{key}_tight")).or(intervals.get(key));
+        let (Some(lower), Some(upper)) = (best("kl_lower"), best("kl_upper")) else {
+            return Some("One sample has no standard error, so these numbers bound nothing.".into());
+        };
+        let (least, most) = (lower.round(lower.low), upper.round(upper.high));
+        Some(if upper.high <= lower.low.max(0.0) {
+            "The bounds leave no room for the KL, by chance or through the solvers' error, so take more samples or steps.".into()
+        } else if lower.low > 0.0 {
+            format!("{opening} the SDE and the ODE are different models, between {least} and {most} nats apart in KL.")
+        } else {
+            format!(
+                "{opening} the SDE and the ODE are at most {most} nats apart in KL, and they may be the same model."
+            )
+        })
+    }
+
+    fn warnings(&self, view: &View<Self>) -> Vec<String> {
+        too_few_steps(view.settings.steps).into_iter().chain(self.warning()).collect()
+    }
+
+    fn join(shards: &[&Self], view: &View<Self>) -> Result<Self> {
+        Ok(Self::of(view.rows, shards[0].exact))
+    }
+}
+
+/// One of the estimates, as a table shows it.
+struct Line {
+    name: &'static str,
+    key: &'static str,
+    value: Option<Estimate>,
+    exact: Option<f64>,
+    meaning: &'static str,
+}
+
+fn lines(it: &eval::Bounds) -> [Line; 9] {
+    let line = |name, key, value, meaning| Line { name, key, value, exact: None, meaning };
+    let with_exact = |name, key, value, exact: fn(Exact) -> f64, meaning| Line {
+        exact: it.exact.map(exact),
+        ..line(name, key, Some(value), meaning)
+    };
+    [
+        with_exact("r₀", "r0", it.r0, |it| it.r0, "tracked along the SDE; on average above log p_SDE"),
+        with_exact("ELBO", "elbo", it.elbo, |it| it.elbo, "below log p_SDE"),
+        with_exact("log p_ODE", "log_p_ode", it.log_p_ode, |it| it.log_p_ode, "the ODE model's log-likelihood"),
+        with_exact("R", "bias_bound", it.bias_bound, |it| it.bias_bound, "bounds the bias of r₀ and of the ELBO"),
+        with_exact("R^L", "kl_lower", it.kl_lower, |it| it.kl_lower, "lower bound on KL(SDE ‖ ODE)"),
+        with_exact("R^U", "kl_upper", it.kl_upper, |it| it.kl_upper, "upper bound on KL(SDE ‖ ODE)"),
+        line("tight lower", "kl_lower_tight", it.kl_lower_tight, "lower bound from all forward paths"),
+        line("tight upper", "kl_upper_tight", it.kl_upper_tight, "upper bound from all forward paths"),
+        line("step error", "step_error", Some(it.step_error), "r₀ − log p_ODE minus its value at half the steps"),
+    ]
+}
+
+/// One sample has none.
+fn correlation(bounds: &eval::Bounds) -> String {
+    if bounds.correlation.is_nan() { "?".into() } else { format!("{:.4}", bounds.correlation) }
+}
+
+fn bounds_figure(results: &[(&About, &eval::Bounds)]) -> Figure {
+    let figure = Figure::new("bounds", "The bounds, ± 2 standard errors", "", "nats")
+        .categories(["R^L", "R^U", "R"].map(String::from).into());
+    results.iter().enumerate().fold(figure, |figure, (place, (about, it))| {
+        let shift = 0.5 * ((place as f64 + 0.5) / results.len() as f64 - 0.5);
+        figure.intervals(
+            &about.model.name,
+            [(shift, it.kl_lower), (1.0 + shift, it.kl_upper), (2.0 + shift, it.bias_bound)],
+        )
+    })
+}
+
+impl Bounds {
+    /// The bounds of one model or more, a column each.
+    pub(crate) fn side_by_side(results: &[(&About, &eval::Bounds)]) -> Table {
+        let row = |name: &str, value: &dyn Fn(&About, &eval::Bounds) -> String, meaning: &str| {
+            let values = results.iter().map(|(about, bounds)| value(about, bounds));
+            Vec::from_iter([name.into()].into_iter().chain(values).chain([meaning.into()]))
+        };
+        let first = lines(results[0].1);
+        let filled = (0..first.len()).filter(|&at| results.iter().any(|(_, bounds)| lines(bounds)[at].value.is_some()));
+        let rows = filled.map(|at| row(first[at].name, &|_, bounds| cell(lines(bounds)[at].value), first[at].meaning));
+        let bits = |about: &About, bounds: &eval::Bounds| about.bits_cell(about.bits(bounds.log_p_ode));
+        let last = [
+            row("correlation", &|_, bounds| correlation(bounds), "of r₀ with log p_ODE; no unit"),
+            row("bits/dim", &bits, "of the model's own samples, by the ODE"),
+        ];
+        let headings = row("nats", &|about, _| about.model.name.clone(), "");
+        Table::new(&Vec::from_iter(headings.iter().map(String::as_str)), rows.chain(last))
+    }
+}
+
+fn overview(results: &[ResultFile]) -> Vec<Section> {
+    let results = Vec::from_iter(results.iter().filter_map(ResultFile::typed::<eval::Bounds>));
+    let all = Vec::from_iter(results.iter().map(|result| (&result.file().about, &**result)));
+    // Nats of models of other data have another scale, so only models of alike data share a plot.
+    let kind = |about: &About| (about.model.shape.clone(), about.model.bin_width);
+    let firsts = (0..all.len()).filter(|&at| all[..at].iter().all(|other| kind(other.0) != kind(all[at].0)));
+    let alike = |at: usize| Vec::from_iter(all.iter().copied().filter(|other| kind(other.0) == kind(all[at].0)));
+    Vec::from_iter((all.len() > 1).then(|| Section {
+        title: "Bounds side by side".into(),
+        tables: vec![Bounds::side_by_side(&all)],
+        figures: firsts.map(|at| bounds_figure(&alike(at))).collect(),
+        ..Section::default()
+    }))
 }

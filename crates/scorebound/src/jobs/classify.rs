@@ -2,94 +2,106 @@
 
 use scorebound_data::{Data, Dataset};
 use scorebound_diffusion::Condition;
-use scorebound_eval::{ClassRow, Classification, Classifier, Estimators};
+use scorebound_eval::{ClassRow, Classification, Classifier, Estimate, Estimators};
+use scorebound_report::{Cell, Figure, Table, cell};
 use scorebound_train::conditions_of;
+use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::rows::{RowSettings, Stderr, Work};
-use super::selection::{Selection, count_among};
-use crate::budget::MOST_STEPS;
-use crate::error::{Result, check_count, only_with, refusal};
-use crate::opened::{Opened, Usage};
-use crate::out::Out;
-use crate::settings::{data_setters, part_setters, plain_model_setters, setters};
+use crate::error::{Result, only_with, refusal};
+use crate::job::{Answer, Command, Inputs, Job};
+use crate::results::{Extreme, Finding, Intervals, LISTED, Row, View, estimates, intervals_of, lowest};
+use crate::settings::{MOST_STEPS, ModelUse, Rows, Selection, Settings, Usage};
 use crate::source::items;
+use crate::work::{Opened, Work, count_among};
 use crate::{Event, Finished, Model, Progress, Source};
 
 /// The most items that calibrate.
 const MOST_CALIBRATING: usize = 512;
 
-/// Gives each item its class probabilities, by Bayes' rule on a conditional model's ELBOs. With `out`, a run that was
-/// stopped goes on where it was.
-#[derive(Clone, Debug, Default)]
+/// Give each item its class probabilities, by Bayes' rule on a class-conditional model's ELBOs.
+#[derive(Clone, Debug, Default, Settings)]
 pub struct Classify {
-    data: Selection,
+    /// The items to classify. With labels, the result has the accuracy and the calibration.
+    data: Source,
+    /// Labelled data on which the cutoff and the temperature are chosen. A run has chosen them on its own validation items.
     valid_data: Option<Source>,
+    /// The values of λ for a class that stays in doubt. The default is 512, 128 or 64, by dimension.
+    #[setting(most = MOST_STEPS)]
     draws: Option<usize>,
+    /// Neglect the loss above about this λ.
+    #[setting(value = "LAMBDA")]
     cutoff: Option<f64>,
+    /// Divide the differences of the ELBOs by this.
+    #[setting(value = "T")]
     temperature: Option<f64>,
-    usage: Usage,
-    rows: RowSettings,
-    out: Out,
+    /// For a function: its conditions, such as `range(10)`, or a dict of them by name. They become equally likely classes.
+    #[setting(python_only)]
+    classes: Option<Vec<String>>,
+    #[setting(group)]
+    rows: Rows,
+    #[setting(group)]
+    selection: Selection,
+    #[setting(group)]
+    usage: ModelUse,
+}
+
+impl Job for Classify {
+    fn command(&self) -> Command {
+        Command {
+            positional: &["data"],
+            examples: &["classify checkpoints/fashion-classes --data photos/ --resize --per-sample classes.csv"],
+            ..Command::on_model::<Classification>("classify")
+        }
+    }
+
+    fn call(&self, inputs: &Inputs, progress: &Progress) -> Result<Answer> {
+        self.run(&inputs.model(0)?, progress).map(Answer::from)
+    }
 }
 
 impl Classify {
     /// The job with its defaults, on this data.
     pub fn new(data: impl Into<Source>) -> Self {
-        Self { data: Selection { source: Some(data.into()), ..Selection::default() }, ..Self::default() }
+        Self::default().data(data)
     }
-
-    setters! {
-        /// Labelled data on which the cutoff and the temperature are chosen. A run has chosen them on its own validation items.
-        valid_data(impl Into<Source>) => valid_data;
-        /// The values of λ for a class that stays in doubt. The default is 512, 128 or 64, by dimension.
-        draws(usize) => draws;
-        /// Neglects the loss above about this λ.
-        cutoff(f64) => cutoff;
-        /// Divides the differences of the ELBOs.
-        temperature(f64) => temperature;
-    }
-    data_setters!();
-    plain_model_setters!();
-    part_setters!();
 
     /// Runs the job.
     pub fn run(&self, model: &Model, progress: &Progress) -> Result<Finished<Classification>> {
-        progress.job(|| {
-            self.rows.check()?;
-            check_count("draws", self.draws.map(|draws| draws as u64), MOST_STEPS)?;
+        progress.job(self, || {
             let mut opened = self.open(model, progress)?;
-            let data = self.data.open(&mut opened, usize::MAX)?.expect("there is a source");
-            let labels = self.check_labels(&data, &mut opened)?;
+            let data = self.selection.open(&self.data, &mut opened, usize::MAX)?;
+            let (labels, output) = (self.check_labels(&data, &mut opened)?, self.rows.claim(self, progress)?);
             let classifier = self.classifier(&mut opened, &data)?;
             let estimators = Estimators::new(opened.about.dim, None);
             let classes = opened.conditions.takes.classes().map(|classes| classes.names.clone()).unwrap_or_default();
             let mut work =
-                Work::new(&self.rows, &self.out, &opened, &estimators, data.len() as u64, 8 * classes.len())?;
-            work.about.settings = opened.about.settings.clone();
-            work.about = work.about.with_settings(classifier).with_settings(json!({ "classes": classes }));
-            let outcome = work.on_items(
-                data,
+                Work::new(&opened, &estimators, (&self.rows, &output), data.len() as u64, 8 * classes.len())?;
+            // No item has a class as its condition.
+            work.about.settings.clone_from(&opened.about.settings);
+            work.about.record(classifier);
+            work.about.record(json!({ "classes": classes }));
+            work.on_items(
+                &data,
                 |row: &mut ClassRow, item| {
                     row.name.clone_from(&item.name);
                     row.key == item.key() && row.label.map(Condition::Class).as_ref() == labels.get(row.index as usize)
                 },
-                None,
                 |evaluator, items| evaluator.class_rows(items, &model.transform, &classifier),
-                |_| Stderr::plain(f64::NAN),
-            )?;
-            work.finish(outcome).map(Finished::<Classification>::of)
+                |rows| Classification::of(rows, classes),
+            )
         })
     }
 
-    fn open<'a>(&'a self, model: &'a Model, progress: &'a Progress) -> Result<Opened<'a>> {
-        let mut opened = self.usage.open(model, None, progress)?;
-        if opened.conditions.takes.classes().is_none() {
+    fn open<'a>(&self, model: &'a Model, progress: &'a Progress) -> Result<Opened<'a>> {
+        let mut opened = Usage { model: self.usage.clone(), ..Usage::default() }.open(model, None, progress)?;
+        let Some(known) = opened.conditions.takes.classes() else {
             return Err(refusal(format!(
                 "{} takes no class, so it cannot classify; train a model with ‘labels’",
                 model.name
             )));
-        }
+        };
+        only_with("a function", "classes", self.classes.as_ref().is_some_and(|classes| *classes != known.names))?;
         // The evaluator's own checks need one.
         opened.conditions.listed = vec![Condition::Class(0)];
         Ok(opened)
@@ -102,7 +114,7 @@ impl Classify {
         let is_known = |index| {
             data.label(index).is_some_and(|label| takes.classes().is_some_and(|all| all.find(&label).is_some()))
         };
-        if self.data.labels.is_none() && data.has_labels() && !(0..data.len()).any(is_known) {
+        if self.selection.labels.is_none() && data.has_labels() && !(0..data.len()).any(is_known) {
             opened
                 .about
                 .notes
@@ -123,7 +135,7 @@ impl Classify {
         )?;
         if let Some(source) = &self.valid_data {
             let mut other = self.open(model, opened.progress)?;
-            let (valid, is_trained_on) = self.data.beside(source, MOST_CALIBRATING, &mut other)?;
+            let (valid, is_trained_on) = self.selection.beside(source, MOST_CALIBRATING, &mut other)?;
             conditions_of(&valid, &other.conditions.takes)?;
             opened.progress.tell(Event::Status(&format!("Calibrating on {} items.", valid.len())));
             let (evaluator, _) = other.evaluator(&Estimators::new(other.about.dim, None), u64::MAX)?;
@@ -143,5 +155,93 @@ impl Classify {
         }
         classifier.temperature = self.temperature.unwrap_or(classifier.temperature);
         Ok(classifier)
+    }
+}
+
+impl Row for ClassRow {
+    fn index(&self) -> u64 {
+        self.index
+    }
+}
+
+impl Finding for Classification {
+    const KIND: &str = "classification";
+    type Settings = IgnoredAny;
+    type Row = ClassRow;
+
+    fn title(&self, _: &View<Self>) -> String {
+        format!("classes of {} items", self.samples)
+    }
+
+    fn tables(&self, _: &View<Self>) -> Vec<Table> {
+        let calibration = cell(self.calibration_error.map(|it| format!("{it:.3}")));
+        let lines = [
+            ("accuracy", cell(self.accuracy), "the share of items whose label is the likeliest class"),
+            ("confidence", self.confidence.to_string(), "the mean probability of the likeliest class"),
+            ("calibration error", calibration, "the mean distance between those two, in ten bins of confidence"),
+            ("log loss", cell(self.log_loss), "the labels' negative log-probability, in nats"),
+        ];
+        let classes = self.by_class.iter().filter(|class| class.predicted + class.labelled > 0).map(|it| {
+            let labelled = cell(self.accuracy.map(|_| it.labelled));
+            vec![it.name.clone(), it.predicted.to_string(), labelled, cell(it.accuracy), cell(it.mistaken_for.as_ref())]
+        });
+        vec![
+            Table::of_values("", lines),
+            Table::new(&["class", "predicted", "labelled", "accuracy", "most mistaken for"], classes),
+        ]
+    }
+
+    /// Accuracy against confidence, in up to ten groups of equally many items.
+    fn figures(&self, view: &View<Self>) -> Vec<Figure> {
+        let labelled =
+            view.rows.iter().filter_map(|row| Some([row.confidence(), f64::from(row.label? == row.predicted)]));
+        let mut labelled = Vec::from_iter(labelled);
+        labelled.sort_by(|a, b| a[0].total_cmp(&b[0]));
+        let mean = |group: &[[f64; 2]], at: usize| Estimate::of(group.iter().map(|it| it[at]));
+        let points =
+            labelled.chunks(labelled.len().div_ceil(10).max(20)).map(|group| (mean(group, 0).mean, mean(group, 1)));
+        vec![
+            Figure::new("reliability", "Calibration, ± 2 standard errors", "confidence", "accuracy")
+                .intervals("items", points)
+                .line("equality", labelled.first().into_iter().flat_map(|lowest| [[lowest[0]; 2], [1.0; 2]])),
+        ]
+    }
+
+    fn cells(&self, view: &View<Self>, at: usize) -> Vec<Cell> {
+        let (row, name) = (&view.rows[at], |class: u32| self.classes.get(class as usize));
+        let first = [
+            Cell::number("index", row.index as f64),
+            Cell::text("name", &row.name),
+            Cell::text("predicted", name(row.predicted)),
+            Cell::text("label", row.label.and_then(name)),
+            Cell::number("margin", row.margin.mean),
+            Cell::number("margin_stderr", row.margin.stderr),
+        ];
+        let each = self.classes.iter().zip(&row.log_probabilities);
+        first.into_iter().chain(each.map(|(name, log)| Cell::number(&format!("p_{name}"), log.exp()))).collect()
+    }
+
+    fn extremes(&self, view: &View<Self>) -> Vec<(&'static str, Vec<Extreme>)> {
+        let shown = lowest(view.rows, LISTED, |row| row.margin.mean).map(|row| {
+            let value = format!("{}, {:.0}%", cell(self.classes.get(row.predicted as usize)), 100.0 * row.confidence());
+            Extreme { index: row.index, name: row.name.clone(), value }
+        });
+        vec![("Least certain", shown.collect())]
+    }
+
+    fn intervals(&self, _: &View<Self>) -> Intervals {
+        let mut intervals = intervals_of("", estimates(self), self.samples);
+        intervals
+            .extend(self.accuracy.and_then(|share| Some(("accuracy".into(), share.interval_of_share(self.samples)?))));
+        intervals
+    }
+
+    fn conclusion(&self, _: &View<Self>, intervals: &Intervals, opening: &str) -> Option<String> {
+        let [low, high] = intervals.get("accuracy").map(|share| [100.0 * share.low, 100.0 * share.high])?;
+        Some(format!("{opening} the model classifies {low:.1}% to {high:.1}% of items like these rightly."))
+    }
+
+    fn join(shards: &[&Self], view: &View<Self>) -> Result<Self> {
+        Ok(Self::of(view.rows, shards[0].classes.clone()))
     }
 }

@@ -1,151 +1,380 @@
 //! `eval --data`.
 
-use scorebound_data::{Dataset, Split, Transform};
-use scorebound_eval::{self as eval, Dequantization, LikelihoodRow, Only, Scoring};
+use scorebound_data::{Data, Dataset, Transform};
+use scorebound_diffusion::Condition;
+use scorebound_eval::{
+    self as eval, Beyond, Dequantization, ElboKind, Estimate, LikelihoodRow, OdeSolver, Only, Scoring, Solve,
+};
+use scorebound_report::{Cell, Figure, Table, cell, distributions};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::rows::{RowSettings, Stderr, Work};
-use super::selection::Selection;
-use crate::budget::{Budget, Cost, MOST_STEPS};
-use crate::error::{Result, check_count};
-use crate::opened::{Opened, Usage};
-use crate::out::Out;
-use crate::settings::{data_setters, estimator_setters, model_setters, row_setters, sampler_setters, setters};
-use crate::{Finished, Model, Progress, Range, Source};
+use crate::error::Result;
+use crate::job::{Answer, Command, Inputs, Job};
+use crate::results::{Extreme, Finding, Intervals, LISTED, Row, View, estimates, intervals_of, lowest};
+use crate::settings::{Choice, MOST_STEPS, Rows, Settings, Target};
+use crate::work::{
+    Cost, Opened, RecordedConditions, Stderr, TRUE_DENSITY, Work, density_table, known, short_hash, status_cell,
+};
+use crate::{Finished, Model, Progress, Source};
 
 /// One item's standard error comes from at least this many repeats.
 const LONE_REPEATS: usize = 4;
+/// Below this many even steps of the ODE, a density means little.
+const FEWEST_ODE_STEPS: usize = 16;
+/// The most items that a warning names.
+const MOST_NAMED: usize = 10;
 
-/// Scores data by the ELBO and the ODE's likelihood. With `out`, a run that was stopped goes on where it was.
-#[derive(Clone, Debug)]
+impl Choice for Dequantization {}
+impl Choice for Only {}
+
+/// Score data by the ELBO and by the ODE's log-likelihood.
+#[derive(Clone, Debug, Default, Settings)]
 pub struct Likelihood {
-    pub(super) data: Selection,
-    scoring: ScoringSettings,
-    pub(super) usage: Usage,
-    budget: Budget,
-    pub(super) rows: RowSettings,
-    pub(super) out: Out,
+    /// The data to score: `digits`, a mixture file, an image or a folder of them, IDX, CIFAR-10 batches, .npy, .npz,
+    /// Parquet or CSV.
+    pub(super) data: Source,
+    #[setting(group)]
+    pub(super) target: Target,
+    #[setting(group)]
+    pub(super) rows: Rows,
+    #[setting(group)]
+    pub(super) scoring: ScoringChoice,
 }
 
-#[derive(Clone, Debug, Default)]
-struct ScoringSettings {
+/// How each item is scored. `compare` has these settings too.
+#[derive(Clone, Debug, Default, Settings)]
+#[setting(group, heading = "Scoring")]
+pub struct ScoringChoice {
+    /// How levels are spread over their bins. The default is uniform, for quantised data.
     dequantize: Option<Dequantization>,
+    /// Points in each bin, for the tighter importance-weighted bound.
+    #[setting(value = "K", most = MOST_STEPS)]
     importance_draws: Option<usize>,
+    /// Score each item this many times, which gives each row a standard error.
+    #[setting(value = "K", most = MOST_STEPS)]
     repeats: Option<usize>,
-    forward: Option<bool>,
+    /// Also estimate with the forward tracker ω (eq. 11).
+    forward: bool,
+    /// Estimate only the ELBO, which is cheaper, or only the ODE's likelihood.
     only: Option<Only>,
+    #[setting(group)]
+    pub selection: crate::settings::Selection,
+    #[setting(group)]
+    pub usage: crate::settings::Usage,
+    #[setting(group)]
+    budget: crate::settings::Budget,
+    #[setting(group)]
+    schedule: crate::settings::ScheduleChoice,
+}
+
+impl ScoringChoice {
+    pub fn open<'a>(&self, model: &'a Model, progress: &'a Progress) -> Result<Opened<'a>> {
+        self.usage.open_settled(model, self.schedule.given()?.as_ref(), &self.budget, progress)
+    }
+
+    fn resolve(&self, transform: &Transform, items: usize) -> Scoring {
+        let mut scoring = Scoring::new(transform);
+        scoring.dequantize = self.dequantize.unwrap_or(scoring.dequantize);
+        scoring.importance_draws = self.importance_draws.unwrap_or(1);
+        (scoring.forward, scoring.only, scoring.repeats) = (self.forward, self.only, self.repeats.unwrap_or(1));
+        scoring.spare_repeats = if items == 1 { LONE_REPEATS.saturating_sub(scoring.repeats) } else { 0 };
+        scoring
+    }
+}
+
+impl Job for Likelihood {
+    fn command(&self) -> Command {
+        Command {
+            words: "eval --data",
+            positional: &["data"],
+            examples: &["eval hf:google/ddpm-cifar10-32 --data photos/ --per-sample scores.csv"],
+            ..Command::on_model::<eval::Likelihood>("likelihood")
+        }
+    }
+
+    fn call(&self, inputs: &Inputs, progress: &Progress) -> Result<Answer> {
+        self.run(&inputs.model(0)?, progress).map(Answer::from)
+    }
 }
 
 impl Likelihood {
     /// The job with its defaults, on this data.
     pub fn new(data: impl Into<Source>) -> Self {
-        let (scoring, usage, budget, rows, out) = Default::default();
-        Self {
-            data: Selection { source: Some(data.into()), ..Selection::default() },
-            scoring,
-            usage,
-            budget,
-            rows,
-            out,
-        }
+        Self::default().data(data)
     }
 
-    setters! {
-        /// How levels are spread over their bins. The default is uniform, for quantised data.
-        dequantize(Dequantization) => scoring.dequantize;
-        /// Points in each bin, for the tighter importance-weighted bound.
-        importance_draws(usize) => scoring.importance_draws;
-        /// Scores each item this many times, which gives each row a standard error.
-        repeats(usize) => scoring.repeats;
-        /// Whether to estimate with the forward tracker ω (eq. 11) too.
-        forward(bool) => scoring.forward;
-        /// Estimates only the ELBO, or only the ODE's likelihood. The other is then NaN.
-        only(Only) => scoring.only;
-    }
-    data_setters!();
-    model_setters!();
-    sampler_setters!();
-    estimator_setters!();
-    row_setters!();
-
-    /// The part of the data that the job would score under this model.
-    pub fn split_for(&self, model: &Model) -> Result<Split> {
-        let progress = Progress::new();
-        Ok(self.data.split(&self.usage.open(model, None, &progress)?).expect("there is a source"))
-    }
-
-    /// The range of λ over which the job would evaluate this model.
-    pub fn range_for(&self, model: &Model, progress: &Progress) -> Result<Range> {
-        progress.job(|| Ok(self.open(model, progress)?.range()))
-    }
-
-    pub(super) fn open<'a>(&'a self, model: &'a Model, progress: &'a Progress) -> Result<Opened<'a>> {
-        self.usage.open_settled(model, self.rows.schedule.as_ref(), &self.budget, progress)
-    }
-
-    /// Runs the job.
+    /// Runs the job. A measure that `only` leaves out is NaN.
     pub fn run(&self, model: &Model, progress: &Progress) -> Result<Finished<eval::Likelihood>> {
-        progress.job(|| {
-            self.rows.check()?;
-            let mut opened = self.open(model, progress)?;
-            let estimators = self.budget.resolve(&opened.about)?;
-            let data = self.data.open_or_points(&mut opened, self.scoring.dequantize == Some(Dequantization::None))?;
+        progress.job(self, || {
+            let (target, choice) = (self.target.resolve(&self.rows)?, &self.scoring);
+            let mut opened = choice.open(model, progress)?;
+            let estimators = choice.budget.resolve(&opened.about)?;
+            let are_points = choice.dequantize == Some(Dequantization::None);
+            let data = choice.selection.open_or_points(&self.data, &mut opened, are_points)?;
             opened.conditions.follow(&data)?;
-            let scoring = self.scoring.resolve(opened.transform, data.len())?;
+            let checksum = checksum_by_name(&data, &opened)?;
+            opened.about.data.iter_mut().for_each(|info| info.checksum_by_name.clone_from(&checksum));
+
+            let (scoring, output) = (choice.resolve(opened.transform, data.len()), self.rows.claim(self, progress)?);
             let each = (scoring.repeats + scoring.spare_repeats) * scoring.importance_draws;
-            let mut work = Work::new(
-                &self.rows,
-                &self.out,
-                &opened,
-                &estimators,
-                data.len() as u64,
-                each * estimators.paths.unwrap_or(1),
-            )?;
-            work.about = work.about.with_settings(&scoring);
-            if let Some(labels) = self.data.labels.as_ref().filter(|_| !opened.conditions.are_any()) {
-                work.about.settings.insert("labels".into(), labels.as_str().into());
-            }
-            // Neither changes a value.
-            work.about.settings.retain(|key, _| key != "scheme" && key != "spare_repeats");
+            let (total, copies) = (data.len() as u64, each * estimators.paths.unwrap_or(1));
+            let recorded;
+            let mut work = Work::new(&opened, &estimators, (&self.rows, &output), total, copies)?;
+            let used = work.evaluator().estimators().clone();
+            recorded = Recorded {
+                conditions: opened.conditions.recorded(),
+                ode: Some(used.ode),
+                elbo: used.elbo,
+                scoring: scoring.clone(),
+                labels: choice.selection.labels.clone().filter(|_| !opened.conditions.are_any()),
+            };
+            work.about.record(used);
+            // No SDE is solved, so its scheme changes no value.
+            work.about.settings.shift_remove("scheme");
+            work.about.record(&recorded);
 
             let passes = (each * scoring.importance_draws.min(2)) as u64;
-            let calls = Cost::of(&estimators, opened.exact_divergence_calls()).map(|cost| {
+            work.calls_per_row = Cost::of(&estimators, opened.exact_divergence_calls()).map(|cost| {
                 let [odes, elbos] = [Only::Elbo, Only::Ode].map(|other| u64::from(scoring.only != Some(other)));
-                passes.saturating_mul(
-                    cost.ode * odes + cost.forward * u64::from(scoring.forward) + cost.elbo * elbos + cost.paths,
-                )
+                let pass = cost.ode * odes + cost.forward * u64::from(scoring.forward) + cost.elbo * elbos + cost.paths;
+                passes.saturating_mul(pass)
             });
-            let outcome = work.on_items(
-                data,
-                |row: &mut LikelihoodRow, item| {
+            let summarise = |rows: &[LikelihoodRow]| summary(&View { about: &opened.about, settings: &recorded, rows });
+            let stderr = |rows: &[LikelihoodRow]| match scoring.only {
+                Some(Only::Elbo) => summarise(rows).elbo.stderr,
+                _ => summarise(rows).log_p_ode.stderr,
+            };
+            work.stop_at(target, move |rows| Stderr::of(rows, stderr, |row| row.solve = None));
+            work.on_items(
+                &data,
+                |row, item| {
                     row.name.clone_from(&item.name);
                     row.key == item.key()
                 },
-                calls,
                 |evaluator, items| evaluator.likelihood_rows(items, opened.transform, &scoring),
-                |rows| {
-                    let stderr = |rows: &[LikelihoodRow]| {
-                        let means = eval::Likelihood::of(rows, opened.about.dim, None);
-                        if scoring.only == Some(Only::Elbo) { means.elbo } else { means.log_p_ode }.stderr
-                    };
-                    Stderr::of(rows, stderr, |row| row.solve = None)
-                },
-            )?;
-            work.finish(outcome).map(Finished::<eval::Likelihood>::of)
+                summarise,
+            )
         })
     }
 }
 
-impl ScoringSettings {
-    fn resolve(&self, transform: &Transform, items: usize) -> Result<Scoring> {
-        check_count("repeats", self.repeats.map(|count| count as u64), MOST_STEPS)?;
-        check_count("importance_draws", self.importance_draws.map(|count| count as u64), MOST_STEPS)?;
-        let mut scoring = Scoring::new(transform);
-        scoring.dequantize = self.dequantize.unwrap_or(scoring.dequantize);
-        scoring.importance_draws = self.importance_draws.unwrap_or(1);
-        scoring.forward = self.forward == Some(true);
-        scoring.only = self.only;
-        scoring.repeats = self.repeats.unwrap_or(1);
-        scoring.spare_repeats = if items == 1 { LONE_REPEATS.saturating_sub(scoring.repeats) } else { 0 };
-        Ok(scoring)
+/// A hash of a table's rows with their given values, by which two models that have the columns in another order are
+/// known to have scored the same rows.
+fn checksum_by_name(data: &Data, opened: &Opened) -> Result<Option<String>> {
+    let (conditions, columns) = (&opened.conditions, opened.transform.columns());
+    let given = conditions.takes.given().filter(|_| conditions.are_any()).map_or(&[][..], |given| &given.columns);
+    let mut order =
+        Vec::from_iter(columns.iter().chain(given).enumerate().map(|(at, name)| (at >= columns.len(), name, at)));
+    order.sort();
+    if columns.is_empty() || order.iter().any(|(_, name, _)| name.is_empty()) {
+        return Ok(None);
+    }
+    let (mut hash, mut in_turn) =
+        (short_hash(&Vec::from_iter(order.iter().map(|it| it.1))), conditions.listed.iter().cycle());
+    for items in data.batches(256) {
+        for mut item in items? {
+            if let Some(Condition::Vector(values)) = in_turn.next() {
+                item.values.extend(values.iter());
+            }
+            hash = short_hash(&[(hash, Vec::from_iter(order.iter().map(|it| item.values.get(it.2))))]);
+        }
+    }
+    Ok(Some(hash))
+}
+
+impl Row for LikelihoodRow {
+    fn index(&self) -> u64 {
+        self.index
+    }
+
+    fn solve(&self) -> Option<Solve> {
+        self.solve
+    }
+
+    fn beyond(&self) -> Option<Beyond> {
+        self.beyond
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Recorded {
+    #[serde(flatten)]
+    pub conditions: RecordedConditions,
+    ode: Option<OdeSolver>,
+    elbo: ElboKind,
+    #[serde(flatten)]
+    scoring: Scoring,
+    /// Labels that only group the items.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    labels: Option<String>,
+}
+
+fn summary(View { about, settings, rows }: &View<eval::Likelihood>) -> eval::Likelihood {
+    let mut summary = eval::Likelihood::of(rows, about.dim, about.model.bin_width);
+    summary.runaways.retain(|_| settings.scoring.only.is_none());
+    summary
+}
+
+/// How many independent values the errors come from.
+fn count(view: &View<eval::Likelihood>) -> usize {
+    if view.rows.len() == 1 { view.settings.scoring.repeats.max(LONE_REPEATS) } else { view.rows.len() }
+}
+
+impl Finding for eval::Likelihood {
+    const KIND: &str = "likelihood";
+    type Settings = Recorded;
+    type Row = LikelihoodRow;
+
+    fn title(&self, _: &View<Self>) -> String {
+        format!("likelihood of {} items", self.samples)
+    }
+
+    fn tables(&self, view @ View { about, settings, .. }: &View<Self>) -> Vec<Table> {
+        let Scoring { dequantize, importance_draws: draws, only, .. } = settings.scoring;
+        let mut how = cell((dequantize != Dequantization::None).then(|| format!(", {dequantize} dequantisation")));
+        how += &cell((draws > 1).then(|| format!(", importance-weighted over {draws} draws")));
+        let elbo = match settings.elbo {
+            ElboKind::Discrete => {
+                "below the SDE model's log-likelihood (discrete, with its reconstruction term)".into()
+            }
+            kind => format!("below the SDE model's log-likelihood ({kind}{how})"),
+        };
+        let solver = match settings.ode {
+            Some(OdeSolver::Adaptive { accuracy, .. }) => format!("accuracy {} nats", accuracy as f32),
+            Some(OdeSolver::AdamsBashforth { .. }) => "adams-bashforth".into(),
+            None => "adaptive".into(),
+        };
+        let ode = format!("the ODE model's log-likelihood ({solver}{how})");
+        let [has_elbo, has_ode] = [Only::Ode, Only::Elbo].map(|other| only != Some(other));
+        let lines = [
+            ("ELBO", has_elbo.then_some(self.elbo), elbo.as_str()),
+            (
+                "log p_SDE",
+                self.log_p_sde,
+                "from forward paths; below the SDE model's log-likelihood, and tending to it",
+            ),
+            ("log p_ODE", has_ode.then_some(self.log_p_ode), &ode),
+            ("median ELBO", self.median_elbo.filter(|_| has_elbo), "of the items"),
+            ("median log p_ODE", self.median_log_p_ode.filter(|_| has_ode), "of the items"),
+            ("forward", self.log_p_forward, "tracked along the forward process; its mean is the pointwise ELBO"),
+            ("log p", self.log_p_true, TRUE_DENSITY),
+        ];
+        let mut stages =
+            Vec::from_iter(self.closing.iter().map(|it| vec![it.paths.to_string(), it.log_p_sde.to_string()]));
+        stages.last_mut().into_iter().for_each(|last| last.push(cell(self.effective_paths)));
+        let groups = self.groups.iter().map(|group| {
+            let [elbo, ode] = [group.elbo, group.log_p_ode].map(known);
+            let bits = ode.or(elbo).and_then(|nats| about.code_length(nats));
+            vec![group.name.clone(), group.samples.to_string(), cell(elbo), cell(ode), cell(bits)]
+        });
+        vec![
+            density_table(about, count(view), lines),
+            Table::new(&["paths", "log p_SDE, nats", "effective paths"], stages),
+            Table::new(&["", "items", "ELBO, nats", "log p_ODE, nats", "bits/dim"], groups),
+        ]
+    }
+
+    fn figures(&self, View { about, rows, .. }: &View<Self>) -> Vec<Figure> {
+        let shown = |value| if about.model.latent { value } else { about.bits(value) }.mean;
+        let (elbo, ode) = rows.iter().map(|row| (shown(row.elbo), shown(row.log_p_ode))).unzip();
+        let unit = if about.model.latent { "nats" } else { "bits/dim" };
+        vec![distributions(
+            "likelihoods",
+            "Likelihood of the items",
+            unit,
+            [("ELBO".into(), elbo), ("ODE".into(), ode)],
+        )]
+    }
+
+    fn cells(&self, view: &View<Self>, at: usize) -> Vec<Cell> {
+        let (row, bits) = (&view.rows[at], |nats| view.about.code_length(nats));
+        let estimates = [
+            ("elbo", Some(row.elbo)),
+            ("log_p_ode", Some(row.log_p_ode)),
+            ("log_p_forward", row.log_p_forward),
+            ("bits_per_dim_elbo", bits(row.elbo)),
+            ("bits_per_dim_ode", bits(row.log_p_ode)),
+            ("log_p_sde", row.log_p_sde),
+            ("bits_per_dim_sde", row.log_p_sde.and_then(bits)),
+        ];
+        let mut cells = vec![Cell::number("index", row.index as f64), Cell::text("name", &row.name)];
+        for (name, estimate) in estimates {
+            cells.push(Cell::number(name, estimate.map(|it| it.mean)));
+            cells.push(Cell::number(&format!("{name}_stderr"), estimate.map(|it| it.stderr)));
+        }
+        cells.extend([
+            Cell::number("log_p_true", row.log_p_true),
+            Cell::number("effective_paths", row.effective_paths),
+            Cell::text("label", &row.label),
+            Cell::number("elbo_error", row.elbo_error),
+            Cell::number("log_p_ode_error", row.log_p_ode_error),
+            status_cell(row.solve),
+        ]);
+        cells
+    }
+
+    fn extremes(&self, View { about, settings, rows }: &View<Self>) -> Vec<(&'static str, Vec<Extreme>)> {
+        let score = |row: &LikelihoodRow| -> Estimate {
+            if settings.scoring.only == Some(Only::Elbo) { row.elbo } else { row.log_p_ode }
+        };
+        let shown = |row: &LikelihoodRow| {
+            let bits = about.code_length(score(row)).map(|bits| format!("{:.2} bits/dim", bits.mean));
+            Extreme {
+                index: row.index,
+                name: row.name.clone(),
+                value: bits.unwrap_or(format!("{:.2} nats", score(row).mean)),
+            }
+        };
+        let list = |sign: f64| lowest(rows, LISTED, |row| sign * score(row).mean.max(f64::MIN)).map(shown).collect();
+        if rows.len() > 1 { vec![("Least likely", list(1.0)), ("Most likely", list(-1.0))] } else { Vec::new() }
+    }
+
+    fn intervals(&self, view: &View<Self>) -> Intervals {
+        intervals_of("", estimates(self), count(view))
+    }
+
+    fn conclusion(&self, _: &View<Self>, intervals: &Intervals, opening: &str) -> Option<String> {
+        let ode = intervals.get("log_p_ode").map(|ode| format!("of {ode} nats under the ODE"));
+        let sde = intervals.get("log_p_sde").or(intervals.get("elbo")).map(|sde| sde.round(sde.low));
+        let what = if self.samples == 1 { "this item has a" } else { "items like these have a mean" };
+        let values = match (ode, sde) {
+            (Some(ode), Some(least)) => format!("{ode}, and of at least {least} under the SDE"),
+            (None, Some(least)) if self.runaways.is_empty() => format!("of at least {least} nats under the SDE"),
+            (ode, _) => ode?,
+        };
+        Some(format!("{opening} {what} log-likelihood {values}."))
+    }
+
+    fn warnings(&self, View { about, settings, .. }: &View<Self>) -> Vec<String> {
+        let (named, more) = self.runaways.split_at(self.runaways.len().min(MOST_NAMED));
+        let runaways = (!named.is_empty()).then(|| {
+            format!(
+                "The ODE ran away on {} of {} items, so its mean says little: read the median. They are {}{}. Where their `log_p_ode_error` is large, the solver is at fault; otherwise the model is poor so far from its training data.",
+                self.runaways.len(),
+                self.samples,
+                named.join(", "),
+                if more.is_empty() { "" } else { " and more, which the result's `runaways` lists" }
+            )
+        });
+        let has_few_steps = matches!(settings.ode, Some(OdeSolver::AdamsBashforth { steps: ..FEWEST_ODE_STEPS }));
+        let steps = (has_few_steps && settings.scoring.only != Some(Only::Elbo)).then(|| {
+            format!("With fewer than {FEWEST_ODE_STEPS} steps of the ODE, which takes half of ‘steps’, these numbers mean little: raise ‘steps’ or ‘ode_steps’.")
+        });
+        let on_levels = (about.model.bin_width.is_some() && settings.scoring.dequantize == Dequantization::None).then(|| {
+            "Without dequantisation a density is taken at the levels themselves, so its bits/dim bound no code length.".into()
+        });
+        [runaways, steps, on_levels].into_iter().flatten().collect()
+    }
+
+    /// The keys of a measure that was left out would only hold NaN.
+    fn abridge(view: &View<Self>, printed: &mut Value) {
+        if let (Some(only), Value::Object(fields)) = (view.settings.scoring.only, printed) {
+            fields.retain(|key, _| !key.ends_with(if only == Only::Ode { "elbo" } else { "_ode" }));
+        }
+    }
+
+    fn join(_: &[&Self], view: &View<Self>) -> Result<Self> {
+        Ok(summary(view))
     }
 }

@@ -1,19 +1,52 @@
-//! One file for each job, and what several of them share.
+//! The list of jobs. A job is a file here: its settings, what it computes, and how its result is shown.
 
-pub mod bounds;
-pub mod classify;
-pub mod compare;
-pub mod demo;
-pub mod files;
-pub mod landscape;
-pub mod likelihood;
-pub mod measure;
-pub mod modes;
-pub mod outliers;
-mod points;
-pub mod quality;
-mod rows;
-pub mod sample;
-pub mod schedule;
-mod selection;
-pub mod train;
+mod bounds;
+mod classify;
+mod compare;
+mod export;
+mod landscape;
+mod likelihood;
+mod measure;
+mod modes;
+mod outliers;
+mod quality;
+mod sample;
+mod schedule_bound;
+mod schedule_tune;
+mod train;
+
+pub use bounds::Bounds;
+pub use classify::Classify;
+pub use compare::{Compare, ComparedModel, Comparison};
+pub use export::Export;
+pub use landscape::{Landscape, Survey};
+pub use likelihood::Likelihood;
+pub use measure::{Measure, Measures};
+pub use modes::Modes;
+pub use outliers::Outliers;
+pub use quality::{Neighbour, Quality, SampleQuality};
+pub use sample::{Drawn, Sample};
+pub use schedule_bound::BoundSchedule;
+pub use schedule_tune::{TuneSchedule, Tuned};
+pub use train::{Dequantize, Train, Trained};
+
+pub(crate) use train::{is_run, training_sections};
+
+/// Each job that is a command, in the order of the help.
+pub(crate) fn all() -> Vec<Box<dyn crate::job::Job>> {
+    vec![
+        Box::<Train>::default(),
+        Box::<Bounds>::default(),
+        Box::<Likelihood>::default(),
+        Box::<Sample>::default(),
+        Box::<Compare>::default(),
+        Box::<Classify>::default(),
+        Box::<Outliers>::default(),
+        Box::<Quality>::default(),
+        Box::<Modes>::default(),
+        Box::<Landscape>::default(),
+        Box::<BoundSchedule>::default(),
+        Box::<TuneSchedule>::default(),
+        Box::<Export>::default(),
+    ]
+}

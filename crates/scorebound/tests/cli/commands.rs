@@ -68,7 +68,7 @@ fn a_run_is_trained_bounded_scored_and_sampled() {
         ("high-density --threshold -2,4", 6),
         ("euler-maruyama", 3),
         ("exponential --schedule cosine", 3),
-        ("ode --guidance 0.7", 3),
+        ("ode --density-guidance 0.7", 3),
     ] {
         let drawn =
             sandbox.json(&format!("sample run --samples 3 --steps 8 --out drawn --overwrite --sampler {sampler}"));

@@ -164,7 +164,7 @@ fn a_wrong_condition_is_named() {
         ("eval run --bounds --class 1", 2, "takes no class"),
         ("eval run --bounds --guidance 2", 2, "takes no condition"),
         ("sample run --given-data bare.csv --out x", 2, "takes no given columns"),
-        ("sample run --guidance 3 --out x", 2, "a model without conditions"),
+        ("sample run --guidance 3 --out x", 2, "takes no condition"),
         ("classify run --data digits", 2, "takes no class"),
     ] {
         sandbox.fails(words, status, cause);

@@ -59,7 +59,9 @@ fn a_run_that_is_killed_at_many_points_ends_with_the_same_weights() {
 fn a_signal_saves_and_a_second_process_is_kept_out() {
     let sandbox = Sandbox::new();
     let words = "train --config tiny.toml --steps 1000000 --resume --out run";
-    for signal in ["-INT", "-TERM"] {
+    // Under `nohup` the child would inherit an ignored SIGHUP. It does not inherit a handler.
+    signal_hook::flag::register(signal_hook::consts::SIGHUP, std::sync::Arc::default()).unwrap();
+    for signal in ["-INT", "-TERM", "-HUP"] {
         let rows = || std::fs::metadata(sandbox.path("run/metrics.csv")).map_or(0, |file| file.len());
         let (before, rows_before, mut child) = (newest(&sandbox, "run"), rows(), sandbox.spawn(words));
         assert!(runs_until(&mut child, || rows() > rows_before));
@@ -135,7 +137,7 @@ fn a_run_is_neither_changed_nor_replaced_unasked() {
     sandbox.run(&format!("{again} --overwrite"));
     assert_eq!(bystanders.map(|name| sandbox.text(name)), ["mine"; 2]);
     sandbox.write("mine/metrics.csv", "not a run's");
-    sandbox.fails("train --config tiny.toml --out mine --overwrite", 1, "not of a run");
+    sandbox.fails("train --config tiny.toml --out mine --overwrite", 1, "metrics.csv: it would be replaced");
 
     let train =
         |source: &str| format!("train --data datasets/{source}.toml --steps 2 --batch-size 2 --resume --out mixture");

@@ -89,8 +89,7 @@ fn the_committed_models_open_and_are_their_recipes() {
             .map(|file| sandbox.text(&file).parse().unwrap());
         for (section, keys) in &recipe {
             for (key, value) in keys.as_table().unwrap() {
-                let unnamed = (key == "optimizer").then(|| "adamw".into());
-                assert_eq!(used[section].get(key).or(unnamed.as_ref()), Some(value), "{name}: {section}.{key}");
+                assert_eq!(used[section].get(key), Some(value), "{name}: {section}.{key}");
             }
         }
         // R and R^U are positive in truth, and many standard errors from zero for these models.

@@ -61,8 +61,8 @@ fn wrong_calls_are_refused() {
     table(&sandbox, "rows", "--samples 20");
     table(&sandbox, "groups", "--samples 20 --threshold 0,1");
     for (words, status, cause) in [
-        (format!("rows.npy --data {CLASSES} --sampler ode"), 2, "is no model"),
-        (format!("rows.npy --data {CLASSES} --lambda-max 3"), 2, "is no model"),
+        (format!("rows.npy --data {CLASSES} --sampler ode"), 2, "--sampler only goes with a model"),
+        (format!("rows.npy --data {CLASSES} --lambda-max 3"), 2, "--lambda-max only goes with a model"),
         (format!("rows.npy --data {CLASSES} --features dino"), 2, "--features"),
         (format!("rows.npy --data {CLASSES} --samples 3"), 2, "at least 10"),
         (format!("groups --data {CLASSES}"), 1, "several thresholds"),

@@ -55,7 +55,7 @@ fn what_is_not_comparable_is_refused() {
         ("--data right.toml --limit 4 --steps 8 --elbo smoothed", "elbo (\"pointwise\" and \"smoothed\")"),
         ("--data right.toml --limit 4 --steps 16", "steps"),
         ("--data right.toml --limit 4 --steps 8 --seed 1", "seed"),
-        ("--bounds --samples 4 --steps 8", "no scores of data"),
+        ("--bounds --samples 4 --steps 8", "kind `bounds`, which this job does not take"),
     ] {
         sandbox.json(&format!("eval wide.toml {flags} --out second --overwrite"));
         sandbox.fails("compare first second", 1, cause);

@@ -37,6 +37,15 @@ impl Sandbox {
         sandbox
     }
 
+    /// With 300 standard normal rows in `d.csv`, and their density in `m.toml`.
+    pub fn with_table() -> Self {
+        let (sandbox, values) = (Self::new(), scorebound::diffusion::Noise::new(0).normal("table", &[0], 0, 600));
+        let rows = values.chunks(2).map(|row| format!("{},{}\n", row[0], row[1]));
+        sandbox.write("d.csv", format!("a,b\n{}", String::from_iter(rows)));
+        sandbox.write("m.toml", "kind = 'gaussian-mixture'\ncomponents = [{ mean = [0, 0], variance = 1 }]");
+        sandbox
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -67,13 +76,14 @@ impl Sandbox {
         serde_json::from_slice(&self.bytes(name)).unwrap()
     }
 
-    /// The names in a folder, in order.
+    /// The names in a folder, in order, without that of the record of its files.
     pub fn list(&self, folder: &str) -> Vec<String> {
         let mut names: Vec<_> = fs::read_dir(self.path(folder))
             .into_iter()
             .flatten()
             .flatten()
             .map(|entry| entry.file_name().display().to_string())
+            .filter(|name| name != ".scorebound")
             .collect();
         names.sort();
         names

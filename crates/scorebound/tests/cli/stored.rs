@@ -84,7 +84,7 @@ fn the_run_resumes() {
 fn the_results_open_whole() {
     let sandbox = stored();
     for name in ["bounds", "likelihood", "samples", "schedule", "modes", "landscape", "tuned"] {
-        let read = scorebound_report::ResultFile::read(&sandbox.path(name)).unwrap();
+        let read = scorebound::ResultFile::read(&sandbox.path(name)).unwrap();
         assert_eq!(json!(read)["estimator_version"], 1);
         assert_holds(&json!(read), &sandbox.stored(&format!("{name}/result.json")), name);
     }

@@ -176,3 +176,42 @@ fn only_runs_on_the_same_data_share_axes() {
     sandbox.run("report runs --out page.html");
     assert_eq!(sandbox.text("page.html").matches("<h2>Training on ").count(), 2);
 }
+
+/// Trains a small model on `data` into `out`.
+fn train_briefly(sandbox: &Sandbox, data: &str, out: &str) {
+    sandbox.write("brief.toml", "[network]\nwidth = 16\nblocks = 1\n[training]\nsteps = 50\nbatch_size = 64\n");
+    sandbox.run(&format!("train --config brief.toml --data {data} --out {out}"));
+}
+
+#[test]
+fn models_of_the_same_columns_in_another_order_are_compared() {
+    let sandbox = Sandbox::with_table();
+    ["a,b", "b,a"]
+        .into_iter()
+        .for_each(|columns| train_briefly(&sandbox, &format!("d.csv --columns {columns}"), columns));
+    let compared = sandbox.json("compare a,b b,a --data d.csv");
+    let [first, second] =
+        ["a,b", "b,a"].map(|run| number(&sandbox.json(&format!("eval {run} --data d.csv"))["log_p_ode"]));
+    assert!((number(&compared["log_p_ode_difference"]).abs() - (first - second).abs()).abs() < 1e-6, "{compared}");
+}
+
+#[test]
+fn outliers_costs_nothing_twice_and_flags_a_cell_that_overflows() {
+    let sandbox = Sandbox::with_table();
+    train_briefly(&sandbox, "d.csv", "run");
+    sandbox.write("odd.csv", "a,b\n0.1,0.2\n3.4e38,0\n-0.3,0.1\n");
+    let words = "outliers run --data odd.csv --reference d.csv --reference-limit 30 --out out";
+    assert_eq!(sandbox.json(words)["network_calls"], sandbox.json(words)["network_calls"]);
+    let p_value = |row: usize| number(&sandbox.stored("out/result.json")["per_sample"][row]["p_value"]);
+    assert!((p_value(1) - 1.0 / 31.0).abs() < 1e-12 && p_value(0) > p_value(1) && p_value(2) > p_value(1));
+}
+
+#[test]
+fn samples_of_a_column_whose_name_looks_like_a_formula_are_read_back() {
+    let sandbox = Sandbox::with_table();
+    sandbox.write("d.csv", sandbox.text("d.csv").replace("a,b", "+a,b"));
+    train_briefly(&sandbox, "d.csv", "run");
+    sandbox.run("sample run --samples 3 --out drawn");
+    assert!(sandbox.text("drawn/samples.csv").contains("'+a"));
+    assert_eq!(sandbox.json("eval run --data drawn/samples.csv")["samples"], 3);
+}

@@ -8,10 +8,13 @@ fn a_wrong_call_exits_with_two() {
     sandbox.copy(&sandbox.path("datasets/two-peaks.toml"), "mix.toml");
     sandbox.write("misspelt.toml", "[training]\nlerning_rate = 1");
     sandbox.write("deep.toml", "[network]\nchannels = [8, 8, 8, 8, 8]");
+    sandbox.write("many.toml", "[output]\ngrid_samples = 1000000000");
     let calls = [
         ("eval run", "--bounds"),
         ("eval run --bounds --data digits", "cannot be used with"),
         ("eval run --data digits --samples 2", "--limit"),
+        ("train --out x --data digits --config many.toml", "grid_samples"),
+        ("sample run --out x --guidance 0.9", "--density-guidance"),
         ("eval run --bounds --samples 0", "--samples"),
         ("eval run --bounds --steps 99999999999", "--steps"),
         ("eval run --bounds --shard 0/2", "from 1 to N"),
@@ -26,13 +29,13 @@ fn a_wrong_call_exits_with_two() {
         ("eval mix.toml --data mix.toml --dequantize uniform", "continuous"),
         ("schedule bound mix.toml --lambda-min -2", "whole schedule"),
         ("sample run --out x --sampler ode --scheme euler", "usual SDE"),
-        ("sample run --out x --guidance 0.9 --guidance-window 20,30", "window"),
+        ("sample run --out x --density-guidance 0.9 --guidance-window 20,30", "window"),
         ("train --out run --init run --data digits --overwrite", "own folder"),
         ("eval mix.toml --data datasets/four-corners.toml", "2 values"),
         ("sample run", "--out"),
         ("sample run --out x --threshold 11", "threshold"),
         ("sample run --out x --sampler sde --threshold 1", "high-density"),
-        ("sample run --out x --guidance 1", "quantile"),
+        ("sample run --out x --density-guidance 1", "quantile"),
         ("sample run --out x --stochasticity -1", "stochasticity"),
         ("modes mix.toml --from 1,2 --lambda 0", "1 finite numbers"),
         ("modes mix.toml --from 1 --lambda 10", "below"),

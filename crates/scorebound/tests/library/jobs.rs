@@ -9,7 +9,6 @@ use scorebound::data::{Dataset, Transform};
 use scorebound::diffusion::solver::Solver;
 use scorebound::diffusion::{Converted, Mixture, Noise, PredictError, Query, Signature, rows};
 use scorebound::eval::{Column, Estimator, EvalError};
-use scorebound::report::Outcome;
 use scorebound::{
     Bounds, ComputeDevice, Condition, Data, Error, Event, Likelihood, Measure, Merge, Model, Prediction, Predictor,
     Process, Progress, Report, Sample, Split, Train, load,
@@ -97,7 +96,7 @@ fn errors_and_warnings_name_settings() {
         (Sample::new().max_calls(9).run(&model, &progress).err(), "‘max_calls’"),
         (Bounds::new().accuracy(0.0).run(&model, &progress).err(), "‘accuracy’"),
         (Bounds::new().batch_size(0).run(&model, &progress).err(), "‘batch_size’"),
-        (Sample::new().from("digits").run(&model, &progress).err(), "‘from’"),
+        (Sample::new().from("digits").sampler(scorebound::SamplerKind::Ode).run(&model, &progress).err(), "‘from’"),
         (Train::default().run(&progress).err(), "‘data’"),
         (Train::new("digits").resume(true).run(&progress).err(), "‘out’"),
     ];
@@ -198,7 +197,11 @@ fn a_new_estimator_gets_shards_files_units_and_a_report() {
     });
     let table = folder.path().join("rows.csv");
     let merged = Merge::new(&shards).per_sample(&table).run(&progress).unwrap();
-    assert!(matches!(merged.outcome, Outcome::Measures { .. }) && merged.outcome == whole.file().outcome);
+    let [of_shards, of_one_run] = [&merged, whole.file()].map(|result| serde_json::json!(result));
+    assert_eq!(of_shards["kind"], "measures");
+    for key in ["means", "per_sample"] {
+        assert!(of_shards[key].is_array() && of_shards[key] == of_one_run[key], "{key}");
+    }
     assert!(std::fs::read_to_string(table).unwrap().starts_with("index,estimator,log_p\n0,forward tracker,"));
     let page = Report::new(&shards).out(folder.path()).run(&progress).unwrap();
     assert!(std::fs::read_to_string(page).unwrap().contains("forward tracker over 150 points"));

@@ -52,7 +52,7 @@ impl Header {
                 ),
             ));
         }
-        let comment = text.rows().take(above).last().filter(|row| !options.first_rules && is_comment(row));
+        let comment = text.rows().take(above).last().filter(is_comment);
         match header {
             None if let Some(names) =
                 comment.and_then(|row| commented_names(&row, text.delimiter, first.cells.len())) =>
@@ -107,7 +107,7 @@ fn is_known_header(row: &Row, options: &OpenOptions) -> bool {
     let mut chosen = chosen.chain(&options.given);
     let (known, mut cells) = (&options.model_columns, row.cells.iter());
     chosen.any(|name| !is_value(name) && row.cells.iter().any(|cell| is_same(cell, name)))
-        || !options.first_rules && known.len() > 1 && known.iter().all(|name| cells.any(|cell| is_same(cell, name)))
+        || known.len() > 1 && known.iter().all(|name| cells.any(|cell| is_same(cell, name)))
 }
 
 fn filled(row: &Row) -> usize {

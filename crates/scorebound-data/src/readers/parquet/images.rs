@@ -23,7 +23,6 @@ pub(crate) struct Parquet {
     groups: Vec<Group>,
     len: usize,
     cache: Mutex<Cache>,
-    first_rules: bool,
     pub(super) tags: Tags,
 }
 
@@ -33,7 +32,7 @@ struct Cache {
     latest: usize,
 }
 
-pub(super) fn read(files: &[PathBuf], first_rules: bool) -> Result<Parquet> {
+pub(super) fn read(files: &[PathBuf]) -> Result<Parquet> {
     let (mut groups, mut len) = (Vec::new(), 0_usize);
     for path in files {
         let place = path.display().to_string();
@@ -68,7 +67,7 @@ pub(super) fn read(files: &[PathBuf], first_rules: bool) -> Result<Parquet> {
     if len == 0 {
         return Err(DataError::invalid(files[0].display(), "it has no rows; give a file with data"));
     }
-    Ok(Parquet { groups, len, cache: Mutex::default(), first_rules, tags: Tags::default() })
+    Ok(Parquet { groups, len, cache: Mutex::default(), tags: Tags::default() })
 }
 
 /// The positions of the leaf columns `NAME.bytes` and `NAME.path`, or else of the one column of plain bytes.
@@ -130,7 +129,7 @@ impl Parquet {
     }
 
     fn header(&self, row: usize) -> Result<picture::Header> {
-        picture::header(&self.place(row), Cursor::new(self.image(row)?.data()), self.first_rules)
+        picture::header(&self.place(row), Cursor::new(self.image(row)?.data()))
     }
 
     fn image(&self, row: usize) -> Result<ByteArray> {
@@ -163,11 +162,11 @@ impl Reader for Parquet {
     }
 
     fn may_be_deep(&self, row: usize) -> bool {
-        !self.first_rules && self.header(row).ok().is_none_or(|header| header.is_deep)
+        self.header(row).ok().is_none_or(|header| header.is_deep)
     }
 
     fn read(&self, row: usize) -> Result<Raw> {
-        picture::decode(&self.place(row), self.image(row)?.data(), self.first_rules)
+        picture::decode(&self.place(row), self.image(row)?.data())
     }
 
     fn tags(&self) -> Tags {

@@ -19,7 +19,7 @@ pub(crate) fn read(files: &[PathBuf], options: &OpenOptions) -> Result<Box<dyn R
     let is_table = has_names || !options.columns.is_empty() || !options.trained_columns.is_empty();
     Ok(match !is_table && images::image_columns(&place, &metadata)?.is_some() {
         true => {
-            let mut images = images::read(files, options.first_rules)?;
+            let mut images = images::read(files)?;
             if options.labels.is_some() {
                 images.tags = labels::read(files, options)?;
             }

@@ -6,8 +6,8 @@ use scorebound_backend::{ComputeDevice, is_gpu};
 use scorebound_data::{Data, Dataset, Transform};
 use scorebound_nets::Dino;
 
-use crate::conditions::short_hash;
 use crate::error::{Error, Result, only_with};
+use crate::work::short_hash;
 use crate::{Event, Progress};
 
 const USUAL: &str = "hf:facebook/dinov2-small";
@@ -112,7 +112,7 @@ impl Features {
         let features = self.of(data, progress)?;
         let mut bytes = Vec::from_iter(features.iter().flatten().flat_map(|&value| (value as f32).to_le_bytes()));
         bytes.extend(short_hash(&bytes).bytes());
-        if let Err(error) = scorebound_files::write_whole(&path, bytes) {
+        if let Err(error) = scorebound_files::write_to_cache(&path, &bytes[..]) {
             progress.tell(Event::Note(&format!(
                 "The reference's features are not kept, since {} cannot be written: {error}.",
                 path.display()

@@ -3,21 +3,19 @@
 use std::path::Path;
 
 use scorebound_data::{Data, OpenOptions, Split, Transform};
-use scorebound_eval::Calls;
-use scorebound_report::{About, DataInfo, Outcome, ResultFile};
 
 use crate::error::{Result, in_file, refusal};
-use crate::jobs::selection::Selection;
+use crate::jobs::sample::Drawn;
+use crate::results::{About, DataInfo, Finished, RESULT};
+use crate::settings::Selection;
 use crate::source::{Source, absolute};
 
-/// Samples in their data's units, with the record of where they are from.
+/// What samples are held against.
 pub struct Sets {
-    pub samples: Data,
     pub reference: Data,
     pub training: Option<Data>,
+    /// From their units to `x`.
     pub transform: Transform,
-    pub about: About,
-    pub calls: Calls,
 }
 
 /// Samples as a user would get them: those of levels are clipped and rounded. `values` are as `samples.npy` has them.
@@ -29,29 +27,31 @@ pub fn as_items(values: Vec<f64>, shape: &[usize], transform: &Transform) -> Res
 
 /// The samples in a folder that `sample` wrote, and their transform.
 fn saved(source: &Source) -> Result<Option<(Data, Transform)>> {
-    let Some(folder) = source.path().filter(|path| path.join("result.json").is_file()) else { return Ok(None) };
-    let result = ResultFile::read(folder)?;
-    let (Outcome::Samples { summary, .. }, Some(transform)) = (&result.outcome, &result.about.model.transform) else {
-        return Err(in_file(folder)("it holds a result, but no samples that say what their units are"));
-    };
-    if result.about.model.latent || !summary.groups.is_empty() {
+    let Some(folder) = source.path().filter(|path| path.join(RESULT).is_file()) else { return Ok(None) };
+    let drawn = Finished::<Drawn>::read(folder)?;
+    let About { model, dim, .. } = &drawn.file().about;
+    let transform =
+        model.transform.clone().ok_or_else(|| in_file(folder)("its samples do not say what their units are"))?;
+    if model.latent || !drawn.groups.is_empty() {
         return Err(in_file(folder)("its samples are latents, or of several thresholds"));
     }
-    let mut options = OpenOptions::default();
-    options.shape = Some(result.about.model.shape.clone());
-    let stored = crate::source::items(&Data::open(folder.join("samples.npy"), Split::All, &options)?)?;
-    let values = stored.into_iter().flat_map(|item| item.values).collect();
-    Ok(Some((as_items(values, &result.about.model.shape, transform)?, transform.clone())))
+    let values = drawn.read(*dim)?.collect::<std::io::Result<Vec<_>>>().map_err(in_file(folder))?;
+    Ok(Some((as_items(values.concat(), &model.shape, &transform)?, transform)))
 }
 
-/// Up to `counts` items of a source, and of the reference in their shape. One source gives its two splits.
-pub fn of_source(source: &Source, data: &Selection, training: Option<&Source>, counts: [usize; 2]) -> Result<Sets> {
-    let reference = data.source.as_ref().expect("there is a source");
+/// Up to `counts` items of a source, the sets in their shape, and the record of both. One source gives its two splits.
+pub fn of_source(
+    source: &Source,
+    reference: &Source,
+    data: &Selection,
+    training: Option<&Source>,
+    counts: [usize; 2],
+) -> Result<(Data, Sets, About)> {
     let mut options = OpenOptions::default();
-    options.columns = data.columns.clone();
-    options.resize = data.resize == Some(true);
+    options.columns = data.table.resolve();
+    options.resize = data.resize;
     let is_same = source.path().is_some() && source.path().map(absolute) == reference.path().map(absolute);
-    let usual = |source: &Source| if source.has_own_splits(&OpenOptions::default()) { Split::Test } else { Split::All };
+    let usual = |source: &Source| if source.has_own_splits() { Split::Test } else { Split::All };
     let split = data.split.unwrap_or(if is_same { Split::Test } else { usual(reference) });
     let own_split = match split {
         _ if !is_same => usual(source),
@@ -83,14 +83,14 @@ pub fn of_source(source: &Source, data: &Selection, training: Option<&Source>, c
     let name = source.path().map_or(samples.name().into(), Path::to_string_lossy);
     let [samples, reference] =
         [(&samples, counts[0]), (&whole, counts[1])].map(|(data, count)| data.hold_back(count)[1].clone());
-    let mut about = About::of_items(&name, samples.checksum()?, samples.shape().into(), 0)
-        .with_settings(serde_json::json!({ "drawn": false }));
+    let mut about = About::of_items(&name, samples.checksum()?, samples.shape().into(), 0);
+    about.record(serde_json::json!({ "drawn": false }));
     about.data = Some(DataInfo::new(whole.name(), split, whole.fingerprint()?));
     about.notes = [samples.warnings(), whole.warnings()].concat();
     let training = training.map(|source| open(source, training_split(source), 1 << 16)).transpose()?;
-    Ok(Sets { samples, reference, training, transform, about, calls: Calls::default() })
+    Ok((samples, Sets { reference, training, transform }, about))
 }
 
 pub fn training_split(source: &Source) -> Split {
-    if source.has_own_splits(&OpenOptions::default()) { Split::Train } else { Split::All }
+    if source.has_own_splits() { Split::Train } else { Split::All }
 }

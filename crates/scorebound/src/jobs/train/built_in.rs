@@ -4,7 +4,6 @@ use std::path::Path;
 
 use scorebound_backend::ComputeDevice;
 use scorebound_data::Transform;
-use scorebound_diffusion::ScoreModel;
 use scorebound_nets::{self as nets, Architecture, Blueprint, Network, RunFolder};
 use scorebound_train::{Method, NetworkKind, NetworkSection, ProcessSection, Recipe, Weights};
 
@@ -26,7 +25,7 @@ impl Train {
     /// Trains a U-Net for images or an MLP for vectors, or fine-tunes the model of `init`. With
     /// `out`, [`load`](crate::load()) opens the folder afterwards.
     pub fn run(&self, progress: &Progress) -> Result<Trained<Network>> {
-        progress.job(|| {
+        progress.job(self, || {
             let (devices, layers) = (or_best(self.devices.as_deref())?, self.layers()?);
             let asked = Recipe::default().overridden(&layers)?;
             let init =
@@ -66,7 +65,7 @@ impl Train {
                  remove [network], [process] and `levels` from the config, and their settings",
             ));
         }
-        if self.out.folder.as_deref().map(source::absolute) == Some(source::absolute(init)) {
+        if self.out.as_deref().map(source::absolute) == Some(source::absolute(init)) {
             return Err(refusal("fine-tuning needs an ‘out’ other than the model's own folder"));
         }
         // The run's own model has the same blueprint, and is there even if the original has moved.

@@ -72,7 +72,7 @@ pub fn describe(conditioning: &Conditioning) -> Option<String> {
 }
 
 /// A warning if two classes may be one that was spelt in two ways.
-pub fn doubt(conditioning: &Conditioning) -> Option<String> {
+pub fn twin_labels(conditioning: &Conditioning) -> Option<String> {
     let mut seen = HashSet::new();
     let twin = conditioning.classes()?.names.iter().find(|name| !seen.insert(name.to_lowercase()))?;
     Some(format!("The label `{twin}` also occurs in another letter case, and these are taken for different classes."))

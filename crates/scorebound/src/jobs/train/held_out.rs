@@ -7,9 +7,9 @@ use scorebound_train::{Recipe, RunLock, Weighting, conditions_of};
 
 use super::plan::Plan;
 use super::{Train, conditions};
-use crate::conditions::short_hash;
 use crate::error::{Error, Result, in_file, refusal};
 use crate::source::{self, Source};
+use crate::work::short_hash;
 use crate::{Event, Progress};
 
 /// At most one training item in this many is held back, and none of fewer than eight.
@@ -24,12 +24,11 @@ pub struct Admitted {
     /// One for each item of the data, or none.
     pub conditions: Vec<Condition>,
     pub held_out: Vec<Item>,
-    /// The same for those.
+    /// One for each held-out item, or none.
     pub held_out_conditions: Vec<Condition>,
-    /// Whether those choose the best weights, or are only watched.
+    /// Whether the held-out items choose the best weights, or are only watched.
     pub is_validation: bool,
     pub trained_on: TrainedOn,
-    pub has_first_rules: bool,
     pub warnings: Vec<String>,
 }
 
@@ -51,7 +50,7 @@ impl Plan {
         let whole = transform.admit(self.data.clone())?;
         progress.tell(Event::Status(&whole.describe()));
         let mut warnings =
-            [whole.warnings(), whole.doubts()?, Vec::from_iter(conditions::doubt(&self.conditioning))].concat();
+            [whole.warnings(), whole.doubts()?, Vec::from_iter(conditions::twin_labels(&self.conditioning))].concat();
         conditions::describe(&self.conditioning).inspect(|text| progress.tell(Event::Status(text)));
         self.options.shape = Some(whole.shape().to_vec());
         self.options.side = None;
@@ -62,55 +61,47 @@ impl Plan {
         let mut trained_on = TrainedOn::new(name, split, whole.fingerprint()?);
         // A list of labels is of one split of a source that has its own.
         let mut for_test = self.options.clone();
-        if matches!(for_test.labels, Some(Labels::File(_))) && self.source.has_own_splits(&for_test) {
+        if matches!(for_test.labels, Some(Labels::File(_))) && self.source.has_own_splits() {
             for_test.labels = Some(Labels::Auto);
         }
         let open = |source: &Source, split| Result::Ok(transform.admit(source.open(split, &for_test, count)?)?);
-        let has_first_rules = self.options.first_rules;
-        let test = (split == Split::Train && !(has_first_rules && self.valid_source.is_some()))
-            .then(|| open(&self.source, Split::Test))
-            .transpose()?;
+        let test = (split == Split::Train).then(|| open(&self.source, Split::Test)).transpose()?;
         let given = self.valid_source.as_ref().map(|source| self.validation_in(source, &transform)).transpose()?;
 
-        let (mut data, mut validation) = (whole.clone(), None);
-        if !has_first_rules {
-            let own = self.source.validation(&self.options).map(|own| own.filter(|_| split == Split::Train))?;
-            let own = own.map(|own| transform.admit(own)).transpose()?;
-            let is_drawn = self.source.mixture_file().is_some();
-            trained_on.test_checksum = test.as_ref().filter(|_| !is_drawn).map(Data::checksum).transpose()?;
-            let checksums = [
-                Some(whole.checksum()?),
-                trained_on.test_checksum.clone(),
-                own.as_ref().map(Data::checksum).transpose()?,
-                self.conditioning.classes().map(|classes| short_hash(&classes.names)),
-            ];
-            self.recipe.data.checksum = Some(checksums.into_iter().flatten().collect::<Vec<_>>().join("-"));
-            trained_on.columns = self.options.columns.clone();
+        let own = self.source.validation(&self.options).map(|own| own.filter(|_| split == Split::Train))?;
+        let own = own.map(|own| transform.admit(own)).transpose()?;
+        let is_drawn = self.source.mixture_file().is_some();
+        trained_on.test_checksum = test.as_ref().filter(|_| !is_drawn).map(Data::checksum).transpose()?;
+        let checksums = [
+            Some(whole.checksum()?),
+            trained_on.test_checksum.clone(),
+            own.as_ref().map(Data::checksum).transpose()?,
+            self.conditioning.classes().map(|classes| short_hash(&classes.names)),
+        ];
+        self.recipe.data.checksum = Some(checksums.into_iter().flatten().collect::<Vec<_>>().join("-"));
+        trained_on.columns = self.options.columns.clone();
 
-            validation = given.clone().or(own);
-            // Who names all the images wants all trained on. A table's model would be poor with nothing to stop it.
-            let holds_back = validation.is_none() && !is_drawn && (split == Split::Train || self.is_table);
-            let usual =
-                if holds_back && whole.len() > HELD_BACK { (whole.len() / HELD_BACK).max(2).min(count) } else { 0 };
-            let held_back = *self.recipe.data.held_back.get_or_insert(usual);
-            if held_back >= whole.len() {
-                return Err(refusal(format!("`held_back` must be below the {} training items", whole.len())));
-            } else if held_back > 0 {
-                let [kept, held] = whole.hold_back(held_back);
-                progress
-                    .tell(Event::Status(&format!("{held_back} of them are held back, to choose the best weights.")));
-                (data, validation) = (kept, validation.or(Some(held)));
-            } else if let Some(validation) = &validation {
-                progress.tell(Event::Status(&format!(
-                    "{} validation items choose the best weights.",
-                    validation.len().min(count)
-                )));
-                warnings.extend(validation.warnings());
-            }
+        let (mut data, mut validation) = (whole.clone(), given.or(own));
+        // With the split `all`, no image is held back. A table's rows still are, since its model needs them to stop.
+        let holds_back = validation.is_none() && !is_drawn && (split == Split::Train || self.is_table);
+        let usual = if holds_back && whole.len() > HELD_BACK { (whole.len() / HELD_BACK).max(2).min(count) } else { 0 };
+        let held_back = *self.recipe.data.held_back.get_or_insert(usual);
+        if held_back >= whole.len() {
+            return Err(refusal(format!("`held_back` must be below the {} training items", whole.len())));
+        } else if held_back > 0 {
+            let [kept, held] = whole.hold_back(held_back);
+            progress.tell(Event::Status(&format!("{held_back} of them are held back, to choose the best weights.")));
+            (data, validation) = (kept, validation.or(Some(held)));
+        } else if let Some(validation) = &validation {
+            progress.tell(Event::Status(&format!(
+                "{} validation items choose the best weights.",
+                validation.len().min(count)
+            )));
+            warnings.extend(validation.warnings());
         }
         let validation = validation.filter(|_| count > 0).map(|data| data.hold_back(count)[1].clone());
         let is_validation = validation.is_some();
-        let held_out = validation.or(given.or(test).map(|data| data.take(count)));
+        let held_out = validation.or(test.map(|data| data.take(count)));
         let conditions = |data: Option<&Data>| {
             let data = data.filter(|_| !self.conditioning.is_none());
             data.map(|data| conditions_of(data, &self.conditioning)).transpose().map(Option::unwrap_or_default)
@@ -133,7 +124,6 @@ impl Plan {
             held_out_conditions,
             is_validation,
             trained_on,
-            has_first_rules,
             warnings,
         })
     }
@@ -146,8 +136,8 @@ impl Plan {
         if matches!(options.labels, Some(Labels::File(_))) {
             options.labels = Some(Labels::Auto);
         }
-        let split = if source.has_own_splits(&options) { Split::Test } else { Split::All };
-        let data = match source.validation(&options)?.filter(|_| !options.first_rules) {
+        let split = if source.has_own_splits() { Split::Test } else { Split::All };
+        let data = match source.validation(&options)? {
             Some(own) => own,
             None => source.open(split, &options, self.recipe.output.valid_samples)?,
         };

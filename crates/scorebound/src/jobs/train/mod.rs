@@ -1,12 +1,15 @@
 //! `train`.
 
 mod built_in;
+mod command;
 mod conditions;
 mod held_out;
 mod own;
 mod plan;
 mod run;
+mod section;
 mod settings;
 
 pub use run::Trained;
-pub use settings::Train;
+pub use section::{is_run, training_sections};
+pub use settings::{Dequantize, Train};

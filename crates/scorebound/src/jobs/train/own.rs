@@ -12,14 +12,14 @@ use super::run::{Start, Trained, run};
 use crate::error::{Result, refusal};
 use crate::load::or_best;
 use crate::model::described;
-use crate::{Model, Progress};
+use crate::{ComputeDevice, Model, Process, Progress};
 
 impl Train {
     /// Trains your own network, under the variance-preserving process. It sees quantised data in
     /// [−1, 1], and other data standardised. With `out` and `resume`, the same call continues the run,
     /// or gives its trained network back at once if it has finished.
     pub fn run_network<N: Trainable + Sync>(&self, network: N, progress: &Progress) -> Result<Trained<N>> {
-        progress.job(|| {
+        progress.job(self, || {
             let own: Vec<_> = network.valid().devices().iter().take(1).map(described).collect();
             if own.is_empty() {
                 return Err(refusal("the network has no parameters to train"));
@@ -39,6 +39,16 @@ impl Train {
             });
             run(self, plan, Start { network, process, devices, model_of }, progress)
         })
+    }
+}
+
+impl Model {
+    /// A network that was trained in a loop of your own, such as burn's `Learner` with a [`Loss`](scorebound_train::Loss)
+    /// of this process. `shape` is that of one sample.
+    pub fn of_trainable<N: Trainable + Sync>(name: &str, network: N, shape: &[usize], process: Process) -> Self {
+        let network = network.valid();
+        let device = network.devices().into_iter().next().unwrap_or_else(|| ComputeDevice::cpu().burn().clone());
+        Self::new(name, Fixed { network, signature: Signature::new(shape.into(), process, device) })
     }
 }
 

@@ -2,9 +2,9 @@
 
 use burn::tensor::Device;
 use scorebound_data::{Data, Dataset, Labels, OpenOptions, Split, Transform};
-use scorebound_diffusion::{Conditioning, Process, ScoreModel};
+use scorebound_diffusion::{Conditioning, Predictor, Process};
 use scorebound_nets as nets;
-use scorebound_train::{Recipe, RunLock};
+use scorebound_train::Recipe;
 use toml::Table;
 
 use super::{Train, conditions};
@@ -50,20 +50,17 @@ impl Plan {
         let source = job.data.clone().or(asked.data.source.map(Source::Path));
         let source = source.ok_or_else(|| refusal("training needs ‘data’, or `source` under [data] in its config"))?;
         let valid_source = job.valid_data.clone().or(asked.data.valid_source.map(Source::Path));
-        options.shape = init.map(ScoreModel::shape);
+        options.shape = init.map(|init| init.signature().shape);
         options.model_columns = init.map(|init| init.transform().columns().into()).unwrap_or_default();
         options.columns.keep = asked.data.columns.unwrap_or_default();
         options.columns.drop = asked.data.drop.unwrap_or_default();
         options.columns.id = asked.data.id;
-        let stored = job.resumed().map(|run| RunLock::stored_recipe(run)).transpose()?.flatten();
-        let stored = stored.map(|keys| Recipe::default().overridden(&[keys])).transpose()?;
-        options.first_rules = stored.is_some_and(|run| run.data.fingerprint.is_some() && run.data.checksum.is_none());
         options.side = asked.data.image_size;
         options.resize = options.side.is_some() || asked.data.resize == Some(true);
         if options.shape.is_some() && options.side.is_some() {
             return Err(refusal("a model to fine-tune has its own size; ‘resize’ fits images to it"));
         }
-        let has_test = source.has_own_splits(&options);
+        let has_test = source.has_own_splits();
         let mut split =
             asked.data.split.unwrap_or(if has_test || valid_source.is_none() { Split::Train } else { Split::All });
         let data = source.open(split, &options, TRAINING_DRAWS)?;
@@ -72,10 +69,7 @@ impl Plan {
             split = Split::All;
         }
 
-        let is_table = data.shape().len() == 1
-            && data.levels().is_none()
-            && source.mixture_file().is_none()
-            && !options.first_rules;
+        let is_table = data.shape().len() == 1 && data.levels().is_none() && source.mixture_file().is_none();
         let mut usual = if is_table {
             Recipe::suited_to_table(data.len(), data.shape()[0])
         } else {
@@ -101,11 +95,7 @@ impl Plan {
         recipe.data.valid_source = valid_source.as_ref().and_then(Source::path).map(source::absolute);
         recipe.network.init = asked.network.init.as_deref().map(source::absolute);
         recipe.network.scheduler = asked.network.scheduler.as_deref().map(source::absolute);
-        // A run's own recipe has a version, and if it names no optimizer then that was AdamW.
-        let settles = |keys: &Table| {
-            keys.contains_key("format_version")
-                || keys.get("training").is_some_and(|keys| keys.get("optimizer").is_some())
-        };
+        let settles = |keys: &Table| keys.get("training").is_some_and(|keys| keys.get("optimizer").is_some());
         let suits_muon = data.shape().iter().product::<usize>() > SMALL_IMAGE && !layers.iter().any(settles);
         Ok(Self { recipe, data, source, valid_source, options, conditioning, is_table, suits_muon })
     }

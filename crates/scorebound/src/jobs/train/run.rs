@@ -1,6 +1,5 @@
 //! A run of any network: its folder, its monitor and its result.
 
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use scorebound_backend::ops::Products;
@@ -15,7 +14,7 @@ use scorebound_train::{News, Precision, Recipe, RunLock, Trainable, Training, We
 use super::Train;
 use super::held_out::Admitted;
 use crate::error::{Error, Result};
-use crate::opened::{warn_of, warn_of_emulation};
+use crate::work::{warn_of, warn_of_emulation};
 use crate::{Event, Model, Progress};
 
 /// The monitor's steps for a sample, and its values of λ for an ELBO: enough to see progress.
@@ -59,8 +58,8 @@ pub struct Trained<N> {
 
 /// Saves the averaged network now and then, scores held-out data with it, and draws from it.
 struct Monitor<N> {
-    /// The run's folder, and that of its grids.
-    folders: Option<(PathBuf, PathBuf)>,
+    /// The run's folder, if it has one.
+    run: Option<RunLock>,
     recipe: Recipe,
     transform: Transform,
     held_out: Vec<Item>,
@@ -69,7 +68,6 @@ struct Monitor<N> {
     shown: Vec<Condition>,
     is_validation: bool,
     trained_on: TrainedOn,
-    has_first_rules: bool,
     model_of: Box<dyn Fn(N) -> Model>,
 }
 
@@ -77,16 +75,16 @@ impl<N> Monitor<N> {
     /// The model that has this network in a run of this many steps.
     fn model(&self, steps: u64, network: N) -> Model {
         let mut trained_on = self.trained_on.clone();
-        trained_on.steps = (!self.has_first_rules).then_some(steps);
+        trained_on.steps = Some(steps);
         Model { trained_on: Some(trained_on), weights: Some((Weights::Last, Some(steps))), ..(self.model_of)(network) }
     }
 
     /// A run's model is saved only once it has a checkpoint.
     fn save(&self, model: &Model) -> Result<()> {
-        if let (Some((run, _)), Some(network), Some(trained_on)) = (&self.folders, model.network(), &model.trained_on)
-            && RunLock::has_checkpoint(run)
+        if let (Some(run), Some(network), Some(trained_on)) = (&self.run, model.network(), &model.trained_on)
+            && RunLock::has_checkpoint(run.folder().path())
         {
-            RunFolder::new(run).save(network, trained_on)?;
+            RunFolder::save(run.folder(), network, trained_on)?;
         }
         Ok(())
     }
@@ -102,7 +100,7 @@ impl<N> Monitor<N> {
             estimators.elbo = ElboKind::Discrete;
             scoring.dequantize = Dequantization::None;
         }
-        Ok((Evaluator::conditioned(model.predictor(), conditions, estimators, 0)?, scoring))
+        Ok((Evaluator::new(model.predictor(), conditions, estimators, 0)?, scoring))
     }
 
     /// The held-out ELBO and its standard error.
@@ -132,12 +130,12 @@ impl<N> Monitor<N> {
         self.save(&model)?;
         let indices: Vec<u64> = (0..self.recipe.output.grid_samples as u64).collect();
         // A young network may well diverge when it is sampled, which is no reason to stop training it.
-        if let Some((_, grids)) = &self.folders
+        if let Some(run) = &self.run
             && let Some(mut grid) = Grid::new(&self.transform, &model.signature().shape).filter(|_| !indices.is_empty())
             && let Ok(samples) = self.evaluator(&model, &self.shown)?.0.sample(&Sampler::Sde, &indices)
         {
             grid.fill(&samples);
-            grid.write(&grids.join(format!("step-{step:09}.png")))?;
+            run.folder().write(&RunLock::grid_name(step), grid.png())?;
         }
         (!self.held_out.is_empty() && !self.is_validation).then(|| self.score(&model)).transpose()
     }
@@ -153,23 +151,13 @@ pub struct Start<N> {
 }
 
 pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress: &Progress) -> Result<Trained<N>> {
-    let Admitted {
-        mut recipe,
-        data,
-        transform,
-        held_out,
-        is_validation,
-        trained_on,
-        has_first_rules,
-        mut warnings,
-        ..
-    } = plan;
+    let Admitted { mut recipe, data, transform, held_out, is_validation, trained_on, mut warnings, .. } = plan;
     let shown = match plan.conditioning.classes() {
         Some(classes) => (0..classes.names.len() as u32).map(Condition::Class).collect(),
         None => plan.conditions.iter().take(recipe.output.grid_samples.max(1)).cloned().collect(),
     };
     let Start { network, process, devices, model_of } = start;
-    scorebound_report::poor_prior(process.lambda_min()).inspect(|warning| progress.tell(Event::Warning(warning)));
+    crate::results::poor_prior(process.lambda_min()).inspect(|warning| progress.tell(Event::Warning(warning)));
     let (parameters, steps) = (network.num_params(), recipe.training.steps);
     let mut training = Training::new(network, process, data, transform.clone(), recipe.training.clone())
         .on_devices(devices.iter().map(|device| device.burn().clone()).collect())
@@ -183,15 +171,14 @@ pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress:
         warn_of_emulation(&devices, Products::Bf16, progress);
     }
     recipe.data.fingerprint = Some(training.fingerprint()?);
-    let lock = job.out.folder.as_deref().map(RunLock::acquire).transpose()?;
-    if let (Some(lock), Some(folder)) = (&lock, &job.out.folder) {
-        if job.resumed().is_some() { lock.resume(&recipe) } else { lock.begin(&recipe, job.out.overwrites()) }?;
-        training = training.in_folder(folder, recipe.output.clone());
+    let lock = job.out.as_deref().map(RunLock::acquire).transpose()?;
+    if let Some(lock) = &lock {
+        if job.resumed().is_some() { lock.resume(&recipe) } else { lock.begin(&recipe, job.overwrite) }?;
+        training = training.in_folder(lock.clone(), recipe.output.clone());
     }
 
-    let folders = job.out.folder.clone().zip(lock.as_ref().map(RunLock::grids));
     let monitor = Rc::new(Monitor {
-        folders,
+        run: lock.clone(),
         recipe: recipe.clone(),
         transform,
         held_out,
@@ -199,7 +186,6 @@ pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress:
         shown,
         is_validation,
         trained_on,
-        has_first_rules,
         model_of,
     });
     if is_validation {

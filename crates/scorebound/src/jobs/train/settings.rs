@@ -1,4 +1,4 @@
-//! The settings of training, as keys of a recipe.
+//! The settings of training. Most are keys of a recipe, and are grouped by its sections.
 
 use std::path::PathBuf;
 
@@ -8,68 +8,194 @@ use scorebound_diffusion::Prediction;
 use scorebound_diffusion::schedule::Schedule;
 use scorebound_train::{Method, Precision, Recipe, RunLock, Weighting};
 use serde::Serialize;
-use toml::{Table, Value};
+use toml::Table;
 
 use crate::error::{Result, in_file, only_with, refusal};
-use crate::out::Out;
-use crate::settings::setters;
-use crate::{Source, load_schedule, source};
+use crate::settings::{Choice, ScheduleChoice, Settings};
+use crate::{Source, load_schedule};
 
-/// Trains a network: one of scorebound's with [`run`](Self::run), or your own with
-/// [`run_network`](Self::run_network).
+impl Choice for Prediction {}
+impl Choice for Weighting {}
+impl Choice for Method {}
+impl Choice for Precision {}
+impl Choice for Dequantize {}
+
+/// Train a U-Net on images or an MLP on rows. A setting overrides the recipe's, and what neither sets is chosen to suit the
+/// data.
 ///
-/// A setting here overrides a recipe's, and what neither sets is chosen to suit the data.
-#[derive(Clone, Debug, Default)]
+/// [`run`](Self::run) trains one of scorebound's networks, and [`run_network`](Self::run_network) your own.
+#[derive(Clone, Debug, Default, Settings)]
 pub struct Train {
+    /// The data: `digits`, a mixture file, a folder of images, IDX, CIFAR-10 batches, .npy, .npz, Parquet or CSV.
     pub(super) data: Option<Source>,
-    pub(super) valid_data: Option<Source>,
-    pub(super) out: Out,
-    pub(super) resume: Option<bool>,
-    pub(super) devices: Option<Vec<ComputeDevice>>,
+    /// The run's folder, for its recipe, its metrics, its checkpoints and its model.
+    #[setting(value = "DIR")]
+    pub(super) out: Option<PathBuf>,
+    /// Continue the run in that folder from its newest whole checkpoint, or start it if there is none.
+    resume: bool,
+    /// Replace the run in that folder.
+    pub(super) overwrite: bool,
+    /// A recipe's TOML file.
+    #[setting(value = "FILE")]
     config: Option<PathBuf>,
+    /// A recipe as TOML text, for keys that have no setting of their own. It overrides the file.
+    #[setting(value = "TOML")]
     recipe: Option<String>,
-    schedule: Option<Schedule>,
-    keys: Keys,
+    /// The data that chooses the best weights. The default is the source's validation split, or else some items that are
+    /// held back from training.
+    pub(super) valid_data: Option<Source>,
+    /// The devices that share each batch. The default is the best one, or where your own network is.
+    pub(super) devices: Option<Vec<ComputeDevice>>,
+    #[setting(group)]
+    training: TrainingKeys,
+    #[setting(group)]
+    data_keys: DataKeys,
+    #[setting(group)]
+    network: NetworkKeys,
+    #[setting(group)]
+    process: ProcessKeys,
+    #[setting(group)]
+    schedule: ScheduleChoice,
+    #[setting(group)]
+    output: OutputKeys,
 }
 
-/// The keys that are set, and the first that a recipe cannot hold.
-#[derive(Clone, Debug, Default)]
-struct Keys {
-    table: Table,
-    refused: Option<String>,
+#[derive(Clone, Debug, Default, Settings, Serialize)]
+#[setting(group, heading = "Training")]
+struct TrainingKeys {
+    /// elbo, the default, trains for likelihood, and quality for pictures. flow and edm are those methods' losses.
+    weighting: Option<Weighting>,
+    /// Optimizer steps.
+    steps: Option<u64>,
+    /// Stop once the best weights are this many steps old and the validation ELBO has fallen. The default is 0, which
+    /// means never, except for tables.
+    patience: Option<u64>,
+    /// Samples in a step, over all devices.
+    #[setting(most = 1 << 20)]
+    batch_size: Option<usize>,
+    /// Take each device's share of a batch in this many parts, to need less memory.
+    accumulate: Option<usize>,
+    /// The optimizer. The default is muon for a new U-Net on images of more than 256 values, and otherwise adamw.
+    optimizer: Option<Method>,
+    /// The peak learning rate.
+    #[setting(value = "RATE")]
+    learning_rate: Option<f64>,
+    /// bf16 multiplies on a GPU's tensor cores, and keeps the weights in f32. The default is f32.
+    precision: Option<Precision>,
+    /// The rate of dropout.
+    #[setting(value = "RATE")]
+    dropout: Option<f64>,
+    /// The share of samples that lose their condition, which guidance needs. The default is 0.1.
+    #[setting(value = "SHARE")]
+    condition_dropout: Option<f64>,
+    /// Mirror half of the images left to right.
+    flip: Option<bool>,
+    /// uniform, the default, spreads levels over their bins. none trains on the levels themselves, which suits the
+    /// discrete ELBO.
+    ///
+    /// `true` and `false` stand for those two.
+    #[setting(into)]
+    dequantize: Option<Dequantize>,
+    /// The seed of all randomness. The default is 0.
+    seed: Option<u64>,
 }
 
-impl Keys {
-    fn set(&mut self, section: &str, key: &str, value: impl Serialize) {
-        let keys =
-            self.table.entry(section).or_insert(Table::new().into()).as_table_mut().expect("a section is a table");
-        match Value::try_from(value) {
-            Ok(value) => drop(keys.insert(key.into(), value)),
-            Err(error) => drop(self.refused.get_or_insert(format!("`{section}.{key}` cannot be stored: {error}"))),
-        }
+#[derive(Clone, Debug, Default, Settings, Serialize)]
+#[setting(group, heading = "Data")]
+struct DataKeys {
+    /// The part to train on. The default is train, which is nine items in ten unless the source has its own splits.
+    split: Option<Split>,
+    /// Scale and crop images to a square of this side.
+    #[setting(value = "PIXELS")]
+    image_size: Option<usize>,
+    /// Scale and crop images to the size of the ‘init’ model, or held-out images to the size of the rest.
+    resize: Option<bool>,
+    /// Make the model conditional on the items' classes. `auto` takes subfolders, or the labels that come with the format.
+    ///
+    /// Data in memory that has labels makes the model conditional without this.
+    #[setting(value = "auto|COLUMN|FILE")]
+    labels: Option<String>,
+    /// Make the model conditional on these columns of a table, and model the rest.
+    given: Option<Vec<String>>,
+    #[setting(group)]
+    #[serde(flatten)]
+    table: crate::settings::ColumnChoice,
+}
+
+#[derive(Clone, Debug, Default, Settings, Serialize)]
+#[setting(group, heading = "Network")]
+struct NetworkKeys {
+    /// Fine-tune this run folder, diffusers folder or hf:OWNER/NAME.
+    #[setting(value = "MODEL")]
+    init: Option<PathBuf>,
+    /// A scheduler's config or its folder, for a diffusers U-Net to fine-tune that comes without one.
+    scheduler: Option<PathBuf>,
+    /// What the network outputs. The default is v.
+    prediction: Option<Prediction>,
+    /// Give a U-Net Fourier features of these periods, in levels; try 1,4,16. They raise its likelihood, but it can then
+    /// not be exported.
+    #[setting(value = "PERIODS")]
+    fourier_features: Option<Vec<f64>>,
+}
+
+#[derive(Clone, Debug, Default, Settings, Serialize)]
+#[setting(group, heading = "Noise schedule")]
+struct ProcessKeys {
+    /// The noisy end of the range of λ. The default is −10, or lower for continuous data that is far from 0.
+    #[setting(value = "LAMBDA")]
+    lambda_min: Option<f64>,
+    /// The clean end. The default is 10, or higher for data with fine detail.
+    #[setting(value = "LAMBDA")]
+    lambda_max: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, Settings, Serialize)]
+#[setting(group, heading = "Checkpoints")]
+struct OutputKeys {
+    /// Steps between checkpoints.
+    checkpoint_every: Option<u64>,
+    /// Minutes between checkpoints. The default is 10.
+    #[setting(value = "MINUTES")]
+    checkpoint_minutes: Option<f64>,
+    /// Checkpoints to keep. The default is 3.
+    keep_checkpoints: Option<usize>,
+}
+
+/// What training does with quantised values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Dequantize {
+    /// It spreads them evenly over their bins.
+    Uniform,
+    /// It takes them as they are.
+    None,
+}
+
+impl From<bool> for Dequantize {
+    fn from(spreads: bool) -> Self {
+        if spreads { Self::Uniform } else { Self::None }
     }
+}
 
-    /// The range of λ between a schedule's ends, where it has them.
-    fn spanning(schedule: &Schedule) -> Result<Table> {
-        let ([clean, noisy], mut keys) = (schedule.ends()?, Self::default());
-        keys.set("process", "lambda_min", noisy);
-        if clean.is_finite() {
-            keys.set("process", "lambda_max", clean);
-        }
-        Ok(keys.table)
+/// A recipe has `true` or `false`.
+impl Serialize for Dequantize {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        serializer.serialize_bool(*self == Self::Uniform)
     }
 }
 
-/// `name(Type) => section;` makes a method that sets the recipe's key of that name.
-macro_rules! keys {
-    ($($(#[$doc:meta])* $name:ident($type:ty) => $section:ident;)*) => {$(
-        $(#[$doc])*
-        #[must_use]
-        pub fn $name(mut self, $name: $type) -> Self {
-            self.keys.set(stringify!($section), stringify!($name), $name);
-            self
-        }
-    )*};
+/// The keys that set the range of λ to a schedule's ends, where it has them.
+fn spanning(schedule: &Schedule) -> Result<Table> {
+    let [clean, noisy] = schedule.ends()?;
+    let keys = ProcessKeys { lambda_min: Some(noisy), lambda_max: clean.is_finite().then_some(clean) };
+    section("process", keys)
+}
+
+fn section(name: &str, keys: impl Serialize) -> Result<Table> {
+    let keys =
+        Table::try_from(keys).map_err(|error| refusal(format!("a key of [{name}] cannot be stored: {error}")))?;
+    Ok(Table::from_iter([(name.into(), keys.into())]))
 }
 
 impl Train {
@@ -78,134 +204,20 @@ impl Train {
         Self::default().data(data)
     }
 
-    setters! {
-        /// The data.
-        data(impl Into<Source>) => data;
-        /// The data that chooses the best weights. The default is the source's validation split, or else
-        /// some items that are held back from training.
-        valid_data(impl Into<Source>) => valid_data;
-        /// The run's folder, for its recipe, its metrics, its checkpoints and its model. Without one,
-        /// nothing is written.
-        out(impl Into<PathBuf>) => out.folder;
-        /// Whether to continue the run in that folder from its newest whole checkpoint, if there is one.
-        resume(bool) => resume;
-        /// Whether to replace the run in that folder.
-        overwrite(bool) => out.overwrite;
-        /// The devices that share each batch. The default is the best one, or where your own network is.
-        devices(impl Into<Vec<ComputeDevice>>) => devices;
-        /// A recipe's TOML file.
-        config(impl Into<PathBuf>) => config;
-        /// A recipe as TOML text, for keys that have no method here. It overrides the file.
-        recipe(&str) => recipe;
-        /// Takes the range of λ from this schedule's ends.
-        schedule(Schedule) => schedule;
-    }
-
-    keys! {
-        /// The part to train on. The default is the training split, which is nine items in ten unless the
-        /// source has its own.
-        split(Split) => data;
-        /// Scales and crops images to a square of this side.
-        image_size(usize) => data;
-        /// Whether to scale and crop images to the size of the `init` model, or held-out ones to that of the rest.
-        resize(bool) => data;
-        /// The column of a table that names each row, and is not modelled.
-        id(&str) => data;
-        /// Makes the model conditional on the items' classes, which are where the format has them (`auto`), in this
-        /// column or in this file. Data in memory that has labels needs no word of them.
-        labels(&str) => data;
-        /// What the network outputs. The default is v.
-        prediction(Prediction) => network;
-        /// Gives a U-Net Fourier features of its input, of these periods in levels. diffusers has no such network.
-        fourier_features(Vec<f64>) => network;
-        /// The share of samples that lose their condition. The default is 0.1.
-        condition_dropout(f64) => training;
-        /// The noisy end of the range of λ. The default is −10.
-        lambda_min(f64) => process;
-        /// The clean end. The default is 10.
-        lambda_max(f64) => process;
-        /// Whether to train for likelihood, which is the default, for pictures, or as flow matching or EDM does.
-        weighting(Weighting) => training;
-        /// Optimizer steps.
-        steps(u64) => training;
-        /// Stops once the best weights are this many steps old, and the validation ELBO has fallen. The
-        /// default is 0, which means never, except for tables.
-        patience(u64) => training;
-        /// Samples in a step, over all devices.
-        batch_size(usize) => training;
-        /// Takes each device's share of a batch in this many parts, to need less memory.
-        accumulate(usize) => training;
-        /// The optimizer. The default is Muon for a new U-Net on images of more than 256 values, and otherwise AdamW.
-        optimizer(Method) => training;
-        /// The peak learning rate.
-        learning_rate(f64) => training;
-        /// The type in which the network multiplies.
-        precision(Precision) => training;
-        /// The rate of dropout.
-        dropout(f64) => training;
-        /// Whether to mirror half of the images left to right.
-        flip(bool) => training;
-        /// Whether to spread quantised values over their bins, which is the default.
-        dequantize(bool) => training;
-        /// The seed of all randomness. The default is 0.
-        seed(u64) => training;
-        /// Steps between checkpoints.
-        checkpoint_every(u64) => output;
-        /// Minutes between checkpoints. The default is 10.
-        checkpoint_minutes(f64) => output;
-        /// Checkpoints to keep. The default is 3.
-        keep_checkpoints(usize) => output;
-    }
-
-    /// Fine-tunes this run folder, diffusers folder or `hf:OWNER/NAME`.
-    #[must_use]
-    pub fn init(mut self, model: impl Into<PathBuf>) -> Self {
-        self.keys.set("network", "init", model.into());
-        self
-    }
-
-    /// A scheduler's config or its folder, for a diffusers U-Net to fine-tune that comes without one.
-    #[must_use]
-    pub fn scheduler(mut self, scheduler: impl Into<PathBuf>) -> Self {
-        self.keys.set("network", "scheduler", scheduler.into());
-        self
-    }
-
-    /// Models these columns of a table, by name or by number.
-    #[must_use]
-    pub fn columns(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.keys.set("data", "columns", source::names(columns));
-        self
-    }
-
-    /// Makes the model conditional on these columns of a table.
-    #[must_use]
-    pub fn given(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.keys.set("data", "given", source::names(columns));
-        self
-    }
-
-    /// Leaves these columns of a table out.
-    #[must_use]
-    pub fn drop(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.keys.set("data", "drop", source::names(columns));
-        self
-    }
-
     /// The name that results give the model.
     pub(super) fn model_name(&self) -> String {
-        self.out.folder.as_ref().map_or("the trained model".into(), |run| run.to_string_lossy().into())
+        self.out.as_ref().map_or("the trained model".into(), |run| run.to_string_lossy().into())
     }
 
     /// The folder of the run that is to be continued.
     pub(super) fn resumed(&self) -> Option<&PathBuf> {
-        self.out.folder.as_ref().filter(|_| self.resume == Some(true))
+        self.out.as_ref().filter(|_| self.resume)
     }
 
     /// The keys that are set, the weakest first: by the run that is resumed, by recipes, and here.
     pub(super) fn layers(&self) -> Result<Vec<Table>> {
-        only_with("‘out’", "resume", self.resume == Some(true) && self.out.folder.is_none())?;
-        only_with("a new run, not ‘resume’", "overwrite", self.resume == Some(true) && self.out.overwrites())?;
+        only_with("‘out’", "resume", self.resume && self.out.is_none())?;
+        only_with("a new run, not ‘resume’", "overwrite", self.resume && self.overwrite)?;
         let mut layers = Vec::from_iter(self.resumed().map(|run| RunLock::stored_recipe(run)).transpose()?.flatten());
         let file = self.config.iter().map(|path| {
             let text =
@@ -214,17 +226,23 @@ impl Train {
         });
         for recipe in file.chain(self.recipe.iter().map(|text| Ok(Recipe::parse(text)?))) {
             let recipe = recipe?;
-            if let Some(name) = recipe.get("process").and_then(|process| process.get("schedule")?.as_str()) {
-                layers.push(Keys::spanning(&load_schedule(name)?)?);
+            if let Some(name) = Recipe::default().overridden(std::slice::from_ref(&recipe))?.process.schedule {
+                layers.push(spanning(&load_schedule(&name)?)?);
             }
             layers.push(recipe);
         }
-        layers.extend(self.schedule.as_ref().map(Keys::spanning).transpose()?);
-        let mut keys = self.keys.clone();
-        for (key, source) in [("source", &self.data), ("valid_source", &self.valid_data)] {
-            source.iter().filter_map(Source::path).for_each(|path| keys.set("data", key, path));
-        }
-        layers.push(keys.table);
-        keys.refused.map_or(Ok(layers), |why| Err(refusal(why)))
+        layers.extend(self.schedule.given()?.as_ref().map(spanning).transpose()?);
+        let mut sources = scorebound_train::DataSection::default();
+        [sources.source, sources.valid_source] =
+            [&self.data, &self.valid_data].map(|it| it.as_ref()?.path().map(Into::into));
+        layers.extend([
+            section("data", sources)?,
+            section("data", &self.data_keys)?,
+            section("network", &self.network)?,
+            section("process", &self.process)?,
+            section("training", &self.training)?,
+            section("output", &self.output)?,
+        ]);
+        Ok(layers)
     }
 }

@@ -1,0 +1,24 @@
+//! The steps that several jobs share: opening a model and data, and working through rows.
+
+mod conditions;
+mod cost;
+mod densities;
+mod drawing;
+mod opened;
+mod points;
+mod range;
+mod rows;
+mod sample_files;
+mod schedule_study;
+mod selection;
+
+pub use conditions::{RecordedConditions, short_hash};
+pub use cost::Cost;
+pub use densities::{TRUE_DENSITY, density_paths, density_table, known, status_cell};
+pub use drawing::{Drawing, SamplerRecord};
+pub use opened::{Opened, warn_of, warn_of_emulation};
+pub use rows::{Stderr, Work};
+pub use sample_files::{SampleFiles, ValueFile, stored_values};
+pub(crate) use schedule_study::StudyChoice;
+pub use schedule_study::{Study, term_cell, term_intervals};
+pub use selection::count_among;
