@@ -55,6 +55,11 @@ pub enum PredictError {
         /// The right one.
         wanted: [usize; 2],
     },
+    /// The model has no gradient in its input, for this reason. What needs none can go on.
+    #[error(
+        "the model's {0}. Without a gradient there are still the SDE's samples, the ELBO (‘only’ elbo), classify, and the distance between SDEs"
+    )]
+    NoGradient(String),
     /// The model's own error, which `downcast` gives back.
     #[error("the model failed: {0}")]
     Failed(Box<dyn Error + Send + Sync>),
@@ -83,11 +88,8 @@ impl Differentiated {
     ) -> Result<Self, PredictError> {
         let u = u.autodiff().require_grad();
         let noise = shaped(function(u.clone())?, direction.dims())?;
-        let detached = || {
-            PredictError::Failed(
-                "its prediction does not follow from its input by burn's autodiff; give its gradient".into(),
-            )
-        };
+        let detached =
+            || PredictError::NoGradient("prediction does not follow from its input by burn's autodiff".into());
         if !noise.is_tracked() {
             return Err(detached());
         }

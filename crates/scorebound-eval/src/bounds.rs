@@ -8,11 +8,13 @@ use scorebound_diffusion::solver::Scheme;
 use serde::{Deserialize, Serialize};
 
 use crate::closing::{self, Gap, PathsRow, Stage};
+use crate::critic::{self, CriticRow, Features};
 use crate::error::all_finite;
 use crate::estimate::{correlation, null_as_nan};
+use crate::ode::Solved;
 use crate::sampling::kept_path;
 use crate::uncertainty::Uncertain;
-use crate::{Beyond, ElboKind, Estimate, EvalError, Evaluator, Exact, OdeSolver, Solve, elbo, ode};
+use crate::{Beyond, ElboKind, Estimate, EvalError, Evaluator, Exact, Interval, OdeSolver, Solve, elbo, ode};
 
 /// The three log-densities of one sample from the reverse SDE, in nats.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +49,9 @@ pub struct BoundsRow {
     /// What its forward paths give, if any were asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paths: Option<PathsRow>,
+    /// What the critic sees of it, and of a sample of the ODE.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub critic: Option<CriticRow>,
     /// The density of the mixture itself, if the model is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_p_true: Option<f64>,
@@ -74,10 +79,19 @@ pub struct Bounds {
     pub kl_lower: Estimate,
     /// R^U, with the mean step correction.
     pub kl_upper: Estimate,
+    /// The critic's lower bound on `KL(SDE ‖ ODE)`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kl_lower_critic: Option<Estimate>,
+    /// How often the critic ranks a sample of the SDE above one of the ODE: its AUC, which has no unit. Chance gives 0.5.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub told_apart: Option<Estimate>,
+    /// `log p_ODE − ELBO` on the ODE's samples, an upper bound on `KL(ODE ‖ SDE)`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kl_reverse_upper: Option<Estimate>,
     /// The lower bound from all forward paths, if any were asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kl_lower_tight: Option<Estimate>,
-    /// The upper bound from them.
+    /// The upper bound from all forward paths.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kl_upper_tight: Option<Estimate>,
     /// The fewest paths that carried the weight on the way.
@@ -128,8 +142,16 @@ impl Bounds {
             kl_upper: Estimate::of(paths.iter().map(|it| it.gaps[at].1)),
         };
         let closing: Vec<Stage> = fewest(|it| it.stages.len()).map(stage).collect();
+        let pairs: Vec<_> =
+            rows.iter().map(|row| Some((row.index, row.critic?))).collect::<Option<_>>().unwrap_or_default();
+        let judged = (!pairs.is_empty()).then(|| critic::judge(&pairs));
+        let of_ode = |value: fn(&CriticRow) -> f64| Estimate::of(pairs.iter().map(|(_, pair)| value(pair)));
         Self {
             samples: rows.len(),
+            kl_lower_critic: judged.map(|[bound, _]| bound),
+            told_apart: judged.map(|[_, area]| area),
+            kl_reverse_upper: (!pairs.is_empty())
+                .then(|| of_ode(|pair| -pair.ode.log_ratio).widened(of_ode(|pair| pair.systematic_error).mean)),
             kl_lower_tight: closing.last().map(|stage| stage.kl_lower),
             kl_upper_tight: closing.last().map(|stage| stage.kl_upper),
             effective_paths: Estimate::of_all(paths.iter().map(|it| Some(it.effective_paths))),
@@ -148,6 +170,28 @@ impl Bounds {
             log_p_true: Estimate::of_all(rows.iter().map(|row| row.log_p_true)),
             exact,
         }
+    }
+
+    /// The best 95% interval for `KL(SDE ‖ ODE)` that these bounds of `rows` support, allowing for the choice of the best.
+    /// Its ends cross if the bounds contradict each other.
+    pub fn kl_interval(&self, rows: &[BoundsRow]) -> Option<Interval> {
+        let ends = |bounds: &[Option<Estimate>], count| {
+            let rivals = bounds.iter().flatten().count();
+            Vec::from_iter(bounds.iter().flatten().filter_map(|bound| bound.interval_among(count, rivals)))
+        };
+        let lower = ends(&[Some(self.kl_lower), self.kl_lower_critic, self.kl_lower_tight], self.samples);
+        let upper = ends(&[Some(self.kl_upper), self.kl_upper_tight], Self::count_for_upper(rows));
+        Some(Interval {
+            low: lower.iter().map(|it| it.low).reduce(f64::max)?.max(0.0),
+            high: upper.iter().map(|it| it.high).reduce(f64::min)?,
+        })
+    }
+
+    /// How many samples an upper bound's error is from. A step correction has much of it, and only some samples have one.
+    pub fn count_for_upper(rows: &[BoundsRow]) -> usize {
+        Some(rows.iter().filter(|row| row.step_correction.is_some()).count())
+            .filter(|count| *count > 0)
+            .unwrap_or(rows.len())
     }
 
     /// A warning, if the step error is significant and large beside R^U.
@@ -177,9 +221,17 @@ impl Evaluator<'_> {
                     .chain(paths.gaps.iter().map(|gap| gap.1))
                     .sum::<f64>()
             });
-            (!sum.is_finite()).then(|| format!("sample {}", row.index))
+            let of_critic: f64 =
+                row.critic.iter().flat_map(|pair| [pair.sde, pair.ode]).flat_map(Features::values).sum();
+            let whose = if sum.is_finite() { "the ODE's " } else { "" };
+            (!(sum + of_critic).is_finite()).then(|| format!("{whose}sample {}", row.index))
         })
     }
+}
+
+/// Whether the sample of this index is run again at half the steps, for the step error.
+pub fn is_repeated(index: u64) -> bool {
+    index < 4 || index.is_multiple_of(4)
 }
 
 fn bounds_batch(evaluator: &Evaluator, indices: &[u64]) -> Result<Vec<BoundsRow>, EvalError> {
@@ -202,10 +254,20 @@ fn bounds_batch(evaluator: &Evaluator, indices: &[u64]) -> Result<Vec<BoundsRow>
         None => (solver.reverse_sde(settings.scheme, settings.steps)?, Vec::new()),
     };
     let (points, r0) = (samples.points(), samples.log_density());
-    let elbo = lower_bound(&solver, &points, settings.elbo_draws)?;
-    let ode = ode::log_likelihood(evaluator, &solver, &points)?;
+    // Both samplers' samples are scored with the same noise, part of which then cancels.
+    let score = |points: &[Vec<f64>]| {
+        let (elbo, densities) =
+            (lower_bound(&solver, points, settings.elbo_draws)?, ode::densities(evaluator, &solver, points)?);
+        let features =
+            elbo.iter().zip(&densities).map(|(elbo, it)| Features::new(elbo.bound.value - it.value, &it.latent));
+        let (features, ode) =
+            (Vec::from_iter(features), Vec::from_iter(densities.iter().map(|it| Solved::of(evaluator, it))));
+        Ok::<_, EvalError>((elbo, ode, features))
+    };
+    let (elbo, ode, features) = score(&points)?;
+    let of_ode = settings.critic.then(|| score(&solver.ode_points(settings.steps)?)).transpose()?;
 
-    let repeated: Vec<u64> = indices.iter().copied().filter(|index| *index < 4 || index.is_multiple_of(4)).collect();
+    let repeated: Vec<u64> = indices.iter().copied().filter(|index| is_repeated(*index)).collect();
     let coarse = coarse_upper_bounds(evaluator, &repeated)?;
     let step_error = |row: usize| {
         Some(r0[row] - ode[row].density.value - coarse[repeated.iter().position(|&it| it == indices[row])?])
@@ -222,6 +284,12 @@ fn bounds_batch(evaluator: &Evaluator, indices: &[u64]) -> Result<Vec<BoundsRow>
         step_error: step_error(row),
         step_correction: step_error(row).filter(|_| settings.scheme == Scheme::SecondOrder).map(|error| error / 3.0),
         paths: paths.get(row).cloned(),
+        critic: of_ode.as_ref().map(|(_, solved, its_features)| CriticRow {
+            sde: features[row],
+            ode: its_features[row],
+            systematic_error: solved[row].density.systematic,
+            dim: solver.dim(),
+        }),
         log_p_true: evaluator.true_log_density(index, &points[row], samples.log_snr()),
         path: kept_path(evaluator, index, || samples.path(row)),
     };

@@ -42,6 +42,11 @@ impl<'a> Counted<'a> {
         Self { model, calls: Default::default(), cancel: Default::default(), progress: None }
     }
 
+    /// From now on, adds its calls to the counts of `other`.
+    pub fn count_with(&mut self, other: &Self) {
+        self.calls = other.calls.clone();
+    }
+
     pub fn uncounted(&self) -> &dyn Predictor {
         self.model
     }

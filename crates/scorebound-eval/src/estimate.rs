@@ -62,7 +62,13 @@ impl Estimate {
 
     /// Student's 95% interval, for an estimate from `count` values. One value has none, and nor have values that all agree.
     pub fn interval(self, count: usize) -> Option<Interval> {
-        let reach = self.stderr * StudentsT::new(0.0, 1.0, count.min(10_000) as f64 - 1.0).ok()?.inverse_cdf(0.975);
+        self.interval_among(count, 1)
+    }
+
+    /// [`Self::interval`], widened by Bonferroni's rule for choosing the best of this many `rivals`.
+    pub(crate) fn interval_among(self, count: usize, rivals: usize) -> Option<Interval> {
+        let level = 1.0 - 0.025 / rivals as f64;
+        let reach = self.stderr * StudentsT::new(0.0, 1.0, count.min(10_000) as f64 - 1.0).ok()?.inverse_cdf(level);
         ((self.mean + reach).is_finite() && reach > 0.0)
             .then_some(Interval { low: self.mean - reach, high: self.mean + reach })
     }

@@ -32,6 +32,7 @@ pub struct Evaluator<'a> {
     pub(crate) log_jacobian: f64,
     /// Whether the noisy and the clean end of the range were chosen to stand for no end at all.
     chosen_ends: [bool; 2],
+    has_gradient: bool,
 }
 
 impl<'a> Evaluator<'a> {
@@ -61,12 +62,13 @@ impl<'a> Evaluator<'a> {
             rows_per_thread: None,
             log_jacobian: 0.0,
             chosen_ends: [false; 2],
+            has_gradient: true,
         };
         let pair = Solver::new(&evaluator.model, Noise::new(0), &[0, 1])
             .given([0, 1].map(|index| evaluator.condition(index).clone()));
-        DeviceFailure::catch(|| determinism::check(&pair)).map_err(EvalError::Device)??;
+        let has_gradient = DeviceFailure::catch(|| determinism::check(&pair)).map_err(EvalError::Device)??;
         evaluator.take_calls();
-        Ok(evaluator)
+        Ok(Self { has_gradient, ..evaluator })
     }
 
     /// Sets how many samples go through the model at once. It changes no result beyond rounding,
@@ -120,6 +122,16 @@ impl<'a> Evaluator<'a> {
         &self.estimators
     }
 
+    /// Whether the model has a gradient in its input, which the ODE's likelihood needs.
+    pub fn has_gradient(&self) -> bool {
+        self.has_gradient
+    }
+
+    /// What the model takes.
+    pub fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
     /// How many samples go through the model at once.
     pub fn batch_size(&self) -> usize {
         self.batch_size.load(Relaxed)
@@ -159,6 +171,11 @@ impl<'a> Evaluator<'a> {
     /// The name of the class of the sample with this index, if it has one.
     pub(crate) fn class(&self, index: u64) -> Option<String> {
         self.signature.conditioning.name(self.condition(index)).map(String::from)
+    }
+
+    /// That name, or else the place of its condition if there are several, counted from 0.
+    pub(crate) fn condition_name(&self, index: u64) -> Option<String> {
+        self.class(index).or((self.conditions.len() > 1).then(|| (index % self.conditions.len() as u64).to_string()))
     }
 
     /// An item's label, as the model spells it if it knows it.

@@ -58,8 +58,12 @@ impl Solve {
 
 /// Each point's.
 pub fn log_likelihood(evaluator: &Evaluator, solver: &Solver, points: &[Vec<f64>]) -> Result<Vec<Solved>, EvalError> {
-    let densities = with_own_probes(evaluator, solver).ode_densities(points, evaluator.estimators.ode)?;
-    Ok(densities.iter().map(|density| Solved::of(evaluator, density)).collect())
+    Ok(densities(evaluator, solver, points)?.iter().map(|density| Solved::of(evaluator, density)).collect())
+}
+
+/// Each point's, with all that its path showed.
+pub fn densities(evaluator: &Evaluator, solver: &Solver, points: &[Vec<f64>]) -> Result<Vec<OdeDensity>, EvalError> {
+    Ok(with_own_probes(evaluator, solver).ode_densities(points, evaluator.estimators.ode)?)
 }
 
 /// Samples of the ODE. Where that has even steps, they are as many as any sampler's.

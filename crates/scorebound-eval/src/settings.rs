@@ -60,6 +60,9 @@ pub struct Estimators {
     /// Forward paths from each point, for tighter bounds on the SDE's density. Each takes half the steps, with gradients.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paths: Option<usize>,
+    /// Whether the bounds draw from the ODE too, for a critic that tells the two samplers apart.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub critic: bool,
 }
 
 impl Estimators {
@@ -76,6 +79,7 @@ impl Estimators {
                 elbo: ElboKind::Pointwise,
                 elbo_draws: steps.div_ceil(8).saturating_mul(3),
                 paths: None,
+                critic: false,
             },
             None => Self::over(dim, Process::default()),
         }
@@ -147,6 +151,7 @@ impl Estimators {
             elbo: ElboKind::Smoothed,
             elbo_draws: steps,
             paths: None,
+            critic: false,
         }
     }
 

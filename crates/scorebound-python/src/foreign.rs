@@ -18,9 +18,15 @@ pub struct Foreign {
     pub caller: Sender<Errand>,
     pub signature: Signature,
     pub identity: String,
+    /// What is wrong with its gradient, if that cannot be used.
+    pub gradient_fault: Option<String>,
 }
 
 impl Foreign {
+    fn check_gradient(&self) -> Result<(), PredictError> {
+        self.gradient_fault.clone().map_or(Ok(()), |fault| Err(PredictError::NoGradient(fault)))
+    }
+
     /// The arrays with which one of the adapter's methods answers. The GIL is held only for that call.
     fn ask(
         &self,
@@ -73,10 +79,12 @@ impl Predictor for Foreign {
     }
 
     fn predict_with_gradient(&self, query: Query, direction: Tensor<2>) -> Result<Differentiated, PredictError> {
+        self.check_gradient()?;
         self.ask("with_gradient", &query, Some(direction)).map(differentiated)
     }
 
     fn predict_with_divergence(&self, query: Query) -> Result<Option<Differentiated>, PredictError> {
+        self.check_gradient()?;
         self.ask("with_divergence", &query, None).map(differentiated).map(Some)
     }
 }

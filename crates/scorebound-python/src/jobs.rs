@@ -32,7 +32,8 @@ pub fn describe(name: &str) -> PyResult<String> {
     let keywords = Map::from_iter(job.fields().iter().map(|it| (keyword(it.name), kind(it.slot.kind()).into())));
     let required = Vec::from_iter(job.fields().iter().filter(|it| it.is_required).map(|it| keyword(it.name)));
     let takes = job.command().inputs.first().map(|input| input.takes);
-    Ok(json!({ "takes": takes, "keywords": keywords, "required": required }).to_string())
+    let inputs = Vec::from_iter(job.command().inputs.iter().map(|input| input.name));
+    Ok(json!({ "inputs": inputs, "takes": takes, "keywords": keywords, "required": required }).to_string())
 }
 
 /// Runs a job on models, functions and sources. Returns what it gave, and what the command prints as JSON.

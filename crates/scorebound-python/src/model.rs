@@ -38,6 +38,7 @@ struct Description {
     /// Whether it is defined past the noisy and the clean end.
     open_ends: [bool; 2],
     is_double: bool,
+    gradient_fault: Option<String>,
     transform: Transform,
     is_latent: bool,
     notes: Vec<String>,
@@ -66,8 +67,13 @@ impl Function {
         if let Some(names) = it.classes {
             signature.conditioning = Classes::new(names.into_iter().map(|name| (name, 1.0))).into();
         }
-        let foreign =
-            Foreign { adapter: self.0.clone(), caller: line.sender.clone(), signature, identity: it.identity };
+        let foreign = Foreign {
+            adapter: self.0.clone(),
+            caller: line.sender.clone(),
+            signature,
+            identity: it.identity,
+            gradient_fault: it.gradient_fault,
+        };
         let conditions =
             it.conditions.map(|count| ConditionList::Conditions((0..count).map(Condition::Index).collect()));
         let model = scorebound::Model::new(&it.name, foreign).with_open_ends(it.open_ends[0], it.open_ends[1]);

@@ -92,7 +92,7 @@ impl Figure {
 
     /// Whether it has nothing to draw.
     pub fn is_empty(&self) -> bool {
-        self.series.is_empty()
+        self.series.is_empty() && self.shades.is_empty()
     }
 
     fn range(&self, axis: usize) -> std::ops::Range<f64> {

@@ -45,7 +45,11 @@ impl Grid {
                 Estimate::of([row.log_density]).bits_per_dim(row.x.len(), self.transform.bin_width().unwrap_or(1.0));
             (self.transform.picture(&row.x, self.shape), format!("{:.2}", bits.mean))
         };
-        let cells = samples.into_iter().map(cell).collect();
+        self.push_pictures(title, samples.into_iter().map(cell).collect());
+    }
+
+    /// [`Self::push`] for pictures with labels of their own.
+    pub fn push_pictures(&mut self, title: &str, cells: Vec<(DynamicImage, String)>) {
         self.rows.push((title.into(), cells));
     }
 

@@ -85,6 +85,7 @@ impl From<EvalError> for Error {
         match error {
             EvalError::Settings(why) => Self::Settings(why),
             EvalError::Model(PredictError::Cancelled) => Self::Cancelled,
+            EvalError::Model(error @ PredictError::NoGradient(_)) => refusal(error),
             EvalError::Model(error) => Self::Predict(error),
             error => Self::Eval(error),
         }

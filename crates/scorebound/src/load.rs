@@ -56,6 +56,11 @@ impl Load {
         Self { model: model.into(), ..self.clone() }
     }
 
+    /// The same, but with those of `weights` and `scheduler` that are given.
+    pub(crate) fn or_with(&self, weights: Option<Weights>, scheduler: Option<PathBuf>) -> Self {
+        Self { weights: weights.or(self.weights), scheduler: scheduler.or(self.scheduler.clone()), ..self.clone() }
+    }
+
     /// Whether the name is that of a model and not of data. A mixture file is both, and counts as a model.
     pub fn is_model(&self) -> bool {
         let holds = |name: &&str| self.model.join(name).is_file();

@@ -1,5 +1,6 @@
 //! The equations that a batch can follow from noise toward data.
 
+use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
 
 use super::trajectory::Watch;
@@ -43,6 +44,16 @@ impl Solver<'_> {
         self.advance(self.prior(), Dynamics::Sde(scheme), self.process().lambda_max(), steps)
     }
 
+    /// [`Self::reverse_sde`] to second order, which shows `observe` each node's number, `u` and ε̂.
+    pub fn observed_reverse_sde(
+        &self,
+        steps: usize,
+        mut observe: impl FnMut(usize, &Tensor<2>, &Tensor<2>) -> Result<(), PredictError>,
+    ) -> Result<Trajectory, PredictError> {
+        let watch: Watch = &mut |node, u, noise| observe(node, u, noise.expect("this scheme takes ε̂ at every node"));
+        self.watched_sde(self.prior(), Scheme::SecondOrder, &self.process().grid(steps), watch)
+    }
+
     /// Samples with one of Strasman et al.'s samplers, on a schedule's grid.
     pub fn scheduled(&self, grid: &Grid, integrator: Integrator) -> Result<Trajectory, PredictError> {
         chain::solve(self, grid, integrator)
@@ -73,7 +84,7 @@ impl Solver<'_> {
             shares.map(|share| from + (until - from) * share / count).collect()
         };
         grid.push(until);
-        let unwatched: Watch = &mut |_, _| Ok(());
+        let unwatched: Watch = &mut |_, _, _| Ok(());
         match dynamics {
             Dynamics::Sde(scheme) => self.watched_sde(start, scheme, &grid, unwatched),
             Dynamics::Stochastic(beta) => second_order::solve(self, start, &grid, 0.5 + beta, beta, unwatched),

@@ -22,12 +22,13 @@ pub fn solve(solver: &Solver, start: Trajectory, grid: &[f64], watch: Watch) -> 
             Scaling::VarianceExploding => 0.0,
         };
         let noise = solver.predict_at(&u, ends[0])?;
+        watch(changes.len(), &u, Some(&noise))?;
         // A trajectory holds `u` and its density, so both are converted at each end of the step.
         let rescaling = process.log_alpha(ends[1]) - process.log_alpha(ends[0]);
         changes.push(dot(&noise, &noise) * (0.5 * delta) - dot(&noise, &z) * delta.sqrt() + dim * (rescaling - growth));
         let x = u * (process.alpha(ends[0]) * (1.0 + growth)) - noise * (sigma * delta) + z * (sigma * delta.sqrt());
         u = x / process.alpha(ends[1]);
-        watch(changes.len(), &u)?;
     }
+    watch(changes.len(), &u, None)?;
     Ok(start.extend(grid, u, changes))
 }

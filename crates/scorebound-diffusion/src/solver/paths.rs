@@ -185,7 +185,10 @@ impl Solver<'_> {
         let mut tracker = Tracker { solver: self, probes, last: None, changes: Vec::new() };
         tracker.visit(&start.u, grid[0])?;
         let (mut ends, mut marked) = (vec![start.u.clone()], Vec::new());
-        let samples = self.watched_sde(start, scheme, &self.process().grid(steps), &mut |node, u| {
+        let samples = self.watched_sde(start, scheme, &self.process().grid(steps), &mut |node, u, _| {
+            if node == 0 {
+                return Ok(());
+            }
             let (node, is_even) = (node / 2, node % 2 == 0);
             marked.extend((is_even && node * MARKS / last > (node - 1) * MARKS / last).then(|| (node, u.clone())));
             ends.extend((is_even && stretches(last).any(|nodes| nodes.end == last - node)).then(|| u.clone()));

@@ -39,6 +39,7 @@ pub fn solve(
     };
     let mut u = start.u.clone();
     let mut node = evaluate(&u, 0)?;
+    watch(0, &u, Some(&node.noise))?;
     let mut martingale = Martingale::new(1.0, stochasticity == 0.5);
     let mut previous = None;
     let mut changes = Vec::new();
@@ -58,9 +59,9 @@ pub fn solve(
             shift = shift + (denoised - before) * ((delta - pull / drift) / its_delta);
         }
         u = u + shift;
-        watch(step + 1, &u)?;
 
         let next = evaluate(&u, step + 1)?;
+        watch(step + 1, &u, Some(&next.noise))?;
         let change = (node.rate + next.rate.clone()) * (0.5 * delta);
         changes.push(match z {
             Some(z) => change - martingale.step([&node.noise, &next.noise], &z, 2.0 * stochasticity * delta, spread),

@@ -4,8 +4,8 @@ use burn::tensor::Tensor;
 
 use crate::{PredictError, Process, rows};
 
-/// Hears of each node after the first, by its number, as a solver reaches it.
-pub type Watch<'a> = &'a mut dyn FnMut(usize, &Tensor<2>) -> Result<(), PredictError>;
+/// Hears of each node as a solver reaches it: its number, `u`, and ε̂ if the scheme takes that there.
+pub type Watch<'a> = &'a mut dyn FnMut(usize, &Tensor<2>, Option<&Tensor<2>>) -> Result<(), PredictError>;
 
 /// Where a batch has got to, and its log-density at each λ on the way.
 #[derive(Clone, Debug)]

@@ -6,6 +6,7 @@ mod bounds;
 mod conditions;
 mod contract;
 mod convergence;
+mod critic;
 mod devices;
 mod likelihood;
 mod models;

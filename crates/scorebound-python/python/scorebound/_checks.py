@@ -46,6 +46,8 @@ class Checks:
         inner = inner.reshape(1, -1) if np.prod(adapter.shape) <= SMALL else inner
         self._sweeps = [(log_snr, self._draw(log_snr)) for log_snr in inner]
         self.doubts: list[str] = []
+        self.gradient_fault: str | None = None
+        """Why its gradient cannot be used, if so. Only the work that needs a gradient is then refused."""
 
     def varied_calls(self) -> list[Call]:
         """Calls that should reach every part of the model."""
@@ -71,7 +73,8 @@ class Checks:
     def run(self) -> Floats:
         """Refuses a model that fails. Returns the size of its ε̂ at fixed points."""
         output = self._output(self.first)
-        self._finite(output, "output")
+        if fault := self._not_finite(output, "output"):
+            raise InputError(f"the model's {fault}")
         if max(map(difference, self._output(self.first), output)) > NOT_THE_SAME:
             raise InputError(
                 "the model gave two answers for the same input, so it has no density. Switch off its dropout and any "
@@ -79,11 +82,11 @@ class Checks:
             )
         self._rows_are_independent(output)
         self._output(self._draw(self._grid[1:2]))
-        self._finite(self._with_gradient(self.first, self._noise.standard_normal(output.shape))[1], "gradient")
+        self.gradient_fault = self._first_gradient(self._noise.standard_normal(output.shape))
         sizes = []
         for log_snr, call in self._sweeps:
             _, a, b = self._adapter.factors(log_snr)
-            output = self._gradient_is_the_slope(log_snr, call)
+            output = self._output(call) if self.gradient_fault else self._gradient_is_the_slope(log_snr, call)
             sizes.append(np.linalg.norm(a * call.x.reshape(output.shape) + b * output + 1, axis=1))
         return np.concatenate(sizes)
 
@@ -91,13 +94,20 @@ class Checks:
         shaped = direction.reshape(call.x.shape)
         return self._adapter.guided(lambda call: self._adapter.network.with_gradient(call, shaped), call)
 
-    def _finite(self, values: Floats, what: str) -> None:
+    def _first_gradient(self, direction: Floats) -> str | None:
+        try:
+            return self._not_finite(self._with_gradient(self.first, direction)[1], "gradient")
+        except (RuntimeError, ValueError, TypeError) as error:
+            return f"gradient in x cannot be taken ({type(error).__name__}: {str(error).strip()})"
+
+    def _not_finite(self, values: Floats, what: str) -> str | None:
         for row in np.flatnonzero(~np.isfinite(values).all(1)):
             advice = {0: "; raise `lambda_min`", self._count - 1: "; lower `lambda_max`"}.get(int(row), "")
-            raise InputError(
-                f"the model's {what} is NaN or infinite at λ = {self._grid[row]:.2f}, where its time is "
+            return (
+                f"{what} is NaN or infinite at λ = {self._grid[row]:.2f}, where its time is "
                 f"{self.first.time[row]:.6g}{advice if np.isfinite(values[1]).all() else ''}"
             )
+        return None
 
     def _rows_are_independent(self, output: Floats) -> None:
         others = self._draw(np.roll(self._grid, 1), self._count)
@@ -134,11 +144,12 @@ class Checks:
                 return output
         fault = (
             f"gradient in x is not the slope of its output at λ = {log_snr[errors.argmax()]:.1f}, so its likelihood "
-            "{} be wrong. Look for `no_grad`, `detach`, `stop_gradient` or a detour through NumPy inside it"
+            "{} be wrong. Look for rounding, `no_grad`, `detach`, `stop_gradient` or a detour through NumPy inside it"
         )
         if errors.max() > NOT_THE_SLOPE * slack:
-            raise InputError(f"the model's {fault.format('would')}")
-        self.doubts = [f"The model's {fault.format('may')}."]
+            self.gradient_fault, self.doubts = fault.format("would"), []
+        else:
+            self.doubts = [f"The model's {fault.format('may')}."]
         return output
 
     def doubts_of_prediction(self) -> list[str]:

@@ -91,6 +91,7 @@ class FunctionModel(Model):
                 "lambda_max": self.lambda_max,
                 "open_ends": self.process._open_ends,
                 "is_double": adapter.network.is_double,
+                "gradient_fault": checks.gradient_fault,
                 "transform": self._transform,
                 "is_latent": self._settings.get("latent", False),
                 "classes": classes,

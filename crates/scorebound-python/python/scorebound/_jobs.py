@@ -12,7 +12,7 @@ from ._models import Model
 from ._run import run
 from ._settings import Path
 
-__all__ = ["bounds", "classify", "compare", "demo", "export", "landscape", "likelihood", "merge", "modes", "outliers", "quality", "report", "sample", "schedule_bound", "schedule_tune", "train"]
+__all__ = ["bounds", "classify", "compare", "demo", "distance", "export", "landscape", "likelihood", "merge", "modes", "outliers", "quality", "report", "sample", "schedule_bound", "schedule_tune", "train"]
 
 
 def demo(out: Path | None = None, **settings: Unpack[_keywords.DemoSettings]) -> dict[str, _results.Result]:
@@ -66,6 +66,16 @@ def compare(a: Model | _results.Result | Path, b: Model | _results.Result | Path
     `data`: The data that both models score. Without it, two saved results are compared.
     """
     return cast(_results.Comparison, run("compare", [a, b], settings, data=data))
+
+
+def distance(a: Model | Path, b: Model | Path, samples: int | None = None, **settings: Unpack[_keywords.DistanceSettings]) -> _results.Distance:
+    """Measure how far model B is from model A, as the KL between their samplers. It tells how much quantising, fine-tuning, pruning, further training or guidance has changed a model, and needs no data.
+
+    `a`: The model whose samples are taken, such as the original.
+    `b`: The other model, of the same shape. The result is KL(A ‖ B).
+    `samples`: How many of A's samples the distance is from. The default is 1,024, 256, 64 or 32, by dimension.
+    """
+    return cast(_results.Distance, run("distance", [a, b], settings, samples=samples))
 
 
 def classify(model: Model | Path, data: Any, **settings: Unpack[_keywords.ClassifySettings]) -> _results.Classification:

@@ -149,6 +149,11 @@ class OutputKeysKeywords(TypedDict, total=False):
 class TrainSettings(CommonKeywords, ValidLabelsKeyword, TrainKeywords, TrainingKeysKeywords, DataKeysKeywords, ColumnChoiceKeywords, NetworkKeysKeywords, ProcessKeysKeywords, ScheduleChoiceKeywords, OutputKeysKeywords, DeviceChoiceKeywords): ...
 
 
+class BoundsKeywords(TypedDict, total=False):
+    critic: Literal["on", "off"]
+    """Draw from the ODE too, and bound the KL from below by how well a critic tells the two samplers apart. That nearly doubles the network calls. The default is on, and off for the paper's `protocol`."""
+
+
 class TargetKeywords(TypedDict, total=False):
     target_stderr: float
     """Stop once the standard error of R^U, or of the data's ODE likelihood, is this many nats."""
@@ -222,7 +227,7 @@ class BudgetKeywords(TypedDict, total=False):
     """Scale the default accuracy: 1e-5 leaves it as it is, and 1e-6 is ten times as fine."""
 
 
-class BoundsSettings(CommonKeywords, ConditionKeyword, TargetKeywords, OutKeywords, RowsKeywords, ModelUseKeywords, ConditionChoiceKeywords, StepsKeywords, BudgetKeywords, ScheduleChoiceKeywords): ...
+class BoundsSettings(CommonKeywords, ConditionKeyword, BoundsKeywords, TargetKeywords, OutKeywords, RowsKeywords, ModelUseKeywords, ConditionChoiceKeywords, StepsKeywords, BudgetKeywords, ScheduleChoiceKeywords): ...
 
 
 class ScoringChoiceKeywords(TypedDict, total=False):
@@ -283,6 +288,41 @@ class CompareKeywords(TypedDict, total=False):
 
 
 class CompareSettings(CommonKeywords, ConditionKeyword, CompareKeywords, OutKeywords, ScoringChoiceKeywords, SelectionKeywords, ColumnChoiceKeywords, ModelUseKeywords, ConditionChoiceKeywords, StepsKeywords, BudgetKeywords, ScheduleChoiceKeywords): ...
+
+
+class DistanceKeywords(TypedDict, total=False):
+    only: Literal["paths", "ode"]
+    """Give only the upper bound for the SDE samplers, which needs no gradient, or only the KL between the ODE samplers."""
+    steps: int
+    """The samplers' steps. The default is 512, 256 or 128, by dimension. Once they are given, the ODEs take even steps unless `accuracy` is given too."""
+    probes: int
+    """Hutchinson's probes for each divergence, or 0 for the exact one. The default is exact up to D = 8, and 1 above."""
+    accuracy: float
+    """The error in nats that the ODE may leave in each log-density."""
+    max_calls: int
+    """The most evaluations of the ODE for one sample. The default is 2,000."""
+
+
+class EachModelKeywords(TypedDict, total=False):
+    guidance_a: float
+    """`guidance` for A alone."""
+    guidance_b: float
+    """`guidance` for B alone."""
+    precision_a: Literal["f32", "tf32", "bf16"]
+    """`precision` for A alone."""
+    precision_b: Literal["f32", "tf32", "bf16"]
+    """`precision` for B alone."""
+    weights_a: Path | int
+    """`weights` for A alone: best, last, or a checkpoint's step."""
+    weights_b: Path | int
+    """`weights` for B alone."""
+    scheduler_a: Path
+    """`scheduler` for A alone."""
+    scheduler_b: Path
+    """`scheduler` for B alone."""
+
+
+class DistanceSettings(CommonKeywords, ConditionKeyword, DistanceKeywords, EachModelKeywords, OutKeywords, RowsKeywords, ModelUseKeywords, ConditionChoiceKeywords): ...
 
 
 class ClassifyKeywords(TypedDict, total=False):

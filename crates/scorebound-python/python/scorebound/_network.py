@@ -25,6 +25,11 @@ class Call(NamedTuple):
         condition = () if self.conditions is None else (self.conditions.select(self.rows, convert),)
         return convert(self.time), *condition
 
+    def one_by_one(self) -> list["Call"]:
+        """A call for each row."""
+        parts = (slice(row, row + 1) for row in range(len(self.x)))
+        return [Call(self.x[part], self.time[part], self.conditions, self.rows[part]) for part in parts]
+
 
 class Network(Protocol):
     """A user's function for the length of one job."""

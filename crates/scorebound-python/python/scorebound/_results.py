@@ -114,6 +114,12 @@ class Bounds(Result):
     log_p_ode: Estimate
     bias_bound: Estimate
     """R, which bounds the bias of r₀ and of the ELBO."""
+    kl_lower_critic: Estimate
+    """A lower bound from telling the two samplers apart. `intervals["kl"]` is the best interval of all the bounds."""
+    told_apart: Estimate
+    """The critic's AUC, where 0.5 is chance."""
+    kl_reverse_upper: Estimate
+    """An upper bound on KL(ODE ‖ SDE)."""
     kl_lower: Estimate
     kl_upper: Estimate
     kl_lower_tight: Estimate
@@ -171,6 +177,18 @@ class Comparison(Result):
     """The better model, "a" or "b"; or else "undecided", if the difference may be 0."""
 
 
+class Distance(Result):
+    """KL(A ‖ B) between two models. There are also `bits_per_dim_paths` and `bits_per_dim_ode`."""
+
+    samples: int
+    kl_paths: Estimate
+    """An upper bound for the SDE samplers."""
+    kl_ode: Estimate
+    """The KL between the ODE samplers, if both models have a gradient."""
+    by_lambda: list[dict[str, Any]]
+    """The part of `kl_paths` between each `lambda_min` and `lambda_max`."""
+
+
 class Classification(Result):
     """Class probabilities: `per_sample` has `predicted`, and `p_NAME` for each class."""
 
@@ -201,9 +219,7 @@ class Quality(Result):
     frechet_distance: float
 
 
-KINDS = {
-    kind.__name__.lower(): kind for kind in (Bounds, Likelihood, Samples, Comparison, Classification, Outliers, Quality)
-}
+KINDS = {kind.__name__.lower(): kind for kind in Result.__subclasses__()}
 
 
 def wrap(native: _native.Result, folder: Path | None) -> Any:

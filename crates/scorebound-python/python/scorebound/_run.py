@@ -14,7 +14,8 @@ from ._arrays import to_numpy
 from ._data import attach, is_frame, source
 from ._display import Display
 from ._errors import InputError, warn
-from ._models import Model, NativeModel, as_model
+from ._keywords import LoadSettings
+from ._models import Model, NativeModel, as_model, load
 from ._results import Result, Samples, decoded, wrap
 from ._settings import check_keywords
 
@@ -32,17 +33,23 @@ def run(job: str, given: Sequence[Any], keywords: Mapping[str, Any], **positiona
         raise InputError(f"this job needs `{name}`")
     if takes and not given:
         raise InputError("give at least one result or folder")
+    # A keyword that ends in an input's name, such as `guidance_b`, is for that input alone.
+    names = [*about["inputs"], *[""] * len(given)]
+    given = [loaded(it, name, settings) for it, name in zip(given, names, strict=False)]
     inputs = [as_model(it) if is_model(it, takes, "data" in settings) else it for it in given]
     models = [it for it in inputs if isinstance(it, Model) and takes != "folders"]
     data, out = settings.get("data"), settings.get("out")
     settings |= {name: to_numpy(it).ravel().tolist() for name, it in settings.items() if kinds.get(name) == "numbers"}
     attach(settings, [name for name, kind in kinds.items() if kind == "source"], models[0] if models else None)
     display, threads = Display(settings.pop("progress", None)), thread_count(settings.pop("threads", None))
-    conditions = take_conditions(settings, "classes" in kinds, models)
+    condition, guidance, classes = take_conditions(settings, "classes" in kinds, models)
 
     with ExitStack() as stack:
         opened = [
-            stack.enter_context(it._opened(*conditions)) if is_among(it, models) else saved(it, stack) for it in inputs
+            stack.enter_context(it._opened(condition, settings.pop(f"guidance_{name}", guidance), classes))
+            if is_among(it, models)
+            else saved(it, stack)
+            for it, name in zip(inputs, names, strict=False)
         ]
         product, printed = _native.run(job, opened, settings, threads, display)
         product = wrapped(product, printed, out)
@@ -56,6 +63,14 @@ def run(job: str, given: Sequence[Any], keywords: Mapping[str, Any], **positiona
         if warning not in display.warned:
             warn(warning)
     return product
+
+
+def loaded(given: Any, name: str, settings: dict[str, Any]) -> Any:
+    """An input, opened already if it is a path and has settings of `load` to itself."""
+    keys = [key for key in LoadSettings.__annotations__ if f"{key}_{name}" in settings]
+    if keys and isinstance(given, str | os.PathLike):
+        return load(given, **{key: settings.pop(f"{key}_{name}") for key in keys})
+    return given
 
 
 def is_model(given: Any, takes: str, has_data: bool) -> bool:

@@ -16,6 +16,10 @@ from ._network import Call, check_output
 
 HALF = (torch.float16, torch.bfloat16)
 UPCAST = "The model's weights are in half precision, and were evaluated in f32."
+ROW_BY_ROW = (
+    "Dynamic quantisation scales a whole batch together, so the model was called on one row at a time. Larger batches "
+    "are rounded more coarsely."
+)
 
 
 class Elsewhere(BaseException):
@@ -78,6 +82,8 @@ class TorchNetwork:
     def _adopt(self, root: Any) -> None:
         for module in root.modules():
             self._modules[id(module)] = module
+            if "quantized.dynamic" in type(module).__module__:
+                self._note(ROW_BY_ROW)
             if module.training or is_lent(module, "training"):
                 # `eval()` may be overridden to do more, and `train()` would not restore a mixed state.
                 self._undo.enter_context(lent(module, "training", lambda _: False))
@@ -116,9 +122,12 @@ class TorchNetwork:
 
     def evaluate(self, call: Call) -> tuple[Floats]:
         with torch.set_grad_enabled(self._takes_gradients):
-            return (floats(self._output(self._tensor(call.x), call)),)
+            parts = call.one_by_one() if ROW_BY_ROW in self.notes else [call]
+            return (floats(torch.cat([self._output(self._tensor(part.x), part) for part in parts])),)
 
     def with_gradient(self, call: Call, direction: Floats) -> tuple[Floats, Floats]:
+        if ROW_BY_ROW in self.notes:
+            raise RuntimeError("dynamically quantised layers have none")
         with torch.enable_grad():
             x = self._tensor(call.x).requires_grad_()
             output = self._output(x, call)

@@ -1,14 +1,26 @@
 //! `eval --bounds`.
 
-use scorebound_eval::{self as eval, Beyond, BoundsRow, Estimate, Exact, Solve, Stage};
-use scorebound_report::{Cell, Figure, Section, Table, cell, plain};
+use scorebound_eval::{self as eval, Beyond, BoundsRow, CriticRow, Estimate, Exact, Features, Solve, Stage};
+use scorebound_report::{Cell, Figure, Section, Table, cell, distributions, plain};
 
 use crate::error::Result;
 use crate::job::{Answer, Command, InputSpec, Inputs, Job, Returns};
-use crate::results::{About, Finding, Intervals, ResultKind, Row, View, estimates, too_few_steps};
-use crate::settings::{Budget, MOST_SAMPLES, Rows, ScheduleChoice, Settings, Target, Usage};
+use crate::results::{About, Finding, Intervals, ResultKind, Row, View, estimates, outward, too_few_steps};
+use crate::settings::{Budget, Choice, MOST_SAMPLES, Rows, ScheduleChoice, Settings, Target, Usage};
 use crate::work::{Cost, Stderr, TRUE_DENSITY, Work, density_paths, status_cell};
-use crate::{Finished, Model, Progress, ResultFile};
+use crate::{Finished, Model, Progress, Protocol, ResultFile};
+
+/// Whether the bounds have a critic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Critic {
+    /// The ODE is sampled too, and a critic tells the two samplers apart.
+    On,
+    /// Only the SDE is sampled.
+    Off,
+}
+
+impl Choice for Critic {}
 
 /// Bound the KL between a model's SDE and its ODE, from r₀, the ELBO and the ODE's likelihood of its own samples.
 #[derive(Clone, Debug, Default, Settings)]
@@ -16,6 +28,9 @@ pub struct Bounds {
     /// How many samples the bounds are from. The default is 1,024, 256, 64 or 32, by dimension. For data, use ‘limit’.
     #[setting(most = MOST_SAMPLES)]
     samples: Option<u64>,
+    /// Draw from the ODE too, and bound the KL from below by how well a critic tells the two samplers apart. That nearly
+    /// doubles the network calls. The default is on, and off for the paper's ‘protocol’.
+    critic: Option<Critic>,
     #[setting(group)]
     target: Target,
     #[setting(group)]
@@ -56,7 +71,9 @@ impl Bounds {
             let target = self.target.resolve(&self.rows)?;
             let mut opened = self.usage.open_settled(model, self.schedule.given()?.as_ref(), &self.budget, progress)?;
             opened.conditions.draw();
-            let estimators = self.budget.resolve(&opened.about)?;
+            let mut estimators = self.budget.resolve(&opened.about)?;
+            estimators.critic =
+                self.critic.map_or(self.budget.protocol != Some(Protocol::Paper), |it| it == Critic::On);
             let samples = self.target.samples(self.samples, opened.usual_samples());
             let (output, paths) = (self.rows.claim(self, progress)?, estimators.paths.unwrap_or(1));
             let mut work = Work::new(&opened, &estimators, (&self.rows, &output), samples, paths)?;
@@ -65,7 +82,8 @@ impl Bounds {
             let ode_eighths = if matches!(estimators.ode, eval::OdeSolver::Adaptive { .. }) { 10 } else { 9 };
             work.calls_per_row = Cost::of(&estimators, opened.exact_divergence_calls()).map(|cost| {
                 let solves = ((estimators.steps as u64 + 1) * 9 + cost.ode * ode_eighths) / 8;
-                solves + cost.elbo + cost.own_path + cost.paths
+                let of_critic = u64::from(estimators.critic) * (estimators.steps as u64 + 4 + cost.ode + cost.elbo);
+                solves + cost.elbo + cost.own_path + cost.paths + of_critic
             });
             work.stop_at(target, |rows: &[BoundsRow]| {
                 Stderr::of(rows, |rows| eval::Bounds::of(rows, None).kl_upper.stderr, |row| row.solve = None)
@@ -110,6 +128,7 @@ impl Finding for eval::Bounds {
             let (value, is_density) = (value?, ["r0", "elbo", "log_p_ode", "log_p_true"].contains(&key));
             let per_dim = value.affine(1.0 / (about.dim as f64 * std::f64::consts::LN_2), 0.0);
             let bits = about.bits_cell(if is_density { about.bits(value) } else { per_dim });
+            let bits = if key == "told_apart" { String::new() } else { bits };
             Some(vec![
                 name.into(),
                 value.to_string(),
@@ -142,6 +161,8 @@ impl Finding for eval::Bounds {
     fn figures(&self, View { about, rows, .. }: &View<Self>) -> Vec<Figure> {
         let stages =
             |bound: fn(&Stage) -> Estimate| self.closing.iter().map(move |it| ((it.paths as f64).log2(), bound(it)));
+        let log_ratios =
+            |side: fn(CriticRow) -> Features| rows.iter().filter_map(|row| Some(side(row.critic?).log_ratio)).collect();
         let ends = [f64::min, f64::max].map(|end| [rows.iter().map(|row| row.log_p_ode).fold(f64::NAN, end); 2]);
         vec![
             bounds_figure(&[(about, self)]),
@@ -155,6 +176,15 @@ impl Finding for eval::Bounds {
                 .dots("r₀", rows.iter().map(|row| [row.log_p_ode, row.r0]))
                 .dots("ELBO", rows.iter().map(|row| [row.log_p_ode, row.elbo]))
                 .line("equality", ends),
+            distributions(
+                "critic",
+                "What tells the samplers apart",
+                "ELBO − log p_ODE, nats",
+                [
+                    ("SDE's samples".into(), log_ratios(|pair| pair.sde)),
+                    ("ODE's samples".into(), log_ratios(|pair| pair.ode)),
+                ],
+            ),
             density_paths(rows.iter().map(|row| &row.path)),
         ]
     }
@@ -175,30 +205,35 @@ impl Finding for eval::Bounds {
             Cell::number("elbo_error", row.elbo_error),
             Cell::number("log_p_ode_error", row.log_p_ode_error),
             status_cell(row.solve),
+            Cell::number("kl_reverse_upper", row.critic.map(|pair| -pair.ode.log_ratio)),
         ]
     }
 
-    /// The step error is from the samples that were run again at half the steps. An upper bound that is corrected by it
-    /// has much of its error from those too.
+    /// The step error is from the samples that were run again at half the steps. `kl` is the best interval of all bounds.
     fn intervals(&self, view: &View<Self>) -> Intervals {
-        let repeated = view.rows.iter().filter(|row| row.step_error.is_some()).count();
-        let is_corrected = view.rows.iter().any(|row| row.step_correction.is_some());
         let interval = |(key, estimate): (String, Estimate)| {
-            let is_of_repeated = key == "step_error" || is_corrected && key.starts_with("kl_upper");
-            Some((key, estimate.interval(if is_of_repeated { repeated } else { self.samples })?))
+            let mut interval = estimate.interval(match key.as_str() {
+                "step_error" => view.rows.iter().filter(|row| row.step_error.is_some()).count(),
+                "kl_upper" | "kl_upper_tight" => Self::count_for_upper(view.rows),
+                _ => self.samples,
+            })?;
+            if key == "told_apart" {
+                (interval.low, interval.high) = (interval.low.max(0.0), interval.high.min(1.0));
+            }
+            Some((key, interval))
         };
-        estimates(self).into_iter().filter_map(interval).collect()
+        let best = self.kl_interval(view.rows).map(|interval| ("kl".into(), interval));
+        estimates(self).into_iter().filter_map(interval).chain(best).collect()
     }
 
     fn conclusion(&self, _: &View<Self>, intervals: &Intervals, opening: &str) -> Option<String> {
-        let best = |key: &str| intervals.get(&format!("{key}_tight")).or(intervals.get(key));
-        let (Some(lower), Some(upper)) = (best("kl_lower"), best("kl_upper")) else {
+        let Some(kl) = intervals.get("kl") else {
             return Some("One sample has no standard error, so these numbers bound nothing.".into());
         };
-        let (least, most) = (lower.round(lower.low), upper.round(upper.high));
-        Some(if upper.high <= lower.low.max(0.0) {
+        let (least, most) = (outward(kl.low, f64::floor), outward(kl.high, f64::ceil));
+        Some(if kl.high <= kl.low {
             "The bounds leave no room for the KL, by chance or through the solvers' error, so take more samples or steps.".into()
-        } else if lower.low > 0.0 {
+        } else if kl.low > 0.0 {
             format!("{opening} the SDE and the ODE are different models, between {least} and {most} nats apart in KL.")
         } else {
             format!(
@@ -225,13 +260,21 @@ struct Line {
     meaning: &'static str,
 }
 
-fn lines(it: &eval::Bounds) -> [Line; 9] {
+fn lines(it: &eval::Bounds) -> [Line; 12] {
     let line = |name, key, value, meaning| Line { name, key, value, exact: None, meaning };
     let with_exact = |name, key, value, exact: fn(Exact) -> f64, meaning| Line {
         exact: it.exact.map(exact),
         ..line(name, key, Some(value), meaning)
     };
     [
+        line(
+            "critic",
+            "kl_lower_critic",
+            it.kl_lower_critic,
+            "lower bound on KL(SDE ‖ ODE), from telling samples apart",
+        ),
+        line("told apart", "told_apart", it.told_apart, "the critic's AUC, where 0.5 is chance; no unit"),
+        line("reverse", "kl_reverse_upper", it.kl_reverse_upper, "upper bound on KL(ODE ‖ SDE)"),
         with_exact("r₀", "r0", it.r0, |it| it.r0, "tracked along the SDE; on average above log p_SDE"),
         with_exact("ELBO", "elbo", it.elbo, |it| it.elbo, "below log p_SDE"),
         with_exact("log p_ODE", "log_p_ode", it.log_p_ode, |it| it.log_p_ode, "the ODE model's log-likelihood"),
@@ -251,13 +294,11 @@ fn correlation(bounds: &eval::Bounds) -> String {
 
 fn bounds_figure(results: &[(&About, &eval::Bounds)]) -> Figure {
     let figure = Figure::new("bounds", "The bounds, ± 2 standard errors", "", "nats")
-        .categories(["R^L", "R^U", "R"].map(String::from).into());
+        .categories(["critic", "R^L", "R^U", "R"].map(String::from).into());
     results.iter().enumerate().fold(figure, |figure, (place, (about, it))| {
         let shift = 0.5 * ((place as f64 + 0.5) / results.len() as f64 - 0.5);
-        figure.intervals(
-            &about.model.name,
-            [(shift, it.kl_lower), (1.0 + shift, it.kl_upper), (2.0 + shift, it.bias_bound)],
-        )
+        let bounds = (0..).zip([it.kl_lower_critic, Some(it.kl_lower), Some(it.kl_upper), Some(it.bias_bound)]);
+        figure.intervals(&about.model.name, bounds.filter_map(|(at, bound)| Some((f64::from(at) + shift, bound?))))
     })
 }
 

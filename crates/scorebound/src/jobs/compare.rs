@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::likelihood::{Likelihood, ScoringChoice};
 use crate::error::{Error, Result, refusal};
 use crate::job::{Answer, Command, InputSpec, Inputs, Job, Returns, Takes};
-use crate::results::{About, Finding, Intervals, ModelInfo, Output, RESULT, ResultKind, Row, View};
+use crate::results::{About, Finding, Intervals, ModelInfo, Output, RESULT, ResultKind, Row, View, of_both};
 use crate::settings::{Out, Settings};
 use crate::work::{Opened, known};
 use crate::{Finished, Load, Model, Progress, ResultFile, Source};
@@ -230,11 +230,6 @@ fn paired(first: &Scores, second: &Scores) -> Result<ResultFile> {
         b: side(second),
     };
 
-    // What holds for only one of them gets its letter.
-    let of_both = |of_a: &[String], of_b: &[String]| {
-        let first = of_a.iter().map(|text| if of_b.contains(text) { text.clone() } else { format!("A: {text}") });
-        first.chain(of_b.iter().filter(|text| !of_a.contains(text)).map(|text| format!("B: {text}"))).collect()
-    };
     let mut about = a.about.clone();
     about.record(json!({ "b": b.about.model.fingerprint }));
     about.absorb(&b.about);

@@ -3,6 +3,7 @@
 mod bounds;
 mod classify;
 mod compare;
+mod distance;
 mod export;
 mod landscape;
 mod likelihood;
@@ -15,9 +16,10 @@ mod schedule_bound;
 mod schedule_tune;
 mod train;
 
-pub use bounds::Bounds;
+pub use bounds::{Bounds, Critic};
 pub use classify::Classify;
 pub use compare::{Compare, ComparedModel, Comparison};
+pub use distance::{Distance, ModelDistance};
 pub use export::Export;
 pub use landscape::{Landscape, Survey};
 pub use likelihood::Likelihood;
@@ -40,6 +42,7 @@ pub(crate) fn all() -> Vec<Box<dyn crate::job::Job>> {
         Box::<Likelihood>::default(),
         Box::<Sample>::default(),
         Box::<Compare>::default(),
+        Box::<Distance>::default(),
         Box::<Classify>::default(),
         Box::<Outliers>::default(),
         Box::<Quality>::default(),

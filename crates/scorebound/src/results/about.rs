@@ -129,6 +129,12 @@ impl FromStr for Shard {
     }
 }
 
+/// The notes or the warnings of two models. What holds for only one of them gets its letter.
+pub fn of_both(of_a: &[String], of_b: &[String]) -> Vec<String> {
+    let first = of_a.iter().map(|text| if of_b.contains(text) { text.clone() } else { format!("A: {text}") });
+    first.chain(of_b.iter().filter(|text| !of_a.contains(text)).map(|text| format!("B: {text}"))).collect()
+}
+
 impl About {
     /// A result of `model` on the CPU, with no settings yet.
     pub(crate) fn of(name: &str, model: &dyn Predictor, seed: u64) -> Self {

@@ -159,6 +159,13 @@ pub fn intervals_of(prefix: &str, estimates: Vec<(String, Estimate)>, count: usi
     estimates.into_iter().filter_map(interval).collect()
 }
 
+/// An end of an interval in two or three digits, by `f64::floor` for the lower end and `f64::ceil` for the upper.
+pub fn outward(end: f64, round: fn(f64) -> f64) -> String {
+    let decimals = if end.is_normal() { (1.0 - (end.abs() / 2.0).log10().floor()).clamp(0.0, 12.0) } else { 0.0 };
+    let unit = 10f64.powf(decimals);
+    format!("{:.*}", decimals as usize, round(end * unit) / unit)
+}
+
 /// The `count` rows with the lowest values, of which NaN is the lowest.
 pub fn lowest<R>(rows: &[R], count: usize, value: impl Fn(&R) -> f64) -> impl Iterator<Item = &R> {
     let mut rows = Vec::from_iter(rows);

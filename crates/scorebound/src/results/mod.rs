@@ -14,9 +14,9 @@ mod output;
 mod show;
 mod warnings;
 
-pub use about::{About, DataInfo, ModelInfo, Shard};
+pub use about::{About, DataInfo, ModelInfo, Shard, of_both};
 pub use file::{Finished, ResultFile, ResultKind};
-pub use finding::{Extreme, Finding, Intervals, LISTED, Row, View, estimates, intervals_of, lowest, strip};
+pub use finding::{Extreme, Finding, Intervals, LISTED, Row, View, estimates, intervals_of, lowest, outward, strip};
 pub use header::{Header, RESULT};
 pub use journal::{JOURNAL, JOURNAL_VALUES, Journal};
 pub use output::{Output, write_plots};

@@ -43,11 +43,11 @@ impl fmt::Display for ResultFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Section { title, tables, .. } = self.section();
         writeln!(f, "{title}\n")?;
+        self.conclusion.iter().try_for_each(|conclusion| writeln!(f, "{conclusion}\n"))?;
         tables.iter().try_for_each(|table| writeln!(f, "{table}"))?;
         self.provenance().iter().try_for_each(|line| writeln!(f, "{line}"))?;
         self.about.notes.iter().try_for_each(|note| writeln!(f, "note: {note}"))?;
-        self.warnings.iter().try_for_each(|warning| writeln!(f, "warning: {warning}"))?;
-        self.conclusion.iter().try_for_each(|conclusion| writeln!(f, "\n{conclusion}"))
+        self.warnings.iter().try_for_each(|warning| writeln!(f, "warning: {warning}"))
     }
 }
 

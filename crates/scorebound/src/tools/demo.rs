@@ -50,10 +50,12 @@ impl Job for Demo {
     fn call(&self, _: &Inputs, progress: &Progress) -> Result<Answer> {
         let (demo, out, samples) = (self.run(progress)?, self.folder(), self.samples.unwrap_or(SAMPLES));
         let (mut json, mut lines, mut abouts) = (json!({ "out": out.to_string_lossy() }), String::new(), Vec::new());
+        let mut answers = String::new();
         for (weighting, bounds) in &demo.bounds {
             let (name, mut about) = (weighting.to_string(), bounds.file().about.clone());
             json[&name] = bounds.file().summary();
             json["backend"] = json!(about.backend);
+            answers.extend(bounds.file().conclusion.iter().map(|conclusion| format!("{name}: {conclusion}\n")));
             lines += &format!("Samples: {}\n", out.join(&name).join("drawn/grid.png").display());
             lines.extend(bounds.warnings().iter().map(|warning| format!("warning: {name}: {warning}\n")));
             about.model.name = name;
@@ -63,7 +65,7 @@ impl Job for Demo {
         json["network_calls"] = json!(demo.bounds.iter().map(|(_, it)| it.file().calls.network_calls).sum::<u64>());
         let table = Bounds::side_by_side(&Vec::from_iter(abouts.iter().zip(demo.bounds.iter().map(|(_, it)| &**it))));
         let title = format!("Two U-Nets trained on digits, by weighting: bounds from {samples} samples each");
-        let text = format!("{title}\n\n{table}\n{lines}Report:  {}\n", demo.report.display());
+        let text = format!("{title}\n\n{answers}\n{table}\n{lines}Report:  {}\n", demo.report.display());
         let results = demo.bounds.into_iter().map(|(weighting, bounds)| (weighting.to_string(), bounds.into_file()));
         Ok(Answer { json, text, product: Product::Results(results.collect()) })
     }

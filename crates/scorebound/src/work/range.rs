@@ -1,5 +1,7 @@
 //! The range of λ that a job's densities are of. Where nobody has set an end, it goes as far as the density still moves.
 
+use std::fmt;
+
 use scorebound_diffusion::solver::{End, Solver};
 use scorebound_diffusion::{Condition, Noise, Predictor};
 use scorebound_eval::{Estimators, EvalError};
@@ -23,7 +25,30 @@ pub struct Range {
     pub is_chosen: [bool; 2],
 }
 
+impl fmt::Display for Range {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.2} to {:.2}", self.lambda_min, self.lambda_max)
+    }
+}
+
 impl Range {
+    /// The same noise in units whose λ is higher by `offset`.
+    pub fn moved(self, offset: f64) -> Self {
+        Self { lambda_min: self.lambda_min + offset, lambda_max: self.lambda_max + offset, ..self }
+    }
+
+    /// The same, cut to the ends of `own` that are fixed, which rounding may have taken it past.
+    pub fn within(self, own: Self) -> Self {
+        let lambda_min = if own.is_chosen[0] { self.lambda_min } else { self.lambda_min.max(own.lambda_min) };
+        let lambda_max = if own.is_chosen[1] { self.lambda_max } else { self.lambda_max.min(own.lambda_max) };
+        Self { lambda_min, lambda_max, ..self }
+    }
+
+    /// Whether it goes visibly further than `other` at either end.
+    pub fn reaches_past(self, other: Self) -> bool {
+        (other.lambda_min - self.lambda_min).max(self.lambda_max - other.lambda_max) > 0.01
+    }
+
     /// The one range on which two models are compared, as `[lambda_min, lambda_max]`. Each end is the outer one if both
     /// were chosen, and otherwise the innermost of those that were not.
     pub fn shared_with(self, other: Self) -> [f64; 2] {

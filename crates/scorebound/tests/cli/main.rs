@@ -4,6 +4,7 @@ mod commands;
 mod conditions;
 mod data;
 mod defaults;
+mod distance;
 mod generated;
 mod hub;
 mod long_evaluations;

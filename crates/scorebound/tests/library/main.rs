@@ -1,6 +1,7 @@
 //! The jobs, as a Rust program runs them.
 
 mod confidence;
+mod distance;
 mod jobs;
 mod own_network;
 mod steps;

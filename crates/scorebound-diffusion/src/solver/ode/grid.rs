@@ -96,6 +96,17 @@ pub fn guided(solver: &Solver, start: Trajectory, grid: &[f64], guidance: f64) -
     Ok(start.extend(grid, path.u, changes.collect()))
 }
 
+/// Where the points `u` are after `grid`, to fourth order. It takes no gradient.
+pub fn carried(solver: &Solver, u: Tensor<2>, grid: &[f64]) -> Result<Tensor<2>, PredictError> {
+    let mut path = Path { history: [(grid[0], solver.predict_at(&u, grid[0])?)].into(), u };
+    for &log_snr in START.map(|share| grid[0] + share * (grid[1] - grid[0])).iter().chain(&grid[1..]) {
+        let (from, shift) = (path.log_snr(), path.step(log_snr));
+        path.history.push_back((log_snr, solver.predict_at(&path.u, log_snr)?));
+        path.u = path.u.clone() + (path.integral(from, log_snr) - shift);
+    }
+    Ok(path.u)
+}
+
 /// Follows the points `u` from the first λ of `ends` to the second, in even steps.
 pub fn walks(
     solver: &Solver,

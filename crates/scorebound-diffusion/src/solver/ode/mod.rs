@@ -25,7 +25,7 @@ pub use refine::OdeSolver;
 use walk::Walk;
 
 use super::Solver;
-use crate::{PredictError, rows};
+use crate::{PredictError, noise_variance, rows};
 
 /// A point, and its log-density under the ODE. All errors are in nats.
 #[derive(Clone, Debug)]
@@ -33,6 +33,9 @@ use crate::{PredictError, rows};
 pub struct OdeDensity {
     /// The point, in `x` at `λ_max`.
     pub x: Vec<f64>,
+    /// The point of the prior that the ODE takes to `x`, over the prior's standard deviation. For the ODE's own samples it
+    /// is standard normal.
+    pub latent: Vec<f64>,
     /// `log p(x)`, which is NaN if the path left the range of a float.
     pub value: f64,
     /// A bound on the error from the steps and from rounding. It does not average out over points.
@@ -54,7 +57,7 @@ impl Solver<'_> {
         let density = |(mut walk, x): (Walk, &Vec<f64>)| {
             let at_start = self.log_prior(&walk.u) - walk.change();
             walk.nodes.reverse();
-            self.density(x.clone(), at_start, &walk)
+            self.density(x.clone(), &walk.u, at_start, &walk)
         };
         Ok(refine::walks(self, &self.to_u(points), ends, by)?.into_iter().zip(points).map(density).collect())
     }
@@ -63,19 +66,32 @@ impl Solver<'_> {
     pub fn ode_samples(&self, by: OdeSolver) -> Result<Vec<OdeDensity>, PredictError> {
         let (process, prior) = (self.process(), self.prior());
         let (ends, alpha) = ([process.lambda_min(), process.lambda_max()], process.alpha(process.lambda_max()));
-        let sample =
-            |(walk, at_start): (&Walk, f64)| self.density(walk.u.iter().map(|u| alpha * u).collect(), at_start, walk);
-        Ok(refine::walks(self, &rows::read(prior.u()), ends, by)?.iter().zip(prior.last_in_u()).map(sample).collect())
+        let (starts, log_priors) = (rows::read(prior.u()), prior.last_in_u());
+        let sample = |((walk, start), at_start): ((&Walk, &[f64]), f64)| {
+            self.density(walk.u.iter().map(|u| alpha * u).collect(), start, at_start, walk)
+        };
+        let walks = refine::walks(self, &starts, ends, by)?;
+        Ok(walks.iter().zip(starts.chunks(self.dim())).zip(log_priors).map(sample).collect())
+    }
+
+    /// Samples `x` of the ODE in even steps, without their density and so without gradients.
+    pub fn ode_points(&self, steps: usize) -> Result<Vec<Vec<f64>>, PredictError> {
+        let (process, dim) = (self.process(), self.dim());
+        let (u, alpha) =
+            (grid::carried(self, self.prior().u(), &process.grid(steps))?, process.alpha(process.lambda_max()));
+        Ok(rows::read(u).chunks(dim).map(|u| u.iter().map(|u| alpha * u).collect()).collect())
     }
 
     /// The result of a walk whose nodes are listed from the noisy end. `at_start` is `log p(u)` where it began.
-    fn density(&self, x: Vec<f64>, at_start: f64, walk: &Walk) -> OdeDensity {
+    fn density(&self, x: Vec<f64>, noisy_end: &[f64], at_start: f64, walk: &Walk) -> OdeDensity {
         let (process, dim) = (self.process(), self.dim() as f64);
         let in_x = |node: &Local| [node.log_snr, at_start + node.change - dim * process.log_alpha(node.log_snr)];
         let path = Vec::from_iter(walk.nodes.iter().map(in_x));
         let value = Some(path[path.len() - 1][1]).filter(|value| value.is_finite()).unwrap_or(f64::NAN);
+        let spread = noise_variance(process.lambda_min()).sqrt();
         OdeDensity {
             x,
+            latent: noisy_end.iter().map(|u| u / spread).collect(),
             value,
             step_error: walk.step_error + self.rounding_error(value),
             probe_error: walk.probe_error,

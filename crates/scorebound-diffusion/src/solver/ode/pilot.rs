@@ -1,8 +1,10 @@
 //! How far a model's range of λ must reach, found by asking the model about a few samples of its own.
 
+use burn::tensor::Tensor;
+
 use super::ends::{Beyond, Local};
 use crate::solver::Solver;
-use crate::{PredictError, noise_variance, rows};
+use crate::{Differentiated, PredictError, noise_variance, rows};
 
 /// No end goes further than this from λ = 0.
 const FURTHEST: f64 = 36.0;
@@ -97,9 +99,22 @@ impl Solver<'_> {
         rows::read(self.normal("pilot", 0) * noise_variance(log_snr).sqrt())
     }
 
+    /// ε̂, and roughly its divergence, from one probe and a step as large as the noise. Rounding inside the model hardly
+    /// disturbs so long a step.
+    fn by_differences(&self, u: &Tensor<2>, log_snr: f64) -> Result<Differentiated, PredictError> {
+        let (signs, sigma) =
+            (self.upload(self.noise.signs("probe", &self.keys, 0, self.dim())), noise_variance(log_snr).sqrt());
+        let at = |side: f64| self.predict_at(&(u.clone() + signs.clone() * (side * sigma)), log_snr);
+        Ok(Differentiated { noise: at(0.0)?, derivative: rows::dot(&(at(1.0)? - at(-1.0)?), &signs) / (2.0 * sigma) })
+    }
+
     /// Each sample's node at this λ, and ε̂.
     fn look(&self, u: &[f64], log_snr: f64) -> Result<(Vec<Local>, Vec<f64>), PredictError> {
-        let answer = self.divergence(self.upload(u.to_vec()), &vec![log_snr; self.keys.len()])?;
+        let points = self.upload(u.to_vec());
+        let answer = match self.divergence(points.clone(), &vec![log_snr; self.keys.len()]) {
+            Err(PredictError::NoGradient(_)) => self.by_differences(&points, log_snr),
+            answer => answer,
+        }?;
         let (noise, divergence) = (rows::read(answer.noise), rows::read(answer.derivative));
         let rows = u.chunks(self.dim()).zip(noise.chunks(self.dim())).zip(divergence);
         Ok((rows.map(|((u, noise), divergence)| Local::new(log_snr, u, noise, divergence)).collect(), noise))
