@@ -37,7 +37,7 @@ def report(binaries: Path, backend: str, threads: int, folder: str, forward: flo
     start = statistics.median(call(f"sample {MODEL} --samples 1 --steps 1")[1] for _ in range(5))
     print(f"\nStarting, and drawing one sample in one step: {start:.2f} s", flush=True)
 
-    ours, seconds = call(f"eval {MODEL} --bounds --steps 128")
+    ours, seconds = call(f"eval {MODEL} --bounds --critic off --steps 128")
     peer = ours["samples"] * PAPER_STEPS * (2 * forward + gradient)
     print(f"eval --bounds, {ours['samples']} samples: {seconds:.0f} s; the paper's calls in PyTorch: {peer:.0f} s")
     for key in ["r0", "elbo", "log_p_ode", "bias_bound", "kl_lower", "kl_upper", "step_error"]:

@@ -36,7 +36,7 @@ def main() -> None:
     results, seconds = [], []
     for model in (sb.load(f"hf:{NAME}"), sb.from_diffusers(pipeline)):
         start = time.perf_counter()
-        results.append(sb.bounds(model, samples))
+        results.append(sb.bounds(model, samples, critic="off"))
         seconds.append(time.perf_counter() - start)
     print(f"{samples} samples: {seconds[0]:.0f} s natively, and {seconds[1]:.0f} s through PyTorch {torch.__version__}")
     print(f"speed-up {seconds[1] / seconds[0]:.2f}; outside the model: {1 - inside / seconds[1]:.2%}")

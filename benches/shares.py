@@ -32,7 +32,9 @@ KINDS = {
 }
 UNDER_LOCK = "GraphLocator|GraphCleaner|GraphMutexClient::graph"
 PASSES = {"forward": 1, "gradient": 2, "train": 3}
-JOBS = {"`eval --bounds`, `fashion-elbo`": "eval checkpoints/fashion-elbo --bounds --steps 32 --samples 62"}
+JOBS = {
+    "`eval --bounds`, `fashion-elbo`": "eval checkpoints/fashion-elbo --bounds --critic off --steps 32 --samples 62"
+}
 
 # Whether a sample is of the main thread, its time, and its function.
 Sample = tuple[bool, float, str]

@@ -1,10 +1,14 @@
 """The distance between two models, and models that have no gradient."""
 
+import runpy
+from pathlib import Path
+
 import gaussian
 import jax
 import numpy as np
 import pytest
 import torch
+from diffusers import DDPMPipeline, DDPMScheduler, UNet2DModel
 from numpy.testing import assert_allclose
 from torch import nn
 
@@ -63,7 +67,11 @@ def through_a_callback(x, t):
 
 @pytest.mark.parametrize(
     ("function", "make"),
-    [(torch.no_grad()(normal(400.0)), sb.from_torch), (through_numpy, sb.from_torch), (through_a_callback, sb.from_jax)],
+    [
+        (torch.no_grad()(normal(400.0)), sb.from_torch),
+        (through_numpy, sb.from_torch),
+        (through_a_callback, sb.from_jax),
+    ],
 )
 def test_a_model_without_a_gradient_does_all_that_needs_none(function, make):
     model = flow(function, make)
@@ -85,3 +93,13 @@ def test_dynamic_int8_is_a_little_way_from_its_original_at_any_batch_size():
     assert 0 < one.kl_paths.mean < 0.01 and "one row at a time" in " ".join(one.notes)
     assert_allclose(one.kl_paths, other.kl_paths, rtol=0.02)
     assert np.isfinite(sb.sample(b, 2, steps=32).x).all()
+
+
+def test_the_manuals_example_runs_on_a_small_pipeline(monkeypatch, capsys):
+    blocks = {"down_block_types": ["DownBlock2D"], "up_block_types": ["UpBlock2D"], "block_out_channels": [8]}
+    small = DDPMPipeline(UNet2DModel(4, layers_per_block=1, norm_num_groups=2, **blocks), DDPMScheduler())
+    monkeypatch.setattr(DDPMPipeline, "from_pretrained", lambda name: small)
+    example = Path(__file__).parents[1] / "examples/quantised.py"
+    runpy.run_path(str(example))
+    assert "the SDE samplers are at most" in capsys.readouterr().out
+    assert example.read_text() in (Path(__file__).parents[3] / "docs/distance.md").read_text()

@@ -205,7 +205,6 @@ impl Finding for eval::Bounds {
             Cell::number("elbo_error", row.elbo_error),
             Cell::number("log_p_ode_error", row.log_p_ode_error),
             status_cell(row.solve),
-            Cell::number("kl_reverse_upper", row.critic.map(|pair| -pair.ode.log_ratio)),
         ]
     }
 

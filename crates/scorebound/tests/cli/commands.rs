@@ -218,7 +218,7 @@ fn devices_lists_the_cpu() {
 }
 
 #[test]
-fn a_summary_ends_with_what_it_means() {
+fn a_summary_leads_with_what_it_means() {
     let sandbox = Sandbox::new();
     for (words, ending) in [
         ("shrunk-score.toml --bounds --samples 1 --paths 1", "bound nothing."),
@@ -227,7 +227,7 @@ fn a_summary_ends_with_what_it_means() {
         ("two-peaks.toml --data datasets/two-peaks.toml --limit 1 --paths 2", "under the SDE."),
     ] {
         let [table, _] = sandbox.run(&format!("eval datasets/{words} --steps 128"));
-        assert!(table.trim_end().ends_with(ending) && !table.contains("NaN"), "{table}");
+        assert!(table.lines().nth(2).unwrap().ends_with(ending) && !table.contains("NaN"), "{table}");
     }
     let result = sandbox.stored("paths/result.json");
     let (interval, bound) = (&result["intervals"]["kl_lower_tight"], &result["kl_lower_tight"]);

@@ -30,7 +30,7 @@ fn the_readmes_commands_run() {
             "train" => &["--steps 3"],
             "classify" => &["--draws 2", "--limit 2"],
             "eval" | "compare" if line.contains("--data") => &["--steps 4", "--limit 2"],
-            "demo" | "eval" | "sample" | "landscape" | "schedule" => &["--steps 4", "--samples 2"],
+            "demo" | "distance" | "eval" | "sample" | "landscape" | "schedule" => &["--steps 4", "--samples 2"],
             _ => &[],
         };
         let missing = smaller.iter().filter(|flag| !line.contains(flag.split(' ').next().unwrap()));

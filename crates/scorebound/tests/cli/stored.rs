@@ -38,7 +38,7 @@ fn assert_holds(new: &Value, old: &Value, place: &str) {
 fn the_run_evaluates_to_its_stored_results() {
     let sandbox = stored();
     let calls = [
-        ("bounds", "eval run --bounds --samples 4 --steps 32 --ode-steps 16 --elbo-draws 12 --probes 1"),
+        ("bounds", "eval run --bounds --critic off --samples 4 --steps 32 --ode-steps 16 --elbo-draws 12 --probes 1"),
         ("likelihood", "eval run --data digits --limit 4 --steps 32 --ode-steps 16 --elbo-draws 12 --probes 1"),
         ("samples", "sample run --samples 2 --steps 32 --sampler high-density --threshold 2"),
         ("schedule", "schedule bound run --data digits --samples 4 --steps 5 --schedule free-grid.toml"),

@@ -71,7 +71,7 @@ fn a_cancelled_evaluation_resumes_to_the_same_result() {
     let (folder, stopper, rows) = (tempfile::tempdir().unwrap(), Progress::new(), AtomicU64::new(0));
     let job = Bounds::new().samples(12).steps(32).batch_size(4);
     let progress = stopper.clone().with_listener(move |event| match event {
-        Event::Called(count) if rows.fetch_add(count, Relaxed) > 500 => stopper.cancel(),
+        Event::Called(count) if rows.fetch_add(count, Relaxed) > 900 => stopper.cancel(),
         _ => {}
     });
     assert!(matches!(job.clone().out(folder.path()).run(&gaussian(), &progress), Err(Error::Cancelled)));
