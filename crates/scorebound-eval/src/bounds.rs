@@ -210,6 +210,7 @@ impl Evaluator<'_> {
 
     /// The rows of the samples with these indices.
     pub fn bounds_rows(&self, indices: &[u64]) -> Result<Vec<BoundsRow>, EvalError> {
+        self.check_gradient()?;
         let rows = self.in_batches(indices, |indices| bounds_batch(self, indices))?;
         all_finite(rows, |row| {
             let sum = row.r0 + row.elbo + row.log_p_ode + row.step_error.unwrap_or(0.0);

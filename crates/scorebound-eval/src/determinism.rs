@@ -9,17 +9,17 @@ use crate::EvalError;
 /// More than TF32 explains away from λ_max, and less than any dropout.
 const NOT_THE_SAME: f64 = 1e-2;
 
-/// Whether the model has a gradient at all. `pair` has two samples.
-pub fn check(pair: &Solver) -> Result<bool, EvalError> {
+/// Gives the reason why the model has no gradient, if it has none. `pair` has two samples.
+pub fn check(pair: &Solver) -> Result<Option<String>, EvalError> {
     let log_snr = &pair.process().grid(3)[1..3];
     let u =
         rows::scale(pair.normal("check", 0), log_snr.iter().map(|&log_snr| (0.25 + noise_variance(log_snr)).sqrt()));
     let tracked = match pair.predict_with_gradient(u.clone(), log_snr, pair.normal("check", 1)) {
-        Err(PredictError::NoGradient(_)) => return Ok(false),
+        Err(PredictError::NoGradient(why)) => return Ok(Some(why)),
         answer => answer?.noise,
     };
     let difference = difference(&rows::read(tracked), &rows::read(pair.predict(u, log_snr)?), f64::MIN_POSITIVE);
-    if difference > NOT_THE_SAME { Err(EvalError::NotDeterministic(difference)) } else { Ok(true) }
+    if difference > NOT_THE_SAME { Err(EvalError::NotDeterministic(difference)) } else { Ok(None) }
 }
 
 /// Relative to the norm of `reference`, whose square is taken to be at least `floor`.

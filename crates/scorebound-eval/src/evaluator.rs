@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use scorebound_backend::{DeviceFailure, cut_for_threads, is_gpu, share_out};
 use scorebound_data::{Item, Transform};
 use scorebound_diffusion::solver::{Beyond, Solver};
-use scorebound_diffusion::{Condition, Mixture, Noise, Predictor, Process, Signature};
+use scorebound_diffusion::{Condition, Mixture, Noise, PredictError, Predictor, Process, Signature};
 
 use crate::counted::Counted;
 use crate::determinism;
@@ -32,7 +32,8 @@ pub struct Evaluator<'a> {
     pub(crate) log_jacobian: f64,
     /// Whether the noisy and the clean end of the range were chosen to stand for no end at all.
     chosen_ends: [bool; 2],
-    has_gradient: bool,
+    /// Why the model has no gradient, if it has none.
+    gradient_fault: Option<String>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -62,13 +63,13 @@ impl<'a> Evaluator<'a> {
             rows_per_thread: None,
             log_jacobian: 0.0,
             chosen_ends: [false; 2],
-            has_gradient: true,
+            gradient_fault: None,
         };
         let pair = Solver::new(&evaluator.model, Noise::new(0), &[0, 1])
             .given([0, 1].map(|index| evaluator.condition(index).clone()));
-        let has_gradient = DeviceFailure::catch(|| determinism::check(&pair)).map_err(EvalError::Device)??;
+        let gradient_fault = DeviceFailure::catch(|| determinism::check(&pair)).map_err(EvalError::Device)??;
         evaluator.take_calls();
-        Ok(Self { has_gradient, ..evaluator })
+        Ok(Self { gradient_fault, ..evaluator })
     }
 
     /// Sets how many samples go through the model at once. It changes no result beyond rounding,
@@ -124,7 +125,12 @@ impl<'a> Evaluator<'a> {
 
     /// Whether the model has a gradient in its input, which the ODE's likelihood needs.
     pub fn has_gradient(&self) -> bool {
-        self.has_gradient
+        self.gradient_fault.is_none()
+    }
+
+    /// Refuses a model without a gradient, before any work that needs none is done in vain.
+    pub(crate) fn check_gradient(&self) -> Result<(), PredictError> {
+        self.gradient_fault.clone().map_or(Ok(()), |why| Err(PredictError::NoGradient(why)))
     }
 
     /// What the model takes.

@@ -115,6 +115,7 @@ impl Evaluator<'_> {
         scoring.check(transform, self.estimators.elbo)?;
         check_items(self, items.iter().map(|indexed| indexed.item))?;
         let [has_elbo, has_ode] = [Only::Ode, Only::Elbo].map(|other| scoring.only != Some(other));
+        has_ode.then(|| self.check_gradient()).transpose()?;
         let elbo = has_elbo.then(|| elbos(self, &items, transform, scoring)).transpose()?.unwrap_or_default();
         let ode = has_ode.then(|| ode_scores(self, &items, transform, scoring)).transpose()?.unwrap_or_default();
         let track = || {

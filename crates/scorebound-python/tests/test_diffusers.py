@@ -52,6 +52,12 @@ def test_other_schedulers_agree_with_the_native_reader(scheduler, config):
     assert_allclose(foreign["log_p_ode"], native["log_p_ode"], atol=0.05)
 
 
+@pytest.mark.parametrize("name", ["LCMScheduler", "TCDScheduler", "FlowMatchLCMScheduler"])
+def test_a_consistency_model_is_refused(name):
+    with pytest.raises(sb.InputError, match="consistency"):
+        sb.from_diffusers(diffusers.UNet2DModel(**PLAIN), getattr(diffusers, name)())
+
+
 def first_calls(monkeypatch, pipeline, **arguments):
     """Runs a pipeline. Returns the scheduler's input and the model's output at some steps, with their timesteps."""
     seen, step = [], pipeline.scheduler.step

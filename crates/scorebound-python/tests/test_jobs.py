@@ -65,8 +65,9 @@ def test_results_are_the_command_lines(frame):
 def test_every_flag_is_a_keyword(frame):
     of_terminal = {"help", "json", "dashboard"}
     common = {*of_terminal, "data", "samples", "bounds", "guidance", *_keywords.LoadSettings.__annotations__}
-    for command, known in [
-        ("eval", _keywords.LikelihoodSettings),
+    for command, *known in [
+        ("eval", _keywords.LikelihoodSettings, _keywords.BoundsSettings),
+        ("distance", _keywords.DistanceSettings),
         ("sample", _keywords.SampleSettings),
         ("landscape", _keywords.LandscapeSettings),
         ("schedule bound", _keywords.ScheduleBoundSettings),
@@ -74,7 +75,7 @@ def test_every_flag_is_a_keyword(frame):
         ("quality", _keywords.QualitySettings),
     ]:
         flags = re.findall(r"^ +(?:-\w, )?--([a-z-]+)", program(f"{command} --help"), re.MULTILINE)
-        keywords = {name.rstrip("_") for name in known.__annotations__}
+        keywords = {name.rstrip("_") for job in known for name in job.__annotations__}
         assert len(flags) > 15 and {flag.replace("-", "_") for flag in flags} - common <= keywords, command
 
 

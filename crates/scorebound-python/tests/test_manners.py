@@ -213,17 +213,17 @@ def test_ctrl_c_stops_a_python_model_at_once_and_its_work_is_kept(hears_ctrl_c):
 
     def net(x, t):
         calls.append(1)
-        if len(calls) == 200:
+        if len(calls) == 400:
             _thread.interrupt_main()
         return EXACT(x, t)
 
     model, settings = gaussian.model(net), {"samples": 12, "steps": 32, "batch_size": 2}
     with pytest.raises(KeyboardInterrupt):
         sb.bounds(model, out="saved", **settings)
-    assert len(calls) == 200
-    resumed, further = sb.bounds(model, out="saved", **settings), len(calls) - 200
+    assert len(calls) == 400
+    resumed, further = sb.bounds(model, out="saved", **settings), len(calls) - 400
     assert resumed.kl_upper == sb.bounds(model, **settings).kl_upper
-    assert further < len(calls) - 200 - further
+    assert further < len(calls) - 400 - further
 
 
 @pytest.mark.parametrize("job", ["train", "bounds"])

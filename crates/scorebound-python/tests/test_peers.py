@@ -98,3 +98,6 @@ def test_sbis_posteriors(kind):
     assert bounds.kl_upper.mean > -3 * bounds.kl_upper.stderr and "prior's support" in str(bounds)
     with pytest.raises(sb.InputError, match="needs the observation"):
         sb.bounds(sb.from_sbi(estimator))
+    if kind != "composed":
+        with pytest.raises(sb.InputError, match="independent trials"):
+            sb.likelihood(sb.from_sbi(posterior.set_default_x(x[:4])), near[:4])

@@ -17,6 +17,8 @@ from ._settings import FunctionSettings, check_keywords
 
 PREDICTIONS: dict[str, Prediction] = {"epsilon": "epsilon", "v_prediction": "v", "sample": "sample"}
 AUTOENCODERS = ("vae", "vqvae", "movq")
+# These have DDPM's betas or a flow's times, but their networks jump to the end of the ODE.
+CONSISTENCY = ("LCMScheduler", "TCDScheduler", "FlowMatchLCMScheduler")
 Function = Callable[..., Any]
 
 
@@ -103,6 +105,8 @@ def timed(call: Function, scheduler: Any, ends: dict[str, Any]) -> tuple[Functio
     """The network as a function of its process's own x and time."""
     name, config = type(scheduler).__name__, scheduler.config
     prediction = config.get("prediction_type", "epsilon")
+    if name in CONSISTENCY:
+        raise InputError(f"{name} is for consistency models, whose network predicts no score and so gives no density")
     if name == "ScoreSdeVeScheduler":
         return call, "score", EDM(config.sigma_min, config.sigma_max, **ends)
     if name.startswith("EDM") and prediction in ("epsilon", "v_prediction"):

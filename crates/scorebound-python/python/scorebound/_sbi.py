@@ -59,7 +59,13 @@ def from_sbi(estimator: Any, *, name: str | None = None) -> Model:
         rows, wanted = to_numpy(default_x if condition is None else condition), tuple(estimator.condition_shape)
         if wanted not in (rows.shape, rows.shape[1:]):
             raise InputError(f"`condition` has shape {rows.shape}, and the estimator takes observations of {wanted}")
-        return rows.astype(np.float64).reshape(-1, *wanted)
+        rows = rows.astype(np.float64).reshape(-1, *wanted)
+        if condition is None and len(rows) > 1:
+            raise InputError(
+                f"the posterior's default x has {len(rows)} rows, which sbi takes for independent trials of one θ, and "
+                "the estimator's density is given one trial. Pass one observation as `condition`, or one for each θ"
+            )
+        return rows
 
     network = partial(TorchNetwork, function, estimator, None, None)
     shape = tuple(estimator.input_shape)

@@ -104,8 +104,11 @@ impl Solver<'_> {
     fn by_differences(&self, u: &Tensor<2>, log_snr: f64) -> Result<Differentiated, PredictError> {
         let (signs, sigma) =
             (self.upload(self.noise.signs("probe", &self.keys, 0, self.dim())), noise_variance(log_snr).sqrt());
-        let at = |side: f64| self.predict_at(&(u.clone() + signs.clone() * (side * sigma)), log_snr);
-        Ok(Differentiated { noise: at(0.0)?, derivative: rows::dot(&(at(1.0)? - at(-1.0)?), &signs) / (2.0 * sigma) })
+        let (count, points) = (self.keys.len(), [0.0, sigma, -sigma].map(|step| u.clone() + signs.clone() * step));
+        let answers =
+            self.select(&Vec::from_iter(0..count).repeat(3)).predict_at(&Tensor::cat(points.into(), 0), log_snr)?;
+        let [noise, after, before] = [0, 1, 2].map(|part| answers.clone().narrow(0, part * count, count));
+        Ok(Differentiated { noise, derivative: rows::dot(&(after - before), &signs) / (2.0 * sigma) })
     }
 
     /// Each sample's node at this λ, and ε̂.
