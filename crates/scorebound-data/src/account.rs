@@ -54,7 +54,7 @@ impl Data {
         warnings
     }
 
-    /// What makes a model of these items mean less than it seems to.
+    /// What makes a model without a schema mean less than it seems to, if it is of these items.
     pub fn doubts(&self) -> Result<Vec<String>> {
         let [dim] = *self.shape() else { return self.doubts_of_images() };
         if self.levels().is_some() {

@@ -1,24 +1,40 @@
 //! Which of a table's columns are read, and in what order.
 
+use std::collections::{HashMap, HashSet};
+
 use crate::error::{DataError, Result};
-use crate::options::{Columns, Labels, OpenOptions};
+use crate::options::{Columns, Labels, OpenOptions, Reading};
 use crate::remarks::{Remarks, listed};
 use crate::tags::LABEL_NAMES;
 
-/// Whether two names differ at most in letter case, spaces around them, a comment's mark, and the apostrophe that
-/// keeps a spreadsheet from taking a name for a formula.
+/// A name without its letter case, spaces around it, a comment's mark, and the apostrophe that keeps a spreadsheet from
+/// taking it for a formula.
+fn plain(name: &str) -> String {
+    name.trim_start_matches(['#', '\'']).trim().to_lowercase()
+}
+
+/// Whether two names agree in their [`plain`] form.
 pub(crate) fn is_same(one: &str, other: &str) -> bool {
-    let plain = |name: &str| name.trim_start_matches(['#', '\'']).trim().to_lowercase();
     !one.is_empty() && plain(one) == plain(other)
+}
+
+/// How a message names a column.
+pub(crate) fn describe(names: &[String], at: usize) -> String {
+    match names[at].as_str() {
+        "" => format!("column {}", at + 1),
+        name => format!("column {} (`{}`)", at + 1, name.escape_debug()),
+    }
 }
 
 /// What a table says of its columns.
 pub(crate) struct Heading<'a> {
-    pub place: &'a str,
+    place: &'a str,
     /// Empty where a column has none.
-    pub names: &'a [String],
+    names: &'a [String],
     /// The columns that are a data frame's index.
-    pub index: Vec<usize>,
+    index: Vec<usize>,
+    /// The columns that have each plain name.
+    places: HashMap<String, Vec<usize>>,
 }
 
 /// The places of the columns that are read.
@@ -38,7 +54,15 @@ impl Picked {
     }
 }
 
-impl Heading<'_> {
+impl<'a> Heading<'a> {
+    pub fn new(place: &'a str, names: &'a [String], index: Vec<usize>) -> Self {
+        let mut places = HashMap::<_, Vec<_>>::new();
+        for (at, name) in names.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+            places.entry(plain(name)).or_default().push(at);
+        }
+        Self { place, names, index, places }
+    }
+
     /// The user's choice comes first, then the model's names, and then what the model was trained with.
     pub fn pick(&self, options: &OpenOptions) -> Result<Picked> {
         let (asked, known, trained) = (&options.columns, &options.model_columns, &options.trained_columns);
@@ -56,7 +80,14 @@ impl Heading<'_> {
         }
 
         let mut remarks = Remarks::default();
-        let offered = self.chosen(asked, &apart)?;
+        let mut offered = self.chosen(asked, &apart)?;
+        if self.has_no_names()
+            && is_wider
+            && asked.keep.is_empty()
+            && let Reading::Known(layout) = &options.reading
+        {
+            offered.retain(|at| layout.ids.iter().all(|id| id.position != *at));
+        }
         let values = match self.matched(known, &offered) {
             Some(matched) => matched,
             None => {
@@ -82,8 +113,8 @@ impl Heading<'_> {
             return Err(DataError::invalid(self.place, "no column is left to model"));
         }
         let id = id.or(self.index.first().copied().filter(|at| !apart.contains(at)));
-        let is_read = |at: &usize| values.contains(at) || apart.contains(at) || id == Some(*at);
-        let unread: Vec<_> = (0..self.names.len()).filter(|at| !is_read(at)).collect();
+        let read: HashSet<_> = values.iter().chain(&apart).chain(&id).collect();
+        let unread: Vec<_> = (0..self.names.len()).filter(|at| !read.contains(at)).collect();
         remarks.skipped.extend((!unread.is_empty()).then(|| listed(unread.iter().map(|&at| self.describe(at)))));
         Ok(Picked { values, id, label, given, unread, remarks })
     }
@@ -97,8 +128,7 @@ impl Heading<'_> {
                 let is_free = |at: &usize| !taken().any(|name| is_same(name, &self.names[*at]));
                 // In a table, `y` is more often a coordinate.
                 let usual = LABEL_NAMES.iter().filter(|name| **name != "y");
-                let usual =
-                    Vec::from_iter(usual.flat_map(|name| self.named(name, 0..self.names.len())).filter(is_free));
+                let usual = Vec::from_iter(usual.flat_map(|name| self.named(name, |_| true)).filter(is_free));
                 match (
                     options.trained_labels.as_ref().and_then(|name| self.find(name).ok()).filter(is_free),
                     &usual[..],
@@ -120,16 +150,16 @@ impl Heading<'_> {
 
     /// What finds a column again.
     pub fn name_or_number(&self, at: usize) -> String {
-        let is_unique = self.named(&self.names[at], 0..self.names.len()) == [at];
+        let is_unique = self.named(&self.names[at], |_| true) == [at];
         if is_unique { self.names[at].clone() } else { (at + 1).to_string() }
     }
 
-    /// How a message names a column.
     pub fn describe(&self, at: usize) -> String {
-        match self.names[at].as_str() {
-            "" => format!("column {}", at + 1),
-            name => format!("column {} (`{}`)", at + 1, name.escape_debug()),
-        }
+        describe(self.names, at)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        !self.named(name, |_| true).is_empty()
     }
 
     pub fn has_no_names(&self) -> bool {
@@ -139,7 +169,8 @@ impl Heading<'_> {
     fn chosen(&self, columns: &Columns, apart: &[usize]) -> Result<Vec<usize>> {
         let find = |names: &[String]| names.iter().map(|name| self.find(name)).collect::<Result<Vec<_>>>();
         let (mut kept, dropped) = (find(&columns.keep)?, find(&columns.drop)?);
-        if let Some((_, &twice)) = kept.iter().enumerate().find(|(n, at)| kept[..*n].contains(at)) {
+        let mut seen = HashSet::new();
+        if let Some(&twice) = kept.iter().find(|at| !seen.insert(**at)) {
             return Err(DataError::invalid(self.place, format!("‘columns’ names {} twice", self.describe(twice))));
         }
         if kept.is_empty() {
@@ -149,18 +180,19 @@ impl Heading<'_> {
         Ok(kept)
     }
 
-    /// The columns among `offered` that have this name: exactly, or else nearly.
-    fn named(&self, name: &str, offered: impl Iterator<Item = usize>) -> Vec<usize> {
-        let mut near: Vec<_> = offered.filter(|&at| is_same(&self.names[at], name)).collect();
+    /// The offered columns that have this name: exactly, or else nearly.
+    fn named(&self, name: &str, is_offered: impl Fn(&usize) -> bool) -> Vec<usize> {
+        let mut near: Vec<_> =
+            self.places.get(&plain(name)).into_iter().flatten().copied().filter(is_offered).collect();
         if near.iter().any(|&at| self.names[at] == name) {
             near.retain(|&at| self.names[at] == name);
         }
         near
     }
 
-    fn find(&self, name: &str) -> Result<usize> {
+    pub fn find(&self, name: &str) -> Result<usize> {
         let number = name.parse().ok().filter(|number| (1..=self.names.len()).contains(number));
-        match (&self.named(name, 0..self.names.len())[..], number) {
+        match (&self.named(name, |_| true)[..], number) {
             (&[at], _) => Ok(at),
             ([], Some(number)) => Ok(number - 1),
             ([], None) if self.has_no_names() => Err(DataError::invalid(
@@ -187,13 +219,14 @@ impl Heading<'_> {
         }
         // `samples.csv` puts `_` after a model's column if one of its own, such as `index`, has that name.
         let is_of_samples = matches!(self.names, [first, second, ..] if first == "index" && second == "log_density");
+        let offered: HashSet<_> = offered.iter().collect();
         let alone = |name: &String| {
             let renamed = format!("{name}_");
             let is_renamed = is_of_samples && self.names.contains(&renamed) && !known.contains(&renamed);
-            <[usize; 1]>::try_from(self.named(if is_renamed { &renamed } else { name }, offered.iter().copied())).ok()
+            <[usize; 1]>::try_from(self.named(if is_renamed { &renamed } else { name }, |at| offered.contains(at))).ok()
         };
         let places: Vec<usize> = known.iter().map(|name| alone(name).map(|[at]| at)).collect::<Option<_>>()?;
-        let distinct: std::collections::BTreeSet<_> = places.iter().collect();
+        let distinct: HashSet<_> = places.iter().collect();
         (!places.is_empty() && distinct.len() == places.len()).then_some(places)
     }
 
@@ -204,8 +237,8 @@ impl Heading<'_> {
             return Ok(None);
         }
         if names.len() != known.len() || moved(&names, known).is_some() {
-            let lacking: Vec<_> =
-                known.iter().filter(|name| !names.iter().any(|own| is_same(own, name))).cloned().collect();
+            let present: HashSet<_> = names.iter().map(|name| plain(name)).collect();
+            let lacking: Vec<_> = known.iter().filter(|name| !present.contains(&plain(name))).cloned().collect();
             let fault =
                 if lacking.is_empty() { "repeats a name".into() } else { format!("lacks {}", quoted(&lacking)) };
             return Err(DataError::mismatch(
@@ -228,8 +261,9 @@ impl Heading<'_> {
 
 /// The first of `names` that the model has at another place.
 pub(crate) fn moved<'a>(names: &'a [String], known: &[String]) -> Option<&'a String> {
+    let all: HashSet<_> = known.iter().map(|name| plain(name)).collect();
     let is_moved =
-        |(name, wanted): &(&String, &String)| !is_same(name, wanted) && known.iter().any(|other| is_same(name, other));
+        |(name, wanted): &(&String, &String)| !name.is_empty() && !is_same(name, wanted) && all.contains(&plain(name));
     names.iter().zip(known).find(is_moved).map(|(name, _)| name)
 }
 

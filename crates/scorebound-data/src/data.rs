@@ -17,7 +17,7 @@ use crate::listing::Listing;
 use crate::options::{Labels, OpenOptions};
 use crate::readers::{Generated, Values};
 use crate::source::Source;
-use crate::split::{OwnSplits, Selection, Split};
+use crate::split::{OwnSplits, Selection, Split, shuffled_apart};
 
 /// A fingerprint covers about this many values, in at least 32 items and at most 4,096.
 const WITNESSED: usize = 1 << 18;
@@ -71,12 +71,12 @@ impl Data {
         split: Split,
         options: &OpenOptions,
     ) -> Result<Self> {
-        let (selection, len, rule) = Selection::new(split, source.len(), own);
+        let (selection, len, rule) = Selection::new(split, source.len(), own, options.hold_out);
         if len == 0 {
             return Err(DataError::invalid(
                 name,
                 format!(
-                    "the test split is every tenth item, and there are only {}; add data, or use \
+                    "the test split is a tenth of the items, and there are only {}; add data, or use \
                  the split `all`",
                     source.len()
                 ),
@@ -158,6 +158,11 @@ impl Data {
         self.recoding.map(Recoding::levels).or(self.read_levels)
     }
 
+    /// Whether the items are [computed on demand](Self::generated), in the model's units.
+    pub fn is_generated(&self) -> bool {
+        self.is_generated
+    }
+
     /// Whether labels were read. Single items may still lack one.
     pub fn has_labels(&self) -> bool {
         self.source.tags.iter().any(|tags| tags.labels.is_some())
@@ -235,12 +240,28 @@ impl Data {
         let count = count.min(self.len);
         let is_kept = |index: &usize| index * count / self.len == (index + 1) * count / self.len;
         let (kept, held): (Vec<_>, Vec<_>) = (0..self.len).partition(is_kept);
-        [kept, held].map(|indices| Self {
-            selection: Selection::Listed(indices.iter().map(|&index| self.source_index(index)).collect()),
-            skipped: 0,
-            len: indices.len(),
-            ..self.clone()
-        })
+        [kept, held].map(|indices| self.subset(&indices))
+    }
+
+    /// All but `count` items that a shuffle with a fixed seed chooses, and those.
+    pub fn hold_back_shuffled(&self, count: usize) -> [Self; 2] {
+        shuffled_apart(self.len, count, 1).map(|indices| self.subset(&indices))
+    }
+
+    /// The fold of each item, among `count` of nearly equal size that a shuffle with a fixed seed makes.
+    pub fn folds(&self, count: usize) -> Vec<usize> {
+        let mut folds = vec![0; self.len];
+        for fold in 1..count {
+            shuffled_apart(self.len, self.len * fold / count, 3)[0].iter().for_each(|&index| folds[index] = fold);
+        }
+        folds
+    }
+
+    /// The items at these indices.
+    #[must_use]
+    pub fn subset(&self, indices: &[usize]) -> Self {
+        let selection = Selection::Listed(indices.iter().map(|&index| self.source_index(index)).collect());
+        Self { selection, skipped: 0, len: indices.len(), ..self.clone() }
     }
 
     /// All but the first `count` items.
@@ -252,7 +273,8 @@ impl Data {
         self
     }
 
-    pub(crate) fn source_index(&self, index: usize) -> usize {
+    /// An item's place among all that were read from its source, whatever their split.
+    pub fn source_index(&self, index: usize) -> usize {
         self.selection.index(self.skipped + index)
     }
 

@@ -11,6 +11,7 @@ use crate::readers::frame::{self, Frame};
 use crate::readers::{Raw, Reader, Values};
 use crate::remarks::Remarks;
 use crate::source::Source;
+use crate::table::parse::Parsed;
 use crate::tags::{Tags, label};
 use crate::{Data, Labels, OpenOptions, Split};
 
@@ -64,7 +65,7 @@ impl Data {
         })
     }
 
-    /// These items as a source of their own, which holds out every tenth, and one split of that.
+    /// These items as a source of their own, which holds out a tenth, and one split of that.
     pub fn reopen(&self, split: Split, options: &OpenOptions) -> Result<Self> {
         let name = match self.split() {
             Split::All => self.name().to_owned(),
@@ -81,7 +82,7 @@ impl Data {
         if !options.columns.is_empty() {
             return Err(DataError::invalid(
                 name,
-                "‘columns’, ‘drop’ and ‘id’ apply when a table's file is opened, and this data is open already",
+                "‘columns’ and the other settings of a table apply when a table's file is opened, and this data is open already",
             ));
         }
         self.wrapped(name, self.tags(), split, options)
@@ -107,14 +108,16 @@ impl Data {
 
     /// The same items, each with its share of `values` as its condition.
     pub fn with_given(&self, values: Vec<f64>) -> Result<Self> {
-        if values.is_empty()
-            || !values.len().is_multiple_of(self.len())
-            || !values.iter().all(|value| value.is_finite())
-        {
-            let problem = format!("each of its {} items needs equally many given values, all finite", self.len());
+        if values.is_empty() || !values.len().is_multiple_of(self.len()) {
+            let problem = format!("each of its {} items needs equally many given values", self.len());
             return Err(DataError::mismatch(self.name(), problem));
         }
-        self.tagged(self.tags().with_given((1..=values.len() / self.len()).map(|at| at.to_string()).collect(), values))
+        let width = values.len() / self.len();
+        if let Some(at) = values.iter().position(|value| !value.is_finite()) {
+            let problem = format!("given value {} is {}; remove the row or fill it in", at % width, values[at]);
+            return Err(DataError::invalid(self.place(at / width), problem));
+        }
+        self.tagged(self.tags().with_given((1..=width).map(|at| at.to_string()).collect(), values))
     }
 
     /// Its tags by its own indices.
@@ -174,7 +177,7 @@ impl Data {
 }
 
 impl Frame {
-    /// One split of its rows, of which every tenth is held out.
+    /// One split of its rows, of which a tenth is held out.
     pub fn open(&self, split: Split, options: &OpenOptions) -> Result<Data> {
         Data::of_reader(frame::PLACE.into(), self.read(options)?, split, options)
     }
@@ -266,6 +269,10 @@ impl Reader for Whole {
 
     fn tags(&self) -> Tags {
         self.1.clone()
+    }
+
+    fn table(&self, row: usize) -> Option<(&Parsed, usize)> {
+        self.0.table(row)
     }
 
     fn column_names(&self) -> &[String] {

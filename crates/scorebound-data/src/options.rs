@@ -1,8 +1,12 @@
 //! How a source is to be read.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+use crate::split::HoldOut;
+use crate::table::Layout;
 
 /// The shape and the columns in which [`Data::open`](crate::Data::open) delivers items.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +33,34 @@ pub struct OpenOptions {
     pub trained_labels: Option<String>,
     /// The columns of a table that are each row's condition, and are not modelled.
     pub given: Vec<String>,
+    /// What a table's cells may be.
+    pub reading: Reading,
+    /// Read those of the model's columns that a table lacks as gaps.
+    pub may_lack: bool,
+    /// Which items a source without splits of its own holds out.
+    pub hold_out: HoldOut,
+}
+
+impl OpenOptions {
+    /// The columns that a model took for IDs.
+    pub(crate) fn known_ids(&self) -> impl Iterator<Item = &String> {
+        let layout = if let Reading::Known(layout) = &self.reading { Some(layout) } else { None };
+        layout.into_iter().flat_map(|layout| &layout.ids).map(|field| &field.name)
+    }
+}
+
+/// What a table's cells may be.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Reading {
+    /// Finite numbers only.
+    #[default]
+    Numbers,
+    /// Numbers, words, dates and gaps. Each column's [`Spelling`](crate::Spelling) is found from its cells, and
+    /// columns of IDs are left out.
+    Inferred,
+    /// What a model's columns held.
+    Known(Arc<Layout>),
 }
 
 /// Where labels are.
@@ -69,6 +101,15 @@ pub struct Columns {
     pub drop: Vec<String>,
     /// The column that names each row, and is not modelled.
     pub id: Option<String>,
+    /// Columns whose values are categories, whatever they look like.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub categorical: Vec<String>,
+    /// Columns whose values are numbers with a density, whatever they look like.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub numeric: Vec<String>,
+    /// What marks a gap, besides the usual spellings.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<String>,
 }
 
 impl Columns {

@@ -3,6 +3,7 @@
 use crate::error::{DataError, Result};
 use crate::readers::{Raw, Reader, Values};
 use crate::remarks::Remarks;
+use crate::table::parse::Parsed;
 use crate::tags::Tags;
 
 /// Readers end to end.
@@ -79,6 +80,11 @@ impl Source {
     pub fn name(&self, index: usize) -> Result<String> {
         let (prefix, reader, row) = self.locate(index);
         Ok(reader.name(row)?.unwrap_or_else(|| format!("{prefix}{row}")))
+    }
+
+    pub fn table(&self, index: usize) -> Option<(&Parsed, usize)> {
+        let (_, reader, row) = self.locate(index);
+        reader.table(row)
     }
 
     pub fn label(&self, index: usize) -> Option<String> {

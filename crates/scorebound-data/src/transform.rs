@@ -1,5 +1,7 @@
 //! The map from the user's units to the model's.
 
+use std::sync::Arc;
+
 use burn_dataset::Dataset;
 use image::{DynamicImage, GrayImage, RgbImage};
 use serde::{Deserialize, Serialize};
@@ -9,6 +11,8 @@ use crate::data::Data;
 use crate::depth::MOST_LEVELS;
 use crate::error::{DataError, Result};
 use crate::levels::Recoding;
+use crate::options::{OpenOptions, Reading};
+use crate::schema::{Code, Coding, Pixels, Schema, Span};
 
 /// Maps an item's values to the model's `x`. It is fitted for training and stored with the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +42,8 @@ pub enum Transform {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         columns: Vec<String>,
     },
+    /// Each column of a table has its own kind. `x` has one value for each number, count and date.
+    Table(Arc<Schema>),
 }
 
 impl Transform {
@@ -55,18 +61,20 @@ impl Transform {
     pub fn apply(&self, values: &[f64]) -> Vec<f64> {
         match self {
             Self::Identity => values.to_vec(),
-            Self::Levels { levels } => values.iter().map(|k| 2.0 * k / top(*levels) - 1.0).collect(),
-            Self::UnitLevels { levels } => values.iter().map(|k| k / top(*levels)).collect(),
+            Self::Levels { .. } | Self::UnitLevels { .. } => self.of_pixels(values, Pixels::centre),
+            Self::Table(schema) => schema.x(values),
             Self::Standardize { mean, std, .. } => by_block(values, mean.len(), |i, v| (v - mean[i]) / std[i]),
         }
     }
 
-    /// The inverse of [`apply`](Self::apply), neither clipped nor rounded.
+    /// The inverse of [`apply`](Self::apply), neither clipped nor rounded. A table gives only its numbers.
     pub fn invert(&self, x: &[f64]) -> Vec<f64> {
         match self {
             Self::Identity => x.to_vec(),
-            Self::Levels { levels } => x.iter().map(|x| (x + 1.0) * top(*levels) / 2.0).collect(),
-            Self::UnitLevels { levels } => x.iter().map(|x| x * top(*levels)).collect(),
+            Self::Levels { .. } | Self::UnitLevels { .. } => {
+                self.of_pixels(x, |pixels, x| pixels.decode(Code::Span(Span::point(x))))
+            }
+            Self::Table(schema) => schema.numbers().zip(x).map(|((_, column), &x)| column.value(x)).collect(),
             Self::Standardize { mean, std, .. } => by_block(x, mean.len(), |i, x| x * std[i] + mean[i]),
         }
     }
@@ -91,45 +99,72 @@ impl Transform {
         }
     }
 
-    /// The number of levels, or `None` for floats.
-    pub fn levels(&self) -> Option<u32> {
-        match self {
-            Self::Levels { levels } | Self::UnitLevels { levels } => Some(*levels),
+    fn pixels(&self) -> Option<Pixels> {
+        match *self {
+            Self::Levels { levels } => Some(Pixels { levels, lowest: -1.0 }),
+            Self::UnitLevels { levels } => Some(Pixels { levels, lowest: 0.0 }),
             _ => None,
         }
     }
 
+    fn of_pixels(&self, values: &[f64], map: impl Fn(Pixels, f64) -> f64) -> Vec<f64> {
+        self.pixels().map_or(Vec::new(), |pixels| values.iter().map(|&value| map(pixels, value)).collect())
+    }
+
+    /// The number of levels, or `None` for floats.
+    pub fn levels(&self) -> Option<u32> {
+        self.pixels().map(|pixels| pixels.levels)
+    }
+
+    /// A table's schema.
+    pub fn schema(&self) -> Option<&Arc<Schema>> {
+        if let Self::Table(schema) = self { Some(schema) } else { None }
+    }
+
+    /// The shape of the items of a model whose samples have this shape in `x`.
+    pub fn item_shape(&self, shape: &[usize]) -> Vec<usize> {
+        self.schema().map_or(shape.into(), |schema| vec![schema.modelled()])
+    }
+
+    /// Sets the options that read data for a model of this transform, whose samples have this shape.
+    pub fn prepare(&self, options: &mut OpenOptions, shape: &[usize]) {
+        options.shape = Some(self.item_shape(shape));
+        options.model_columns = self.columns().into();
+        options.reading = self.schema().map_or(Reading::Numbers, |schema| Reading::Known(schema.layout().into()));
+    }
+
     /// The names of a table's columns, if it had a header.
     pub fn columns(&self) -> &[String] {
-        if let Self::Standardize { columns, .. } = self { columns } else { &[] }
+        match self {
+            Self::Standardize { columns, .. } => columns,
+            Self::Table(schema) => schema.names(),
+            _ => &[],
+        }
     }
 
     /// Checks a transform that was read from a file against the shape of its model's samples.
     pub fn check(&self, shape: &[usize]) -> Result<()> {
         let usable = match self {
             Self::Identity => true,
-            Self::Levels { levels } | Self::UnitLevels { levels } => (2..=MOST_LEVELS).contains(levels),
+            Self::Levels { .. } | Self::UnitLevels { .. } => self.pixels().is_some_and(|pixels| pixels.is_valid()),
+            Self::Table(schema) => schema.is_valid() && shape == [schema.dim()],
             Self::Standardize { mean, std, .. } => {
                 [Some(&mean.len()), Some(&std.len())] == [shape.first(); 2]
                     && mean.iter().all(|mean| mean.is_finite())
                     && std.iter().all(|std| std.is_normal() && *std > 0.0)
             }
         };
-        let needs = "it needs 2 to 65536 levels, or a mean and a positive std for each column or channel";
+        let needs = "it needs 2 to 65536 levels, a mean and a positive std for each column or channel, or a schema of the model's columns";
         usable.then_some(()).ok_or_else(|| DataError::invalid("the data transform", needs))
     }
 
     /// The distance in `x` between neighbouring levels, or `None` for floats.
     pub fn bin_width(&self) -> Option<f64> {
-        match self {
-            Self::Levels { levels } => Some(2.0 / top(*levels)),
-            Self::UnitLevels { levels } => Some(1.0 / top(*levels)),
-            _ => None,
-        }
+        self.pixels().map(Pixels::width)
     }
 
     /// What to add to log p(x), for `x` of `dim` values, to get the log-density in the user's units:
-    /// −Σ log std over all the values for `Standardize`, and otherwise 0.
+    /// −Σ log std over all the values for `Standardize`, and otherwise 0. That of a table [depends on x](Self::log_jacobian_at).
     pub fn log_jacobian(&self, dim: usize) -> f64 {
         match self {
             Self::Standardize { std, .. } => {
@@ -137,6 +172,11 @@ impl Transform {
             }
             _ => 0.0,
         }
+    }
+
+    /// The same at one point, for any transform.
+    pub fn log_jacobian_at(&self, x: &[f64]) -> f64 {
+        self.schema().map_or_else(|| self.log_jacobian(x.len()), |schema| schema.log_units(x, |_| true))
     }
 
     /// Makes `data` fit a model with this transform, or says why it cannot.

@@ -54,6 +54,9 @@ pub struct Given {
     pub std: Vec<f64>,
     /// Whether the model also has a density without them.
     pub is_optional: bool,
+    /// Whether a value may be NaN, for a gap.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub takes_gaps: bool,
 }
 
 impl Classes {
@@ -95,7 +98,7 @@ impl Classes {
 impl Given {
     /// Columns of these names, means and standard deviations, and a density without them.
     pub fn new(columns: Vec<String>, mean: Vec<f64>, std: Vec<f64>) -> Self {
-        Self { columns, mean, std, is_optional: true }
+        Self { columns, mean, std, is_optional: true, takes_gaps: false }
     }
 }
 
@@ -135,7 +138,8 @@ impl Conditioning {
             (Self::Classes(classes), Condition::Class(class)) => (*class as usize) < classes.names.len(),
             (Self::Given(given), Condition::None) => given.is_optional,
             (Self::Given(given), Condition::Vector(values)) => {
-                values.len() == given.columns.len() && values.iter().all(|value| value.is_finite())
+                values.len() == given.columns.len()
+                    && values.iter().all(|it| it.is_finite() || it.is_nan() && given.takes_gaps)
             }
             _ => false,
         }

@@ -52,4 +52,4 @@ pub use model::ScoreModel;
 pub use noise::Noise;
 pub use predictor::{Differentiated, PredictError, Predictor, Signature};
 pub use process::{Process, RangeError, Scaling, log_normal, noise_variance};
-pub use query::{Condition, Query};
+pub use query::{Cells, Condition, Query};

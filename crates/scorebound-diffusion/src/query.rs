@@ -19,6 +19,37 @@ pub enum Condition {
     Vector(Arc<[f64]>),
     /// A place in something that only the model knows, such as a list of prompts.
     Index(u64),
+    /// Some cells of a row of a table.
+    Cells(Arc<Cells>),
+}
+
+/// What is known of a row of a table, and which of its numbers are asked for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Cells {
+    /// The modelled cells, and then the given ones or the class.
+    pub row: Vec<Option<f64>>,
+    /// How many are modelled.
+    pub modelled: usize,
+    /// Which values of x stand for numbers that are asked for. Each of the others is an independent N(0, 1).
+    pub wanted: Vec<bool>,
+    /// The log-probability of the categories, if they were drawn.
+    pub log_probability: f64,
+}
+
+impl Cells {
+    /// These cells.
+    pub fn new(row: Vec<Option<f64>>, modelled: usize, wanted: Vec<bool>, log_probability: f64) -> Self {
+        Self { row, modelled, wanted, log_probability }
+    }
+}
+
+impl Condition {
+    /// What is left of it in the density that guidance moves away from: only a row's modelled cells.
+    pub fn dropped(&self) -> Self {
+        let Self::Cells(cells) = self else { return Self::None };
+        Self::Cells(Cells { row: cells.row[..cells.modelled].into(), ..(**cells).clone() }.into())
+    }
 }
 
 /// The rows of one call of a [`Predictor`](crate::Predictor). Drop, repeat or reorder them with

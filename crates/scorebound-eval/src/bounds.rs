@@ -236,6 +236,7 @@ pub fn is_repeated(index: u64) -> bool {
 }
 
 fn bounds_batch(evaluator: &Evaluator, indices: &[u64]) -> Result<Vec<BoundsRow>, EvalError> {
+    let evaluator = &evaluator.for_samples(indices);
     let (settings, solver) = (&evaluator.estimators, evaluator.solver(indices));
     let lower_bound = match settings.elbo {
         ElboKind::Pointwise => elbo::pointwise,
@@ -249,12 +250,13 @@ fn bounds_batch(evaluator: &Evaluator, indices: &[u64]) -> Result<Vec<BoundsRow>
     let (samples, paths) = match settings.paths {
         Some(count) => {
             let traced = solver.traced_reverse_sde(settings.scheme, settings.steps)?;
-            let paths = closing::rows(evaluator, &solver, &traced, count)?;
+            let paths = closing::rows(evaluator, indices, &solver, &traced, count)?;
             (traced.samples, paths)
         }
         None => (solver.reverse_sde(settings.scheme, settings.steps)?, Vec::new()),
     };
     let (points, r0) = (samples.points(), samples.log_density());
+    let units = Vec::from_iter(indices.iter().zip(&points).map(|(&index, x)| evaluator.log_units(index, x)));
     // Both samplers' samples are scored with the same noise, part of which then cancels.
     let score = |points: &[Vec<f64>]| {
         let (elbo, densities) =
@@ -275,9 +277,9 @@ fn bounds_batch(evaluator: &Evaluator, indices: &[u64]) -> Result<Vec<BoundsRow>
     };
     let row = |(row, &index): (usize, &u64)| BoundsRow {
         index,
-        r0: r0[row] + evaluator.log_jacobian,
-        elbo: elbo[row].bound.value + evaluator.log_jacobian,
-        log_p_ode: ode[row].density.value + evaluator.log_jacobian,
+        r0: r0[row] + units[row],
+        elbo: elbo[row].bound.value + units[row],
+        log_p_ode: ode[row].density.value + units[row],
         elbo_error: elbo[row].bound.error(),
         log_p_ode_error: ode[row].density.error(),
         solve: ode[row].solve(),
@@ -292,7 +294,7 @@ fn bounds_batch(evaluator: &Evaluator, indices: &[u64]) -> Result<Vec<BoundsRow>
             dim: solver.dim(),
         }),
         log_p_true: evaluator.true_log_density(index, &points[row], samples.log_snr()),
-        path: kept_path(evaluator, index, || samples.path(row)),
+        path: kept_path(index, units[row], || samples.path(row)),
     };
     Ok(indices.iter().enumerate().map(row).collect())
 }

@@ -51,15 +51,23 @@ pub struct Gap {
     pub kl_upper: Estimate,
 }
 
-pub fn rows(evaluator: &Evaluator, solver: &Solver, traced: &Traced, count: usize) -> Result<Vec<PathsRow>, EvalError> {
+pub fn rows(
+    evaluator: &Evaluator,
+    indices: &[u64],
+    solver: &Solver,
+    traced: &Traced,
+    count: usize,
+) -> Result<Vec<PathsRow>, EvalError> {
     let (stages, lower) = (paths::stages(count), paths::lower(evaluator, solver, &traced.samples.points(), count)?);
     let upper = stages.iter().map(|&stage| solver.sde_upper_bound(traced, stage, evaluator.batch_size()));
     let upper = upper.collect::<Result<Vec<_>, _>>()?;
+    let points = traced.samples.points();
     let row = |row: usize| {
+        let units = evaluator.log_units(indices[row], &points[row]);
         let stage = |at: usize| StageRow {
             paths: stages[at],
-            lower: lower[row][at].lower + evaluator.log_jacobian,
-            upper: upper[at][row] + evaluator.log_jacobian,
+            lower: lower[row][at].lower + units,
+            upper: upper[at][row] + units,
         };
         PathsRow {
             stages: (0..stages.len()).map(stage).collect(),

@@ -1,5 +1,6 @@
 //! What all evaluations share: the model, the noise and the estimators.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -7,6 +8,7 @@ use scorebound_backend::{DeviceFailure, cut_for_threads, is_gpu, share_out};
 use scorebound_data::{Item, Transform};
 use scorebound_diffusion::solver::{Beyond, Solver};
 use scorebound_diffusion::{Condition, Mixture, Noise, PredictError, Predictor, Process, Signature};
+use scorebound_table::TableModel;
 
 use crate::counted::Counted;
 use crate::determinism;
@@ -28,8 +30,11 @@ pub struct Evaluator<'a> {
     /// It is halved whenever the device runs out of memory.
     pub(crate) batch_size: Arc<AtomicUsize>,
     rows_per_thread: Option<usize>,
-    /// Added to the log-density of each sample of the model.
-    pub(crate) log_jacobian: f64,
+    /// The map from the data's units to `x`.
+    pub(crate) transform: Transform,
+    pub(crate) table: Option<Arc<TableModel>>,
+    /// For a table, the cells of the samples that are being drawn, by their indices.
+    pub(crate) cells: Arc<HashMap<u64, Condition>>,
     /// Whether the noisy and the clean end of the range were chosen to stand for no end at all.
     chosen_ends: [bool; 2],
     /// Why the model has no gradient, if it has none.
@@ -61,7 +66,9 @@ impl<'a> Evaluator<'a> {
             given_steps: estimators.steps,
             estimators: estimators.resolved()?,
             rows_per_thread: None,
-            log_jacobian: 0.0,
+            transform: Transform::Identity,
+            table: None,
+            cells: Arc::default(),
             chosen_ends: [false; 2],
             gradient_fault: None,
         };
@@ -96,7 +103,13 @@ impl<'a> Evaluator<'a> {
 
     /// Gives the densities of the model's own samples in the units of data that `transform` standardised.
     pub fn with_units(self, transform: &Transform) -> Self {
-        Self { log_jacobian: transform.log_jacobian(self.dim()), ..self }
+        Self { transform: transform.clone(), ..self }
+    }
+
+    /// Gives the rest of a table's model, if the model is the [`Blended`](scorebound_table::Blended) one of its numbers.
+    /// Samples then have categories too, and all densities are of whole rows.
+    pub fn with_table(self, table: Option<Arc<TableModel>>) -> Self {
+        Self { table, ..self }
     }
 
     /// Says whether the noisy and the clean end of the range were chosen to stand for no end at all. What lies past such
@@ -162,7 +175,38 @@ impl<'a> Evaluator<'a> {
         Beyond { noisy: past(0, beyond.noisy), clean: past(1, beyond.clean) }
     }
 
+    /// The evaluator of the samples with these indices. For a table it has drawn their categories.
+    pub(crate) fn for_samples(&self, indices: &[u64]) -> Self {
+        let Some(table) = &self.table else { return self.clone() };
+        let rows = indices.iter().map(|&index| table.row(&[], self.asked(index))).collect();
+        let cells = indices.iter().copied().zip(table.draw_categories(rows, indices, self.noise));
+        Self { cells: Arc::new(cells.collect()), ..self.clone() }
+    }
+
+    /// What takes the log-density of a sample at `x` to the data's units.
+    pub(crate) fn log_units(&self, index: u64, x: &[f64]) -> f64 {
+        match (&self.table, self.condition(index)) {
+            (Some(table), Condition::Cells(cells)) => {
+                cells.log_probability + table.schema().log_units(x, |at| cells.wanted[at])
+            }
+            _ => self.transform.log_jacobian_at(x),
+        }
+    }
+
+    /// For a table, the whole row that a sample at `x` stands for.
+    pub(crate) fn row_of(&self, index: u64, x: &[f64]) -> Vec<f64> {
+        let Some(table) = &self.table else { return Vec::new() };
+        let mut row = table.row(&[], self.condition(index));
+        table.schema().fill(&mut row, x);
+        row
+    }
+
     pub(crate) fn condition(&self, index: u64) -> &Condition {
+        self.cells.get(&index).unwrap_or_else(|| self.asked(index))
+    }
+
+    /// The condition of a sample or an item, before any of a table's categories are drawn.
+    pub(crate) fn asked(&self, index: u64) -> &Condition {
         let Some(classes) = self.signature.conditioning.classes().filter(|_| self.draws_classes) else {
             return &self.conditions[(index % self.conditions.len() as u64) as usize];
         };
@@ -176,7 +220,11 @@ impl<'a> Evaluator<'a> {
 
     /// The name of the class of the sample with this index, if it has one.
     pub(crate) fn class(&self, index: u64) -> Option<String> {
-        self.signature.conditioning.name(self.condition(index)).map(String::from)
+        let condition = match self.asked(index) {
+            Condition::Cells(cells) => &Condition::Class((*cells.row.get(cells.modelled)?)? as u32),
+            condition => condition,
+        };
+        self.signature.conditioning.name(condition).map(String::from)
     }
 
     /// That name, or else the place of its condition if there are several, counted from 0.

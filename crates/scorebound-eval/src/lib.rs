@@ -77,7 +77,7 @@ pub use likelihood::{Likelihood, LikelihoodGroup, LikelihoodRow, PathBound};
 pub use measure::{Column, Estimator, MeasuredRow};
 pub use modes::{ModeCurves, Modes};
 pub use ode::Solve;
-pub use outliers::{OddRow, Oddness, Outliers, Profile, Reference};
+pub use outliers::{OddCell, OddRow, Oddness, Outliers, Profile, Reference};
 pub use pairs::{Differences, PairRow, Verdict};
 pub use quality::{Nearest, Quality};
 pub use sampler::Sampler;

@@ -68,6 +68,9 @@ pub struct LikelihoodRow {
     /// The density of the mixture itself, if the model is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_p_true: Option<f64>,
+    /// For a row of a table, its log-likelihood if the columns were independent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<f64>,
 }
 
 impl LikelihoodRow {
@@ -102,6 +105,12 @@ pub struct Likelihood {
     /// The log-density of the mixture itself, if the model is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_p_true: Option<Estimate>,
+    /// For a table, the log-likelihood if its columns were independent, in nats.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Estimate>,
+    /// The ODE's log-likelihood, or without that the ELBO, minus the baseline, row by row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gain: Option<Estimate>,
     /// A lower bound on the SDE's log-likelihood, which tends to it as forward paths are added.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_p_sde: Option<Estimate>,
@@ -195,6 +204,10 @@ impl Likelihood {
             bits_per_dim_elbo: bin_width.map(|width| elbo.bits_per_dim(dim, width)),
             bits_per_dim_ode: bin_width.map(|width| log_p_ode.bits_per_dim(dim, width)),
             log_p_true: Estimate::of_all(rows.iter().map(|row| row.log_p_true)),
+            baseline: Estimate::of_all(rows.iter().map(|row| row.baseline)),
+            gain: Estimate::of_all(rows.iter().map(|row| {
+                Some(if log_p_ode.mean.is_nan() { row.elbo.mean } else { row.log_p_ode.mean } - row.baseline?)
+            })),
         }
     }
 }

@@ -8,7 +8,7 @@ use scorebound_diffusion::solver::Solver;
 use serde::{Deserialize, Serialize};
 
 use crate::error::all_finite;
-use crate::scoring::{check_items, point};
+use crate::scoring::{Indexed, check_items, point};
 use crate::{EvalError, Evaluator, Scoring};
 
 /// One of the values that an [`Estimator`] gives.
@@ -67,9 +67,11 @@ impl Evaluator<'_> {
     /// The rows of the reverse SDE's samples with these indices.
     pub fn measure_samples<E: Estimator>(&self, estimator: &E, indices: &[u64]) -> Result<Vec<MeasuredRow>, EvalError> {
         finite(self.in_batches(indices, |indices| {
-            let solver = self.solver(indices);
+            let drawing = self.for_samples(indices);
+            let solver = drawing.solver(indices);
             let points = solver.reverse_sde(self.estimators.scheme, self.estimators.steps)?.points();
-            let values = in_units(estimator, &solver.forked(0), &points, |_| self.log_jacobian)?;
+            let values =
+                in_units(estimator, &solver.forked(0), &points, |row| drawing.log_units(indices[row], &points[row]))?;
             Ok(indices
                 .iter()
                 .zip(values)
@@ -88,9 +90,13 @@ impl Evaluator<'_> {
         check_items(self, items.iter().map(|(_, item)| item))?;
         let scoring = Scoring::new(transform);
         finite(self.in_batches(items, |items| {
-            let points: Vec<_> = items.iter().map(|(_, item)| point(self, item, 0, 0, transform, &scoring)).collect();
+            let points: Vec<_> = items
+                .iter()
+                .map(|(index, item)| point(self, Indexed { index: *index, item }, 0, 0, transform, &scoring))
+                .collect();
             let (keys, xs): (Vec<u64>, Vec<_>) = points.iter().map(|point| (point.key, point.x.clone())).unzip();
             let solver = self.keyed_solver(&keys, items.iter().map(|(index, _)| *index));
+            let solver = solver.given(points.iter().map(|point| point.condition.clone()));
             let values = in_units(estimator, &solver, &xs, |row| points[row].correction)?;
             let row = |((index, item), values): (&(u64, Item), _)| MeasuredRow {
                 index: *index,

@@ -41,6 +41,9 @@ pub struct SampleRow {
     /// The solver's last state, in `x`. Result files leave it to `samples.npy`.
     #[serde(skip)]
     pub x: Vec<f64>,
+    /// For a table, the row that x and the sample's categories stand for. Result files leave it to `samples.npy` too.
+    #[serde(skip)]
+    pub cells: Vec<f64>,
     /// The density tracked along its path, in nats.
     pub log_density: f64,
     /// If that is the ODE's own density, half the width of a 95% interval for it.
@@ -56,8 +59,11 @@ pub struct SampleRow {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub class: Option<String>,
     /// Its values of the given columns, if it has any.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "nulls_as_nan")]
     pub given: Vec<f64>,
+    /// The name of the row of given data that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub given_row: Option<String>,
     /// Its threshold, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threshold: Option<f64>,
@@ -77,7 +83,7 @@ impl SampleRow {
     fn new(evaluator: &Evaluator, index: u64, x: Vec<f64>, log_snr: f64, log_density: f64) -> Self {
         Self {
             index,
-            log_density: log_density + evaluator.log_jacobian,
+            log_density: log_density + evaluator.log_units(index, &x),
             log_density_error: None,
             solve: None,
             beyond: None,
@@ -87,6 +93,8 @@ impl SampleRow {
             variation: None,
             log_p_true: evaluator.true_log_density(index, &x, log_snr),
             path: Vec::new(),
+            given_row: None,
+            cells: evaluator.row_of(index, &x),
             x,
         }
     }
@@ -165,17 +173,18 @@ impl Evaluator<'_> {
     pub fn sample(&self, sampler: &Sampler, indices: &[u64]) -> Result<Vec<SampleRow>, EvalError> {
         sampler::check(self, sampler)?;
         let rows = self.in_batches(indices, |indices| {
+            let drawing = &self.for_samples(indices);
             if *sampler == Sampler::Ode {
                 let row = |(sample, &index): (&OdeDensity, &u64)| SampleRow {
-                    path: kept_path(self, index, || sample.path.clone()),
-                    ..SampleRow::solved(self, index, sample.x.clone(), Solved::of(self, sample))
+                    path: kept_path(index, drawing.log_units(index, &sample.x), || sample.path.clone()),
+                    ..SampleRow::solved(drawing, index, sample.x.clone(), Solved::of(self, sample))
                 };
-                return Ok(ode::samples(self, &self.solver(indices))?.iter().zip(indices).map(row).collect());
+                return Ok(ode::samples(drawing, &drawing.solver(indices))?.iter().zip(indices).map(row).collect());
             }
-            let ends = trajectories(self, &self.solver(indices), sampler)?;
+            let ends = trajectories(drawing, &drawing.solver(indices), sampler)?;
             let rows = ends
                 .iter()
-                .flat_map(|(threshold, end)| sample_rows(self, end, indices, *threshold).into_iter().enumerate());
+                .flat_map(|(threshold, end)| sample_rows(drawing, end, indices, *threshold).into_iter().enumerate());
             let mut rows: Vec<_> = rows.collect();
             rows.sort_by_key(|(place, _)| *place);
             Ok(rows.into_iter().map(|(_, row)| row).collect())
@@ -232,28 +241,35 @@ pub fn sample_rows(evaluator: &Evaluator, end: &Trajectory, indices: &[u64], thr
     let row = |(row, (x, log_density)): (usize, (Vec<f64>, f64))| SampleRow {
         threshold,
         beyond: blur.get(row).map(|&clean| evaluator.past_fixed_ends(Beyond { noisy: 0.0, clean })),
-        path: kept_path(evaluator, indices[row], || end.path(row)),
+        path: kept_path(indices[row], evaluator.log_units(indices[row], &x), || end.path(row)),
         ..SampleRow::new(evaluator, indices[row], x, end.log_snr(), log_density)
     };
     end.points().into_iter().zip(end.log_density()).enumerate().map(row).collect()
 }
 
+fn nulls_as_nan<'a, D: serde::Deserializer<'a>>(stored: D) -> Result<Vec<f64>, D::Error> {
+    Ok(Vec::<Option<f64>>::deserialize(stored)?.into_iter().map(|value| value.unwrap_or(f64::NAN)).collect())
+}
+
 fn given(evaluator: &Evaluator, index: u64) -> Vec<f64> {
-    match (evaluator.condition(index), evaluator.signature.conditioning.given()) {
+    match (evaluator.asked(index), evaluator.signature.conditioning.given()) {
+        (Condition::Cells(cells), Some(_)) => {
+            cells.row[cells.modelled..].iter().map(|it| it.unwrap_or(f64::NAN)).collect()
+        }
         (Condition::Vector(values), Some(_)) => values.to_vec(),
         _ => Vec::new(),
     }
 }
 
-/// A sample's path, thinned, if its `index` is among the first.
-pub fn kept_path(evaluator: &Evaluator, index: u64, path: impl Fn() -> Vec<[f64; 2]>) -> Vec<[f64; 2]> {
+/// A sample's path, thinned, if its `index` is among the first. `units` is added to each log-density.
+pub fn kept_path(index: u64, units: f64, path: impl Fn() -> Vec<[f64; 2]>) -> Vec<[f64; 2]> {
     let path = if index < PATHS { path() } else { Vec::new() };
     let stride = (path.len() / PATH_NODES).max(1);
     let kept = path
         .iter()
         .enumerate()
         .filter(|(node, [log_snr, _])| log_snr.is_finite() && (node % stride == 0 || node + 1 == path.len()));
-    kept.map(|(_, [log_snr, value])| [*log_snr, value + evaluator.log_jacobian]).collect()
+    kept.map(|(_, [log_snr, value])| [*log_snr, value + units]).collect()
 }
 
 pub fn all_finite_samples(rows: Vec<SampleRow>) -> Result<Vec<SampleRow>, EvalError> {

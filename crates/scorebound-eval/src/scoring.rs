@@ -2,6 +2,7 @@
 
 use rand::RngExt;
 use scorebound_data::{Item, Transform};
+use scorebound_diffusion::Condition;
 use scorebound_diffusion::solver::{Beyond, Filtered, Solver};
 use serde::{Deserialize, Serialize};
 
@@ -88,6 +89,9 @@ pub struct Point {
     pub x: Vec<f64>,
     /// Added to `log p(x)`.
     pub correction: f64,
+    pub condition: Condition,
+    /// For a row of a table, its baseline, and the standard error of the correction.
+    pub of_table: Option<[f64; 2]>,
 }
 
 /// One item's score under one estimator.
@@ -98,7 +102,7 @@ pub struct Score {
     /// The same value, with the error that the estimator itself finds.
     pub uncertain: Uncertain,
     /// The worst among its points.
-    status: Option<Status>,
+    pub status: Option<Status>,
     pub beyond: Beyond,
 }
 
@@ -127,7 +131,14 @@ impl Evaluator<'_> {
         let forward = scoring.forward.then(track).transpose()?;
         let on_paths = self.estimators.paths.map(|count| sde_scores(self, &items, transform, scoring, count));
         let on_paths = on_paths.transpose()?.unwrap_or_default();
+        let of_table = |&item: &Indexed| point(self, item, 0, 0, transform, scoring).of_table;
+        let of_table: Vec<_> = items.iter().filter(|_| self.table.is_some()).filter_map(of_table).collect();
+        let error = |row: usize, score: Option<&Score>| {
+            let (uncertain, of_draws) = (score?.uncertain, of_table.get(row).map_or(0.0, |[_, stderr]| *stderr));
+            Uncertain { noise: uncertain.noise.hypot(of_draws / (scoring.repeats as f64).sqrt()), ..uncertain }.error()
+        };
         let row = |(row, &Indexed { index, item }): (usize, &Indexed)| LikelihoodRow {
+            baseline: of_table.get(row).map(|[baseline, _]| *baseline),
             index,
             name: item.name.clone(),
             key: item.key(),
@@ -137,9 +148,9 @@ impl Evaluator<'_> {
             effective_paths: on_paths.get(row).map(|(_, effective)| *effective),
             closing: on_paths.get(row).map(|(closing, _)| closing.clone()).unwrap_or_default(),
             elbo: known(elbo.get(row)).unwrap_or(Estimate::of([])),
-            elbo_error: elbo.get(row).and_then(|score| score.uncertain.error()),
+            elbo_error: error(row, elbo.get(row)),
             log_p_ode: known(ode.get(row)).unwrap_or(Estimate::of([])),
-            log_p_ode_error: ode.get(row).and_then(|score| score.uncertain.error()),
+            log_p_ode_error: error(row, ode.get(row)),
             solve: ode.get(row).map(|it| Solve { systematic_error: it.uncertain.systematic, status: it.status }),
             beyond: ode.get(row).or(elbo.get(row)).map(|score| score.beyond),
             log_p_true: self
@@ -160,6 +171,13 @@ impl Evaluator<'_> {
     pub fn mean_elbo(&self, items: &[Item], transform: &Transform, scoring: &Scoring) -> Result<Estimate, EvalError> {
         Ok(Estimate::of(elbos(self, &counted(items), transform, scoring)?.iter().map(|elbo| elbo.estimate.mean)))
     }
+
+    /// The same of a table's rows, if the evaluator has the conditions of these points.
+    pub fn mean_elbo_of_points(&self, points: &[scorebound_table::Point]) -> Result<Estimate, EvalError> {
+        let items = Vec::from_iter(points.iter().map(|point| Item::new(String::new(), point.x.clone())));
+        let elbos = elbos(self, &counted(&items), &Transform::Identity, &Scoring::new(&Transform::Identity))?;
+        Ok(Estimate::of(elbos.iter().zip(points).map(|(elbo, point)| elbo.estimate.mean + point.offset)))
+    }
 }
 
 pub fn ode_scores(
@@ -169,7 +187,9 @@ pub fn ode_scores(
     scoring: &Scoring,
 ) -> Result<Vec<Score>, EvalError> {
     let solve = |solver: &Solver, points: &[Vec<f64>]| ode::log_likelihood(evaluator, solver, points);
-    let is_random = evaluator.estimators.probes.is_some() || scoring.dequantize != Dequantization::None;
+    let is_random = evaluator.estimators.probes.is_some()
+        || scoring.dequantize != Dequantization::None
+        || evaluator.table.is_some();
     if is_random || scoring.repeats + scoring.spare_repeats == 1 {
         return score(evaluator, items, transform, scoring, solve);
     }
@@ -204,18 +224,18 @@ fn sde_scores(
 
 /// The first point in `x` that stands for an item.
 pub fn dequantised(evaluator: &Evaluator, item: &Item, transform: &Transform, scoring: &Scoring) -> Vec<f64> {
-    point(evaluator, item, 0, 0, transform, scoring).x
+    point(evaluator, Indexed { index: 0, item }, 0, 0, transform, scoring).x
 }
 
 pub fn check_items<'a>(evaluator: &Evaluator, items: impl IntoIterator<Item = &'a Item>) -> Result<(), EvalError> {
     let mut items = items.into_iter().peekable();
     let is_empty = items.peek().is_none();
-    match items.find(|item| item.values.len() != evaluator.dim()) {
+    let width = evaluator.table.as_ref().map_or(evaluator.dim(), |table| table.schema().modelled());
+    match items.find(|item| item.values.len() != width) {
         Some(item) => Err(EvalError::Settings(format!(
-            "item {} has {} values and the model takes {}",
+            "item {} has {} values and the model takes {width}",
             item.name,
-            item.values.len(),
-            evaluator.dim()
+            item.values.len()
         ))),
         None if is_empty => Err(EvalError::Settings("there are no items".into())),
         None => Ok(()),
@@ -287,19 +307,13 @@ fn estimates<T: Send>(
     let of_pass = |pass: u64| {
         evaluator.in_batches(&places, |places| {
             let draw = |&place: &usize| {
-                point(
-                    evaluator,
-                    items[place / per_item].item,
-                    place % per_item / draws,
-                    place % draws,
-                    transform,
-                    scoring,
-                )
+                point(evaluator, items[place / per_item], place % per_item / draws, place % draws, transform, scoring)
             };
             let points: Vec<Point> = places.iter().map(draw).collect();
             let keys: Vec<u64> = points.iter().map(|point| point.key ^ pass).collect();
             let xs: Vec<Vec<f64>> = points.iter().map(|point| point.x.clone()).collect();
             let solver = evaluator.keyed_solver(&keys, places.iter().map(|place| items[place / per_item].index));
+            let solver = solver.given(points.iter().map(|point| point.condition.clone()));
             let values = estimator(&solver, &xs)?;
             Ok(values.into_iter().zip(&points).map(|(value, point)| (value, point.correction)).collect())
         })
@@ -328,13 +342,21 @@ fn combined<T>(passes: &[Vec<(T, f64)>], scoring: &Scoring, density: impl Fn(&T)
 
 pub fn point(
     evaluator: &Evaluator,
-    item: &Item,
+    Indexed { index, item }: Indexed,
     repeat: usize,
     draw: usize,
     transform: &Transform,
     scoring: &Scoring,
 ) -> Point {
     let key = evaluator.noise.stream("item", item.key(), repeat as u64).random();
+    let condition = evaluator.asked(index).clone();
+    if let Some(table) = &evaluator.table {
+        let point = table
+            .points(vec![table.row(&item.values, &condition)], &[key], evaluator.noise.fork(draw as u64))
+            .remove(0);
+        let of_table = Some([point.baseline, point.stderr]);
+        return Point { key, x: point.x, correction: point.offset, condition: point.condition, of_table };
+    }
     let mut x = transform.apply(&item.values);
     let correction = match transform.bin_width() {
         Some(width) => scoring.dequantize.apply(
@@ -345,7 +367,7 @@ pub fn point(
         ),
         None => transform.log_jacobian(x.len()),
     };
-    Point { key, x, correction }
+    Point { key, x, correction, condition, of_table: None }
 }
 
 /// A lower bound on `log mean exp(w)` from two independent, unbiased estimates of the `w`.

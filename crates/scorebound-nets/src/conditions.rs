@@ -39,6 +39,29 @@ pub fn features(conditioning: &Conditioning, conditions: &[Condition]) -> Result
     Ok(features)
 }
 
+/// The features of a table's rows, which come ready. No condition means that all `dim` values are wanted and no cell is known.
+pub fn of_cells(conditions: &[Condition], dim: usize, width: usize) -> Result<Vec<f32>, PredictError> {
+    let mut features = Vec::with_capacity(conditions.len() * width);
+    for condition in conditions {
+        match condition {
+            Condition::Vector(values) if values.len() == width => features.extend(values.iter().map(|&it| it as f32)),
+            Condition::None => features.extend((0..width).map(|at| f32::from(at < dim))),
+            other => return Err(PredictError::Condition(other.clone())),
+        }
+    }
+    Ok(features)
+}
+
+/// For each of a table's rows, 1 for each of the `dim` values that is wanted and 0 for the others, unless all are wanted.
+pub fn wanted(conditions: &[Condition], dim: usize) -> Option<Vec<f32>> {
+    let flag = |condition: &Condition, at: usize| match condition {
+        Condition::Vector(values) => values.get(at).map_or(1.0, |&flag| flag as f32),
+        _ => 1.0,
+    };
+    let flags = Vec::from_iter(conditions.iter().flat_map(|condition| (0..dim).map(move |at| flag(condition, at))));
+    flags.contains(&0.0).then_some(flags)
+}
+
 /// PyTorch's `Embedding`, as a product with the features.
 #[derive(Module, Debug)]
 pub struct Embedding {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use burn::tensor::Device;
-use scorebound_data::{Columns, Split, Transform};
+use scorebound_data::{Columns, HoldOut, Split, Transform};
 use scorebound_files::{FileError, Folder};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,7 @@ use crate::{Blueprint, Model, ModelError, weights};
 const FORMAT_VERSION: u32 = 1;
 const MANIFEST: &str = "model.json";
 const WEIGHTS: &str = "weights.safetensors";
+const TABLE: &str = "table.json";
 
 /// The data that a model was trained on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +24,9 @@ pub struct TrainedOn {
     pub source: String,
     /// The part of it that training saw.
     pub split: Split,
+    /// Which tenth is held out, if the source has no splits of its own.
+    #[serde(default = "every_tenth")]
+    pub hold_out: HoldOut,
     /// That part's fingerprint.
     pub fingerprint: String,
     /// The steps behind the weights in this folder. Not every run records them.
@@ -37,12 +41,17 @@ pub struct TrainedOn {
     /// Whether the run's model is that of its best weights, and not of its last.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub prefers_best: bool,
-    /// The [keys](scorebound_data::Item::key) of the items that chose the best weights.
+    /// The [keys](scorebound_data::Item::row_key) of the items that chose the best weights.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub chosen_by: Vec<u64>,
     /// How the model classified its validation items best.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub calibration: Option<Calibration>,
+}
+
+/// What a run that does not say held out.
+fn every_tenth() -> HoldOut {
+    HoldOut::EveryTenth
 }
 
 /// How a class-conditional model's ELBOs become probabilities.
@@ -65,8 +74,19 @@ impl Calibration {
 impl TrainedOn {
     /// This split of this source.
     pub fn new(source: String, split: Split, fingerprint: String) -> Self {
-        let (steps, test_checksum, columns, prefers_best, chosen_by, calibration) = Default::default();
-        Self { source, split, fingerprint, steps, test_checksum, columns, prefers_best, chosen_by, calibration }
+        let (hold_out, steps, test_checksum, columns, prefers_best, chosen_by, calibration) = Default::default();
+        Self {
+            source,
+            split,
+            hold_out,
+            fingerprint,
+            steps,
+            test_checksum,
+            columns,
+            prefers_best,
+            chosen_by,
+            calibration,
+        }
     }
 }
 
@@ -94,8 +114,30 @@ impl RunFolder {
         self.0.join(MANIFEST).is_file()
     }
 
-    /// The files that [`Self::save`] writes.
-    pub const FILES: [&str; 2] = [MANIFEST, WEIGHTS];
+    /// The files that [`Self::save`] and [`Self::save_table`] write.
+    pub const FILES: [&str; 3] = [MANIFEST, WEIGHTS, TABLE];
+
+    /// Writes the rest of a table's model, which goes before [`Self::save`].
+    pub fn save_table(folder: &Folder, table: &impl Serialize) -> Result<(), FileError> {
+        let stored = serde_json::json!({ "format_version": FORMAT_VERSION, "table": table });
+        folder.write(TABLE, stored.to_string() + "\n")
+    }
+
+    /// What `read` makes of the rest of a table's model.
+    pub fn open_table<T>(
+        &self,
+        read: impl FnOnce(serde_json::Value) -> serde_json::Result<T>,
+    ) -> Result<T, ModelError> {
+        #[derive(Deserialize)]
+        struct Stored {
+            format_version: u32,
+            table: serde_json::Value,
+        }
+        let path = self.0.join(TABLE);
+        let Stored { format_version, table } = read_json(&path)?;
+        scorebound_files::check_version(format_version, FORMAT_VERSION).in_file(&path)?;
+        read(table).in_file(&path)
+    }
 
     /// Writes the model. Each file appears whole or not at all, the manifest last.
     pub fn save(folder: &Folder, model: &Model, trained_on: &TrainedOn) -> Result<(), FileError> {

@@ -125,10 +125,12 @@ impl Gaussian {
     ///
     /// - u and result: `[batch, D]`
     /// - log_snr: one for all rows, or one for each
+    /// - are_whole: `[batch, 1]`. A row that has 0 here lacks some values, and starts from the standard normal instead.
     pub fn predict_noise(
         &self,
         u: Tensor<2>,
         log_snr: &[f64],
+        are_whole: Option<Tensor<2>>,
         correction: impl FnOnce(Tensor<2>) -> Tensor<2>,
     ) -> Tensor<2> {
         let mean = self.mean.val().without_autodiff();
@@ -138,9 +140,17 @@ impl Gaussian {
 
         let to_axes = |points| axes.clone().into_iter().fold(points, rotated);
         let to_columns = |points| axes.clone().map(Tensor::transpose).into_iter().fold(points, rotated);
-        let whitened = to_axes(u - mean.unsqueeze()) * scale.clone();
-        let correction = to_axes(correction(to_columns(whitened.clone() * GAIN)));
-        to_columns((whitened * noise.sqrt() + correction * variances.sqrt()) * scale)
+        let whitened = to_axes(u.clone() - mean.unsqueeze()) * scale.clone();
+        let plain_scale = (noise.clone() + 1.0).sqrt().recip();
+        let plain = are_whole.map(|are_whole| (u * plain_scale.clone(), are_whole));
+        let either = |whole: Tensor<2>, of_plain: &dyn Fn(Tensor<2>) -> Tensor<2>| match plain.clone() {
+            Some((plain, are_whole)) => whole * are_whole.clone() + of_plain(plain) * (1.0 - are_whole),
+            None => whole,
+        };
+        let (correction, deviation) =
+            (correction(either(to_columns(whitened.clone() * GAIN), &|plain| plain * GAIN)), noise.sqrt());
+        let whole = to_columns((whitened * deviation.clone() + to_axes(correction.clone()) * variances.sqrt()) * scale);
+        either(whole, &|plain| (plain * deviation.clone() + correction.clone()) * plain_scale.clone())
     }
 
     /// The divergence of ε̂ as `[batch, 1]`, from the `diagonal` of F's Jacobian along the [axes](Self::axes).

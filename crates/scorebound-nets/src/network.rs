@@ -8,7 +8,7 @@ use burn::tensor::{Device, Tensor, TensorData};
 use scorebound_backend::is_gpu;
 use scorebound_backend::ops::{self, Products};
 use scorebound_diffusion::{
-    Condition, Conditioning, Differentiated, Dropout, PredictError, Prediction, Process, Query, rows,
+    Condition, Conditioning, Differentiated, Dropout, PredictError, Prediction, Process, Query, noise_variance, rows,
 };
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +50,9 @@ pub struct Blueprint {
     pub(crate) conditioning: Conditioning,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) edm: Option<Edm>,
+    /// For a table with a schema, how many features the network is told of each row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) cells: Option<usize>,
 }
 
 /// An imported model's departures from [`Prediction::Edm`].
@@ -73,13 +76,33 @@ impl Blueprint {
             (Architecture::UNet(_), Prediction::Edm) => Clock::Edm,
             _ => Clock::even(process),
         };
-        Self { shape, architecture, prediction, process, timesteps, conditioning: Conditioning::None, edm: None }
+        Self {
+            shape,
+            architecture,
+            prediction,
+            process,
+            timesteps,
+            conditioning: Conditioning::None,
+            edm: None,
+            cells: None,
+        }
     }
 
     /// The network that takes these conditions.
     #[must_use]
     pub fn with_conditioning(self, conditioning: Conditioning) -> Self {
         Self { conditioning, ..self }
+    }
+
+    /// The network of a table with a schema. In place of its conditions it takes a [`Condition::Vector`] of this many
+    /// features, whose first D are 1 for each value of x that is wanted. The other values are independent N(0, 1).
+    #[must_use]
+    pub fn with_cells(self, features: usize) -> Self {
+        Self { cells: Some(features), ..self }
+    }
+
+    fn feature_count(&self) -> usize {
+        self.cells.unwrap_or_else(|| conditions::width(&self.conditioning))
     }
 
     /// The conditions that the network takes.
@@ -124,7 +147,8 @@ impl Blueprint {
             self.edm.is_none_or(|edm| edm.sigma_data.is_normal() && edm.sigma_data > 0.0),
             "`sigma_data` must be positive"
         );
-        let conditions = conditions::width(&self.conditioning);
+        require!(self.cells.is_none_or(|cells| cells >= dim), "its `cells` must be at least D");
+        let conditions = self.feature_count();
         self.process.narrowed(None, None).map_err(|error| ModelError::Invalid(error.to_string()))?;
         Ok(match (&self.architecture, self.shape.as_slice()) {
             (Architecture::UNet(config), &[channels, height, width]) => {
@@ -205,7 +229,9 @@ impl Network {
     pub(crate) fn predict_with_divergence(&self, query: Query) -> Result<Option<Differentiated>, PredictError> {
         let Blueprint { prediction, process, edm, .. } = self.blueprint();
         let (Body::Mlp(mlp) | Body::Table(Table { mlp, .. })) = &self.body else { return Ok(None) };
-        if is_gpu(&query.points.device()) || self.products != Products::F32 || edm.is_some() {
+        let is_partial =
+            self.blueprint.cells.is_some() && conditions::wanted(&query.conditions, query.points.dims()[1]).is_some();
+        if is_partial || is_gpu(&query.points.device()) || self.products != Products::F32 || edm.is_some() {
             return Ok(None);
         }
         let (mut tape, [count, dim], log_snr) = (Tape::default(), query.points.dims(), &query.log_snr);
@@ -240,14 +266,39 @@ impl Network {
         dropout: &mut Dropout,
         tape: Option<&mut Tape>,
     ) -> Result<Tensor<2>, PredictError> {
-        let Blueprint { prediction, process, timesteps, conditioning, edm, .. } = self.blueprint();
+        let shape @ [count, dim] = u.dims();
+        let Some(wanted) = self.blueprint.cells.and_then(|_| conditions::wanted(conditions, dim)) else {
+            return self.of_wanted(u, log_snr, conditions, dropout, tape, None);
+        };
+        let are_whole = wanted.chunks(dim).map(|row| f32::from(!row.contains(&0.0))).collect();
+        let (are_whole, wanted) =
+            (ops::upload(are_whole, [count, 1], &u.device()), ops::upload(wanted, shape, &u.device()));
+        let own = self.of_wanted(u.clone() * wanted.clone(), log_snr, conditions, dropout, tape, Some(are_whole))?;
+        let normal = rows::scale(u, log_snr.iter().map(|&it| noise_variance(it)).map(|v| v.sqrt() / (1.0 + v)));
+        Ok(normal.clone() + (own - normal) * wanted)
+    }
+
+    /// ε̂ of the values that are wanted. `are_whole` has a 1 for each row in which all are, unless that is every row.
+    fn of_wanted(
+        &self,
+        u: Tensor<2>,
+        log_snr: &[f64],
+        conditions: &[Condition],
+        dropout: &mut Dropout,
+        tape: Option<&mut Tape>,
+        are_whole: Option<Tensor<2>>,
+    ) -> Result<Tensor<2>, PredictError> {
+        let Blueprint { prediction, process, timesteps, conditioning, edm, cells, .. } = self.blueprint();
         // Where all rows share their λ and condition, as on a solver's grid, those are embedded once.
         let is_shared =
             log_snr.iter().all(|other| *other == log_snr[0]) && conditions.iter().all(|it| *it == conditions[0]);
         let distinct = if is_shared { &log_snr[..1] } else { log_snr };
         let timesteps: Vec<f64> = distinct.iter().map(|&log_snr| timesteps.timestep(log_snr)).collect();
-        let features = conditions::features(conditioning, &conditions[..distinct.len()])?;
-        let shape = [distinct.len(), conditions::width(conditioning)];
+        let features = match cells {
+            Some(width) => conditions::of_cells(&conditions[..distinct.len()], u.dims()[1], *width),
+            None => conditions::features(conditioning, &conditions[..distinct.len()]),
+        }?;
+        let shape = [distinct.len(), self.blueprint.feature_count()];
         let features = (shape[1] > 0).then(|| ops::upload(features, shape, &u.device()).cast(u.dtype()));
         let forward = |x| match &self.body {
             Body::UNet(unet) => unet.forward(x, &timesteps, features, dropout, self.products),
@@ -256,7 +307,7 @@ impl Network {
             }
         };
         if let Body::Table(Table { gaussian, .. }) = &self.body {
-            return Ok(gaussian.predict_noise(u, distinct, forward));
+            return Ok(gaussian.predict_noise(u, distinct, are_whole, forward));
         }
         let waves = match &self.blueprint().architecture {
             Architecture::UNet(config) => fourier::features(&u, log_snr, &config.fourier_periods),

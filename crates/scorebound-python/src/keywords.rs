@@ -40,9 +40,9 @@ fn value(kind: Kind, given: &Bound<PyAny>) -> Option<Value> {
         Kind::Numbers => Value::Numbers(given.extract().ok()?),
         Kind::Text => Value::Text(text(given)?),
         Kind::Choice(names) => Value::Text(text(given).filter(|name| names.contains(&name.as_str()))?),
-        Kind::Names => Value::Names(match given.extract() {
-            Ok(one) => vec![one],
-            Err(_) => given.try_iter().ok()?.map(|name| text(&name.ok()?)).collect::<Option<_>>()?,
+        Kind::Names => Value::Names(match given.try_iter().ok().filter(|_| given.extract::<String>().is_err()) {
+            Some(names) => names.map(|name| text(&name.ok()?)).collect::<Option<_>>()?,
+            None => vec![text(given)?],
         }),
         Kind::Path => Value::Path(given.extract().ok()?),
         Kind::Source => Value::Source(given.cast::<Source>().ok()?.get().0.clone()),

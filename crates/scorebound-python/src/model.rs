@@ -101,7 +101,8 @@ impl Model {
         let (signature, transform) = (self.0.signature(), self.0.transform());
         let described = json!({
             "name": self.0.name(),
-            "shape": signature.shape,
+            "shape": transform.item_shape(&signature.shape),
+            "schema": transform.schema().map(|schema| schema.summary()),
             "lambda_min": signature.process.lambda_min(),
             "lambda_max": signature.process.lambda_max(),
             "levels": transform.levels(),

@@ -8,7 +8,7 @@ use pyo3::types::PyByteArray;
 use scorebound::ResultFile;
 use scorebound::report::Column;
 
-use crate::errors::raised;
+use crate::errors::{raised, refused};
 use crate::watch::briefly;
 
 #[pyclass(frozen, module = "scorebound._native")]
@@ -42,12 +42,17 @@ impl Result {
         self.0.to_html()
     }
 
-    fn columns<'py>(&self, py: Python<'py>) -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
+    /// The columns of each sample's row. With the `values` of samples of a table, in f64, they are the table's own.
+    fn columns<'py>(&self, py: Python<'py>, values: Option<&[u8]>) -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
         let convert = |(name, column)| match column {
             Column::Numbers(values) => Ok((name, PyByteArray::new(py, cast_slice(&values)).into_any())),
             Column::Text(values) => values.into_pyobject(py).map(|values| (name, values)),
         };
-        self.0.per_sample_table().columns().into_iter().map(convert).collect()
+        let values: Option<Vec<f64>> = values.map(pod_collect_to_vec);
+        let table =
+            values.as_ref().map_or_else(|| Some(self.0.per_sample_table()), |values| self.0.sample_rows(values));
+        let table = table.ok_or_else(|| refused("the values are no longer those of these samples"))?;
+        table.columns().into_iter().map(convert).collect()
     }
 
     /// The values of its samples, in f64.

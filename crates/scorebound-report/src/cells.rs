@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use scorebound_data::Spelling;
+
 /// One value of a row, under the name of its column. It may be empty.
 #[derive(Clone, Debug)]
 pub struct Cell {
@@ -13,6 +15,8 @@ pub struct Cell {
 enum Value {
     Number(f64),
     Text(String),
+    /// A number with the digits that its column has.
+    Digits(f64, String),
 }
 
 impl Cell {
@@ -26,8 +30,17 @@ impl Cell {
         Self { column: column.into(), value: value.into().cloned().map(Value::Text) }
     }
 
-    fn written(self) -> String {
+    /// A value of a table, as its column spells it. A gap is an empty cell.
+    pub fn written(column: &str, spelling: &Spelling, value: f64) -> Self {
+        let text = spelling.write(value);
+        let is_plain = matches!(spelling, Spelling::Number { .. }) && text.parse::<f64>().is_ok();
+        let value = (!text.is_empty()).then_some(if is_plain { Value::Digits(value, text) } else { Value::Text(text) });
+        Self { column: column.into(), value }
+    }
+
+    fn in_csv(self) -> String {
         match self.value {
+            Some(Value::Digits(_, digits)) => digits,
             Some(Value::Number(value)) => digits(value),
             Some(Value::Text(value)) => guarded(&value),
             None => String::new(),
@@ -67,10 +80,10 @@ impl<'a> PerSample<'a> {
         &self,
         file: &mut dyn Write,
         names: &[String],
-        values: impl Iterator<Item = io::Result<Vec<f64>>>,
+        values: impl Iterator<Item = io::Result<Vec<Cell>>>,
     ) -> io::Result<()> {
         let mut rows = self.rows().peekable();
-        let mut header: Vec<String> = rows.peek().into_iter().flatten().map(|cell| cell.column.clone()).collect();
+        let mut header: Vec<String> = rows.peek().into_iter().flatten().map(|cell| guarded(&cell.column)).collect();
         for name in names {
             let mut name = guarded(name);
             while header.contains(&name) {
@@ -81,7 +94,7 @@ impl<'a> PerSample<'a> {
         let mut table = csv::Writer::from_writer(file);
         table.write_record(header)?;
         for (row, values) in rows.zip(values) {
-            table.write_record(row.into_iter().map(Cell::written).chain(values?.into_iter().map(digits)))?;
+            table.write_record(row.into_iter().chain(values?).map(Cell::in_csv))?;
         }
         table.flush()
     }
@@ -93,7 +106,7 @@ impl<'a> PerSample<'a> {
             columns.extend((at == columns.len()).then(|| (column, Vec::new(), Vec::new())));
             match value {
                 Some(Value::Text(value)) => columns[at].2.push(value),
-                Some(Value::Number(value)) => columns[at].1.push(value),
+                Some(Value::Number(value) | Value::Digits(value, _)) => columns[at].1.push(value),
                 None => {
                     columns[at].1.push(f64::NAN);
                     columns[at].2.push(String::new());

@@ -69,14 +69,17 @@ fn classes(data: &Data, names: Option<&[String]>) -> Result<Classes> {
 fn given(data: &Data) -> Result<Given> {
     let columns = data.given_columns();
     let (mut mean, mut squares) = (vec![0.0; columns.len()], vec![0.0; columns.len()]);
+    let mut counts = vec![0.0; columns.len()];
     for index in 0..data.len() {
-        for (at, value) in data.given(index).into_iter().enumerate() {
+        for (at, value) in data.given(index).into_iter().enumerate().filter(|(_, value)| !value.is_nan()) {
             let step = value - mean[at];
-            mean[at] += step / (index + 1) as f64;
+            counts[at] += 1.0;
+            mean[at] += step / counts[at];
             squares[at] += step * (value - mean[at]);
         }
     }
-    let std: Vec<f64> = squares.iter().map(|squares: &f64| (squares / data.len() as f64).sqrt()).collect();
+    let std: Vec<f64> =
+        squares.iter().zip(counts).map(|(squares, count): (&f64, f64)| (squares / count).sqrt()).collect();
     match std.iter().position(|std| !std.is_normal()) {
         Some(at) => {
             Err(refusal(data.name(), format!("the given column `{}` has no usable spread; leave it out", columns[at])))

@@ -1,11 +1,13 @@
 //! The clean samples of each step.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use scorebound_data::{Data, DataError, Dataset, Transform};
 use scorebound_diffusion::{Condition, Noise};
+use scorebound_table::Examples;
 
 use crate::Settings;
 
@@ -16,6 +18,7 @@ pub struct Feed {
     settings: Settings,
     /// One for each item, or none.
     conditions: Vec<Condition>,
+    examples: Option<Arc<Examples>>,
     order: Option<(u64, Vec<usize>)>,
 }
 
@@ -29,11 +32,15 @@ pub struct Loaded {
 
 impl Feed {
     pub fn new(data: Data, transform: Transform, settings: Settings) -> Self {
-        Self { data, transform, settings, conditions: Vec::new(), order: None }
+        Self { data, transform, settings, conditions: Vec::new(), examples: None, order: None }
     }
 
     pub fn with_conditions(self, conditions: Vec<Condition>) -> Self {
         Self { conditions, ..self }
+    }
+
+    pub fn with_examples(self, examples: Option<Arc<Examples>>) -> Self {
+        Self { examples, ..self }
     }
 
     pub fn load(&mut self, samples: Range<u64>) -> Result<Loaded, DataError> {
@@ -50,6 +57,12 @@ impl Feed {
         };
         let indices: Vec<usize> = samples.clone().map(index).collect();
         let dropped = self.settings.condition_dropout.unwrap_or(0.0);
+        if let Some(examples) = &self.examples {
+            let example =
+                |(sample, index)| examples.get(index, noise.uniform("no class", sample, 0) >= dropped, noise, sample);
+            let (clean, conditions): (Vec<_>, _) = samples.zip(indices).map(example).unzip();
+            return Ok(Loaded { clean: clean.concat(), conditions });
+        }
         let condition = |(sample, &index): (u64, &usize)| {
             let own = self.conditions.get(index)?;
             Some(if noise.uniform("no class", sample, 0) < dropped { Condition::None } else { own.clone() })

@@ -8,6 +8,7 @@ pub fn of_recipe(mut recipe: Table) -> Table {
     let mut missing = Vec::new();
     if recipe.contains_key("format_version") {
         missing.push(("training", "optimizer", Value::from("adamw")));
+        missing.extend([("data", "hold_out", "every-tenth".into()), ("data", "schema", false.into())]);
     }
     // A run without a checksum is from before items were held back, runs stopped early, and tables had a Gaussian.
     if has("data", "fingerprint") && !has("data", "checksum") {

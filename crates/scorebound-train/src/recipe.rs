@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use scorebound_data::Split;
+use scorebound_data::{HoldOut, Split};
 use scorebound_nets::{Architecture, MlpConfig, Prediction, UNetConfig};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
@@ -54,6 +54,16 @@ pub struct DataSection {
     pub drop: Option<Vec<String>>,
     /// The one that names each row.
     pub id: Option<String>,
+    /// Those whose values are categories, whatever they look like.
+    pub categorical: Option<Vec<String>>,
+    /// Those whose values are numbers with a density, whatever they look like.
+    pub numeric: Option<Vec<String>>,
+    /// What marks a gap, besides the usual spellings.
+    pub missing: Option<Vec<String>>,
+    /// Whether each column of a table has its own kind. Otherwise all are numbers without gaps, and are only standardised.
+    pub schema: Option<bool>,
+    /// Which tenth is held out, if the source has no splits of its own.
+    pub hold_out: Option<HoldOut>,
     /// Where the items' classes are: `auto`, a column or a file. The model is then conditional on them.
     pub labels: Option<String>,
     /// Names for the labels 0, 1, 2, …
@@ -170,6 +180,14 @@ impl Recipe {
             recipe.training.batch_size = 256;
             recipe.training.dropout = 0.2;
         }
+        recipe
+    }
+
+    /// The defaults for a table that has a schema. Its mixtures do most of the work where rows are few, so its steps
+    /// follow its rows.
+    pub fn suited_to_schema(rows: usize, columns: usize) -> Self {
+        let mut recipe = Self::suited_to_table(rows, columns);
+        recipe.training.steps = (rows as u64 / 2).clamp(500, 10_000).next_multiple_of(50);
         recipe
     }
 

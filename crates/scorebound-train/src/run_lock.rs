@@ -83,16 +83,20 @@ impl RunLock {
 
     /// Begins a new run of this recipe. One that is there is removed if `overwrite` says so.
     pub fn begin(&self, recipe: &Recipe, overwrite: bool) -> Result<(), TrainError> {
-        let contents = self.contents();
+        self.check_free(overwrite)?;
+        self.contents().iter().try_for_each(|name| self.0.remove(name))?;
+        self.store(recipe)
+    }
+
+    /// Whether a new run can [begin](Self::begin) here.
+    pub fn check_free(&self, overwrite: bool) -> Result<(), TrainError> {
         if self.has_run() && !overwrite {
             let resume = if self.is_model_alone() { "" } else { "continue it with ‘resume’, " };
             return Err(TrainError::file(self.0.path())(format!(
                 "a run is here already: {resume}replace it with ‘overwrite’, or choose another ‘out’"
             )));
         }
-        contents.iter().try_for_each(|name| self.0.check_free(name))?;
-        contents.iter().try_for_each(|name| self.0.remove(name))?;
-        self.store(recipe)
+        Ok(self.contents().iter().try_for_each(|name| self.0.check_free(name))?)
     }
 
     /// Goes on with the run that is here, if its recipe is this one but for more steps, `accumulate`

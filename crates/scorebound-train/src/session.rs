@@ -71,6 +71,7 @@ impl<N: Trainable> Session<N> {
             data,
             transform,
             conditions,
+            examples,
             settings,
             output,
             devices,
@@ -94,7 +95,7 @@ impl<N: Trainable> Session<N> {
             skipped: 0,
             data: fingerprint,
         };
-        let feed = Feed::new(data, transform, settings.clone()).with_conditions(conditions);
+        let feed = Feed::new(data, transform, settings.clone()).with_conditions(conditions).with_examples(examples);
         let mut files = None;
         if let Some(run) = folder {
             let checkpoints = Checkpoints::of(run.folder().path());

@@ -95,7 +95,8 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub(crate) fn check(&self) -> Result<(), TrainError> {
+    /// Whether each is in its range.
+    pub fn check(&self) -> Result<(), TrainError> {
         let share = |value: f64| (0.0..1.0).contains(&value);
         let rules = [
             (self.steps > 0, "`steps` must be positive"),

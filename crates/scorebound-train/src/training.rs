@@ -7,6 +7,7 @@ use burn::tensor::{DType, Device};
 use scorebound_backend::ops;
 use scorebound_data::{Data, Dataset, Transform};
 use scorebound_diffusion::{Condition, Dropout, Process};
+use scorebound_table::Examples;
 
 use crate::observer::Observer;
 use crate::validation::{Best, Validation};
@@ -23,6 +24,7 @@ pub struct Training<N> {
     pub(crate) data: Data,
     pub(crate) transform: Transform,
     pub(crate) conditions: Vec<Condition>,
+    pub(crate) examples: Option<Arc<Examples>>,
     pub(crate) settings: Settings,
     pub(crate) output: Output,
     pub(crate) devices: Vec<Device>,
@@ -67,6 +69,7 @@ impl<N: Trainable> Training<N> {
             data,
             transform,
             conditions: Vec::new(),
+            examples: None,
             settings,
             output,
             devices,
@@ -81,6 +84,11 @@ impl<N: Trainable> Training<N> {
     /// Gives each item of the data its condition, as [`conditions_of`](crate::conditions_of) finds them.
     pub fn with_conditions(self, conditions: Vec<Condition>) -> Self {
         Self { conditions, ..self }
+    }
+
+    /// Trains the network of a table that has a schema. The examples are of the data's rows, in their order.
+    pub fn with_examples(self, examples: Option<Arc<Examples>>) -> Self {
+        Self { examples, ..self }
     }
 
     /// Splits each batch over these devices. Their gradients are summed on the first, which then
@@ -142,8 +150,11 @@ impl<N: Trainable> Training<N> {
                 return refuse("a `precision` of bf16 needs a network that implements `with_bf16_products`");
             }
         }
-        let dim = self.data.shape().iter().product();
-        if !self.conditions.is_empty() && !self.takes_conditions(dim) {
+        let dim = self.transform.schema().map_or(self.data.shape().iter().product(), |schema| schema.dim());
+        if self.transform.schema().is_some() != self.examples.is_some() {
+            return refuse("a table that has a schema is trained `with_examples`, and no other data is");
+        }
+        if self.examples.is_none() && !self.conditions.is_empty() && !self.takes_conditions(dim) {
             return refuse(
                 "conditional training needs one condition for each item, and a network whose `predict_given` takes them",
             );

@@ -87,6 +87,8 @@ impl InputSpec {
 pub enum Takes {
     /// A model.
     Model,
+    /// A model, or nothing. Python takes data in its place as the job's `data`.
+    ModelOrNothing,
     /// A model, or a result's folder.
     ModelOrResult,
     /// A model, a result's folder, or data.

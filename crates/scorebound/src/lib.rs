@@ -47,6 +47,7 @@ pub use scorebound_diffusion as diffusion;
 pub use scorebound_eval as eval;
 pub use scorebound_nets as nets;
 pub use scorebound_report as report;
+pub use scorebound_table as table;
 pub use scorebound_train as train;
 
 pub use backend::{Backend, ComputeDevice};

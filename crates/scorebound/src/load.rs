@@ -1,10 +1,13 @@
 //! Opening a model by its name.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use scorebound_backend::{Backend, ComputeDevice};
+use scorebound_data::Schema;
 use scorebound_diffusion::Classes;
 use scorebound_nets::{RunFolder, diffusers};
+use scorebound_table::TableModel;
 use scorebound_train::{RunLock, Weights};
 
 use crate::error::{Result, in_file, only_with, refusal};
@@ -155,11 +158,15 @@ impl Load {
         let lost = (trained_on.prefers_best && !has_best && self.weights.is_none()).then(|| {
             "The run's best.safetensors is missing, so these are its last weights, which may be worse.".into()
         });
+        let read = |schema: &Arc<Schema>| {
+            RunFolder::new(&self.model).open_table(|stored| TableModel::read(schema.clone(), stored))
+        };
+        let table = network.transform().schema().map(read).transpose()?.map(Arc::new);
         Ok(Model {
             trained_on: Some(trained_on),
             weights: Some((weights, step)),
             notes: Vec::from_iter(lost),
-            ..Model::of_network(&self.model.to_string_lossy(), network, devices)
+            ..Model::of_network(&self.model.to_string_lossy(), network, devices).with_table(table)
         })
     }
 

@@ -7,6 +7,7 @@ use scorebound_backend::{Backend, ComputeDevice, is_gpu};
 use scorebound_data::Transform;
 use scorebound_diffusion::{Mixture, Predictor, Signature};
 use scorebound_nets::TrainedOn;
+use scorebound_table::{Blended, TableModel};
 use scorebound_train::Weights;
 
 use crate::settings::ConditionList;
@@ -17,6 +18,8 @@ pub struct Model {
     pub(crate) name: String,
     pub(crate) kind: Kind,
     pub(crate) transform: Transform,
+    /// For a table that has a schema, the rest of its model, and that together with its network.
+    pub(crate) table: Option<(Arc<TableModel>, Arc<Blended<'static>>)>,
     pub(crate) trained_on: Option<TrainedOn>,
     /// Which of a run's weights these are, and their step, where that is known.
     pub(crate) weights: Option<(Weights, Option<u64>)>,
@@ -109,9 +112,30 @@ impl Model {
     /// The model itself, on its first device.
     pub fn predictor(&self) -> &dyn Predictor {
         match &self.kind {
+            _ if let Some((_, blended)) = &self.table => &**blended,
             Kind::Network(copies) => &copies[0],
             Kind::Mixture(mixture) => mixture,
             Kind::Own(model) => &**model,
+        }
+    }
+
+    /// For a table that has a schema, all of its model but the diffusion network.
+    pub fn table(&self) -> Option<&Arc<TableModel>> {
+        self.table.as_ref().map(|(table, _)| table)
+    }
+
+    pub(crate) fn with_table(self, table: Option<Arc<TableModel>>) -> Self {
+        let blended = |(table, network): (Arc<TableModel>, &scorebound_nets::Model)| {
+            (table.clone(), Blended::new(Box::new(network.clone()), table).into())
+        };
+        Self { table: table.zip(self.network()).map(blended), ..self }
+    }
+
+    /// A copy of its network as the model that jobs ask.
+    pub(crate) fn around(&self, network: scorebound_nets::Model) -> Box<dyn Predictor> {
+        match self.table() {
+            Some(table) => Box::new(Blended::new(Box::new(network), table.clone())),
+            None => Box::new(network),
         }
     }
 
@@ -120,6 +144,7 @@ impl Model {
             name: name.into(),
             kind,
             transform: Transform::Identity,
+            table: None,
             trained_on: None,
             weights: None,
             notes: Vec::new(),

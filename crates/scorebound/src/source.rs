@@ -66,7 +66,7 @@ impl Source {
     pub(crate) fn open(&self, split: Split, options: &OpenOptions, draws: usize) -> Result<Data> {
         match self {
             _ if !options.columns.is_empty() && self.mixture_file().is_some() => {
-                Err(refusal("‘columns’, ‘drop’ and ‘id’ only go with a table"))
+                Err(refusal("‘columns’ and the other settings of a table only go with one"))
             }
             _ if self.mixture_file().is_some()
                 && (!options.given.is_empty() || options.labels.as_ref().is_some_and(|it| *it != Labels::Auto)) =>

@@ -27,7 +27,6 @@ pub(super) fn refusal(path: &Path) -> Option<DataError> {
         }
         "" if is_pickle(path) => PICKLE,
         "pkl" | "pickle" | "pt" | "pth" => PICKLE,
-        "xlsx" | "xls" | "ods" => "this is a spreadsheet; save the sheet as CSV",
         "h5" | "hdf5" | "mat" | "nc" => "files of this kind are not read; save the array as .npy",
         "zip" | "tar" | "tgz" => "this is an archive; unpack it",
         "gz" if name.ends_with(".tar.gz") => "this is an archive; unpack it",

@@ -29,6 +29,7 @@ impl Listing {
         let part = match extension(path).as_str() {
             _ if is_text(path) => Part::Csv(file),
             "gz" if is_text(&path.with_extension("")) => Part::Csv(file),
+            "xlsx" | "xlsm" | "xls" | "ods" => Part::Spreadsheet(file),
             "npy" => Part::Npy(file),
             "npz" => return archive::list(path),
             "parquet" | "pq" => Part::Parquet(vec![file]),
@@ -43,7 +44,7 @@ impl Listing {
                 return Err(DataError::invalid(
                     path.display(),
                     "not a known kind of data; give `digits`, an image, a folder, or an IDX, \
-                     CIFAR-10 .bin, .npy, .npz, .parquet, .csv or .tsv file",
+                     CIFAR-10 .bin, .npy, .npz, .parquet, .xlsx, .csv or .tsv file",
                 ));
             }
         };

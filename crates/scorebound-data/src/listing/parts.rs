@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use crate::error::{DataError, Result};
 use crate::labels::{beside, folders};
 use crate::names::lossy;
-use crate::options::{Labels, OpenOptions};
-use crate::readers::{Reader, check_not_pointer, cifar, csv, digits, idx, images, npy, npz};
+use crate::options::{Labels, OpenOptions, Reading};
+use crate::readers::{Reader, check_not_pointer, cifar, csv, digits, idx, images, npy, npz, spreadsheet};
 use crate::remarks::Remarks;
 use crate::source::Source;
 use crate::split::{OwnSplits, Split};
+use crate::table::Layout;
 use crate::tags::Tags;
 
 /// What one reader reads.
@@ -21,6 +22,7 @@ pub(super) enum Part {
     Npy(PathBuf),
     Npz { path: PathBuf, array: String },
     Csv(PathBuf),
+    Spreadsheet(PathBuf),
     Parquet(Vec<PathBuf>),
     Images { root: PathBuf, files: Vec<PathBuf> },
 }
@@ -67,6 +69,15 @@ impl Listing {
                 let tags = part.tags(reader.tags(), reader.len(), &options)?;
                 source.push(prefix, reader)?;
                 source.tags.last_mut().into_iter().for_each(|last| *last = tags.clone());
+                if options.reading == Reading::Inferred
+                    && several
+                    && let Some((table, _)) = source.table(0)
+                {
+                    // The splits of a table share the names of their categories.
+                    let (fields, ids) = (table.fields.clone(), table.ids.clone());
+                    let layout = Layout { fields, modelled: source.column_names().len(), ids };
+                    options.reading = Reading::Known(layout.into());
+                }
                 if options.model_columns.is_empty() {
                     options.model_columns = source.column_names().to_vec();
                 }
@@ -76,14 +87,11 @@ impl Listing {
         if !options.columns.is_empty() && source.column_names().is_empty() {
             return Err(DataError::invalid(
                 source.place(0),
-                "‘columns’, ‘drop’ and ‘id’ are for CSV and Parquet tables, and this is none",
+                "‘columns’, ‘drop’, ‘id’, ‘categorical’, ‘numeric’ and ‘missing’ are for tables with columns, and this is none",
             ));
         }
         if !options.given.is_empty() && source.column_names().is_empty() {
-            return Err(DataError::invalid(
-                source.place(0),
-                "given columns are those of a CSV or Parquet table, and this is none",
-            ));
+            return Err(DataError::invalid(source.place(0), "given columns are those of a table, and this is none"));
         }
         Ok((source, own_splits.then(|| OwnSplits { train: ends[0], test: ends[1] - ends[0] })))
     }
@@ -110,7 +118,7 @@ impl Part {
     fn tags(&self, own: Tags, rows: usize, options: &OpenOptions) -> Result<Tags> {
         Ok(match (self, &options.labels) {
             (_, None | Some(Labels::File(_))) => Tags { labels: None, ..own },
-            (Self::Csv(_) | Self::Parquet(_), _) => own,
+            (Self::Csv(_) | Self::Spreadsheet(_) | Self::Parquet(_), _) => own,
             (Self::Npz { path, array }, Some(Labels::Named(name))) => beside::npz(path, array, rows, Some(name))?,
             (_, Some(Labels::Named(name))) => {
                 return Err(DataError::invalid(
@@ -139,6 +147,7 @@ impl Part {
             Self::Npy(path) => Box::new(npy::read(&path, shape)?.with_depth()),
             Self::Npz { path, array } => Box::new(npz::read(&path, &array, shape)?.with_depth()),
             Self::Csv(path) => Box::new(csv::read(&path, options)?),
+            Self::Spreadsheet(path) => Box::new(spreadsheet::read(&path, options)?),
             #[cfg(feature = "parquet")]
             Self::Parquet(files) => crate::readers::parquet::read(&files, options)?,
             #[cfg(not(feature = "parquet"))]

@@ -58,9 +58,6 @@ pub(crate) struct Array {
     layout: Layout,
     quantised: bool,
     is_deep: bool,
-    pub(super) column_names: Vec<String>,
-    /// One for each row, or none.
-    pub(super) row_names: Vec<String>,
     pub(super) remarks: Remarks,
     pub(super) tags: Tags,
 }
@@ -107,8 +104,8 @@ impl Array {
                 format!("it holds the value {value}, which has no likelihood; remove the row or fill in the value"),
             ));
         }
-        let (column_names, row_names, remarks, tags) = Default::default();
-        Ok(Self { place, bytes, element, layout, quantised, is_deep: false, column_names, row_names, remarks, tags })
+        let (remarks, tags) = Default::default();
+        Ok(Self { place, bytes, element, layout, quantised, is_deep: false, remarks, tags })
     }
 
     /// Takes images of `uint16` for 16-bit ones, and not for bytes or floats.
@@ -172,10 +169,6 @@ impl Reader for Array {
         Ok(Raw { shape: self.layout.shape.clone(), values })
     }
 
-    fn name(&self, row: usize) -> Result<Option<String>> {
-        Ok(self.row_names.get(row).cloned())
-    }
-
     fn is_array(&self) -> bool {
         true
     }
@@ -190,9 +183,5 @@ impl Reader for Array {
 
     fn tags(&self) -> Tags {
         self.tags.clone()
-    }
-
-    fn column_names(&self) -> &[String] {
-        &self.column_names
     }
 }

@@ -13,13 +13,14 @@ pub(crate) mod npz;
 #[cfg(feature = "parquet")]
 pub(crate) mod parquet;
 mod picture;
-mod table;
+pub(crate) mod spreadsheet;
 
 use std::path::Path;
 
 use crate::error::{DataError, Result};
 use crate::limits::check_bytes;
 use crate::remarks::Remarks;
+use crate::table::parse::Parsed;
 use crate::tags::Tags;
 
 /// An item before it is brought to the data's shape.
@@ -85,6 +86,11 @@ pub(crate) trait Reader: Send + Sync {
     /// The labels and given columns that are stored among the values.
     fn tags(&self) -> Tags {
         Tags::default()
+    }
+
+    /// The table that a row is from, and its row there.
+    fn table(&self, _row: usize) -> Option<(&Parsed, usize)> {
+        None
     }
 }
 

@@ -30,7 +30,7 @@ impl<'a> Guided<'a> {
 }
 
 fn plain(query: &Query) -> Query {
-    query.clone().given(vec![Condition::None; query.log_snr.len()])
+    query.clone().given(query.conditions.iter().map(Condition::dropped).collect())
 }
 
 impl Predictor for Guided<'_> {

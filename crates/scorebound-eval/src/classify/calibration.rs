@@ -5,7 +5,7 @@ use scorebound_diffusion::Condition;
 
 use super::race::{Classifier, classes, label, quantile};
 use crate::losses::{Trial, losses};
-use crate::scoring::{check_items, point};
+use crate::scoring::{Indexed, check_items, point};
 use crate::{EvalError, Evaluator, Scoring};
 
 /// The most items that choose the cutoff, which takes every class at every λ.
@@ -37,7 +37,7 @@ impl Evaluator<'_> {
         let (draws, mut scored) =
             ((classifier.draws / 4).next_power_of_two().max(16), vec![Vec::<Scored>::new(); cutoffs.len()]);
         for (_, item) in items.iter().step_by(items.len().div_ceil(MOST_SURVEYED)) {
-            let point = point(self, item, 1, 0, transform, &Scoring::new(transform));
+            let point = point(self, Indexed { index: 0, item }, 1, 0, transform, &Scoring::new(transform));
             let nodes = Vec::from_iter((0..draws).map(|draw| low + width * quantile(self, point.key, draw)));
             let trial = |at: usize| Trial {
                 x: &point.x,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::ClassRow;
 use crate::error::all_finite;
 use crate::losses::{Trial, losses};
-use crate::scoring::{Point, check_items, point};
+use crate::scoring::{Indexed, Point, check_items, point};
 use crate::settings::check_count;
 use crate::{Estimate, EvalError, Evaluator, Scoring};
 
@@ -145,7 +145,7 @@ impl Evaluator<'_> {
         let factor = -classifier.node(process, 0.5).0 / classifier.temperature;
         for items in items.chunks(MOST_PAIRS.div_ceil(count)) {
             let start = |(_, item): &(u64, Item)| Race {
-                point: point(self, item, 0, 0, transform, &scoring),
+                point: point(self, Indexed { index: 0, item }, 0, 0, transform, &scoring),
                 log_shares: classes.shares.iter().map(|share| share.ln()).collect(),
                 draws: vec![Vec::new(); count],
                 running: (0..count).collect(),

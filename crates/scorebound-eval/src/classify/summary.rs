@@ -1,5 +1,6 @@
 //! Each item's classes, and how well they agree with its label.
 
+use scorebound_data::Item;
 use serde::{Deserialize, Serialize};
 
 use crate::Estimate;
@@ -28,6 +29,22 @@ pub struct ClassRow {
 }
 
 impl ClassRow {
+    /// The row of an item whose classes, of which there are at least two, have exactly these log-probabilities.
+    pub fn exact(index: u64, item: &Item, label: Option<u32>, log_probabilities: Vec<f64>) -> Self {
+        let mut order = Vec::from_iter(0..log_probabilities.len());
+        order.sort_by(|&a, &b| log_probabilities[b].total_cmp(&log_probabilities[a]));
+        let margin = Estimate { mean: log_probabilities[order[0]] - log_probabilities[order[1]], stderr: 0.0 };
+        Self {
+            index,
+            name: item.name.clone(),
+            key: item.key(),
+            label,
+            predicted: order[0] as u32,
+            margin,
+            log_probabilities,
+        }
+    }
+
     /// The probability of the likeliest class.
     pub fn confidence(&self) -> f64 {
         self.log_probabilities.get(self.predicted as usize).map_or(f64::NAN, |log| log.exp())

@@ -13,6 +13,8 @@ pub struct Bridge {
     source: Vec<usize>,
     scale: Vec<f64>,
     shift: Vec<f64>,
+    /// Whether there is no such map, because a table's schema is only one model's.
+    pub(super) is_curved: bool,
 }
 
 /// The scale and the shift that take each value of `x` to the data's units. For levels those span [−1, 1].
@@ -42,6 +44,9 @@ fn sources(a: &[String], b: &[String], dim: usize) -> Result<Vec<usize>, EvalErr
 impl Bridge {
     /// The map between models of `dim` values that have these transforms, or why there is none.
     pub fn between(a: &Transform, b: &Transform, dim: usize) -> Result<Self, EvalError> {
+        if a.schema().or(b.schema()).is_some() {
+            return Self::of_tables(a, b, dim);
+        }
         for (one, other) in [(a, b), (b, a)] {
             let is_unclear = match other {
                 Transform::Standardize { .. } => one.levels().is_some(),
@@ -57,13 +62,28 @@ impl Bridge {
         let map =
             |(&place, [scale, shift]): (&usize, [f64; 2])| (of_a[place][0] / scale, (of_a[place][1] - shift) / scale);
         let (scale, shift) = source.iter().zip(of_b).map(map).unzip();
-        Ok(Self { source, scale, shift })
+        Ok(Self { source, scale, shift, is_curved: false })
+    }
+
+    fn of_tables(a: &Transform, b: &Transform, dim: usize) -> Result<Self, EvalError> {
+        let is_alike = match (a.schema(), b.schema()) {
+            (Some(a), Some(b)) => b.translate(a, &vec![f64::NAN; a.modelled()]).is_some(),
+            (a_or, b_or) => a_or.or(b_or).is_some_and(|it| it.modelled() == dim) && a.levels().or(b.levels()).is_none(),
+        };
+        if !is_alike {
+            let [a, b] = [a, b].map(|it| it.columns().join("`, `"));
+            return Err(EvalError::Settings(format!(
+                "the models are of different columns: A has `{a}`, and B has `{b}`"
+            )));
+        }
+        let source = sources(a.columns(), b.columns(), dim)?;
+        Ok(Self { source, scale: vec![1.0; dim], shift: vec![0.0; dim], is_curved: a != b })
     }
 
     /// Whether all values are scaled alike. Only then is the noise of one model that of the other, so that their paths
     /// can be compared.
     pub fn has_one_scale(&self) -> bool {
-        self.scale.iter().all(|scale| (scale / self.scale[0] - 1.0).abs() < SAME_SCALE)
+        !self.is_curved && self.scale.iter().all(|scale| (scale / self.scale[0] - 1.0).abs() < SAME_SCALE)
     }
 
     /// B's λ minus A's at the same noise, on average over the values.
@@ -76,6 +96,12 @@ impl Bridge {
         let (dim, ratio) = (self.source.len(), alpha_b / alpha_a);
         let value = |row: &[f64], at: usize| ratio * self.scale[at] * row[self.source[at]] + alpha_b * self.shift[at];
         rows.chunks(dim).flat_map(|row| (0..dim).map(move |at| value(row, at))).collect()
+    }
+
+    /// An item of A's, in the data's units, as one of B's.
+    pub(super) fn translate(&self, [a, b]: [&Transform; 2], values: &[f64]) -> Vec<f64> {
+        let by_name = b.schema().zip(a.schema()).and_then(|(b, a)| b.translate(a, values));
+        by_name.unwrap_or_else(|| self.source.iter().map(|&at| values[at]).collect())
     }
 
     /// What a log-density of B's values gains as one of A's. `ratio` is B's α over A's.

@@ -3,6 +3,7 @@
 mod bridge;
 mod rows;
 mod summary;
+mod tables;
 
 pub use bridge::Bridge;
 pub use rows::{DistanceRow, ModelPair, Samplers};

@@ -70,9 +70,9 @@ pub struct DistanceRow {
 
 /// Two models of one shape, over the same range of noise, with the same seed and estimators.
 pub struct ModelPair<'a> {
-    a: &'a Evaluator<'a>,
-    b: Evaluator<'a>,
-    bridge: &'a Bridge,
+    pub(super) a: &'a Evaluator<'a>,
+    pub(super) b: Evaluator<'a>,
+    pub(super) bridge: &'a Bridge,
 }
 
 /// What one path shows of the two models.
@@ -113,12 +113,20 @@ impl<'a> ModelPair<'a> {
             let row =
                 |&index: &u64| DistanceRow { index, condition: self.a.condition_name(index), ..DistanceRow::default() };
             let mut rows = Vec::from_iter(indices.iter().map(row));
+            let (a, mut b) = (&self.a.for_samples(indices), self.b.clone());
+            if self.bridge.is_curved {
+                ModelPair { a, b, bridge: self.bridge }.add_odes_of_rows(indices, &mut rows)?;
+                return Ok(rows);
+            }
+            b.cells = a.cells.clone();
+            let pair = ModelPair { a, b, bridge: self.bridge };
             if only != Some(Samplers::Ode) {
-                self.add_paths(indices, &mut rows)?;
+                pair.add_paths(indices, &mut rows)?;
             }
             if only != Some(Samplers::Paths) {
-                self.add_odes(indices, &mut rows)?;
+                pair.add_odes(indices, &mut rows)?;
             }
+            pair.add_categories(&mut rows);
             Ok(rows)
         })?;
         all_finite(rows, |row| {
@@ -130,7 +138,7 @@ impl<'a> ModelPair<'a> {
     /// A's samples, and B's with the same noise and conditions. A class that A has drawn is found in B by its name.
     fn solvers(&self, indices: &[u64]) -> [Solver<'_>; 2] {
         let of_class = |index: u64| self.b.signature.conditioning.classes()?.find(&self.a.class(index)?);
-        let condition = |&index: &u64| match of_class(index) {
+        let condition = |&index: &u64| match of_class(index).filter(|_| self.b.cells.is_empty()) {
             Some(class) => scorebound_diffusion::Condition::Class(class),
             None => self.b.condition(index).clone(),
         };

@@ -9,4 +9,4 @@ mod summary;
 
 pub use profile::{Oddness, Profile};
 pub use reference::Reference;
-pub use summary::{OddRow, Outliers};
+pub use summary::{OddCell, OddRow, Outliers};

@@ -74,14 +74,17 @@ impl Evaluator<'_> {
             &scoring,
         )?;
         let points =
-            Vec::from_iter(items.iter().map(|(index, item)| (*index, point(self, item, 0, 0, transform, &scoring))));
+            Vec::from_iter(items.iter().map(|(index, item)| {
+                (*index, point(self, Indexed { index: *index, item }, 0, 0, transform, &scoring))
+            }));
         let dimensions = self.in_batches(&points, |points| {
             let solver =
                 self.keyed_solver(&Vec::from_iter(points.iter().map(|(_, it)| it.key)), points.iter().map(|it| it.0));
             let solver = solver.with_probes(self.estimators.other_probes().map(|_| DIMENSION_PROBES));
             // Kamkari et al. (2024). On a plane of d dimensions it is d.
             let local = at_points(&solver, points, DIMENSION_AT.clamp(process.lambda_min(), process.lambda_max()))?;
-            Ok(local.iter().map(|it| self.dim() as f64 - it[1] + it[0]).collect())
+            // Far from the data the estimate can leave the range that a dimension has.
+            Ok(local.iter().map(|it| (self.dim() as f64 - it[1] + it[0]).clamp(0.0, self.dim() as f64)).collect())
         })?;
         let mut features =
             if score == Oddness::Profile { features(self, &points)? } else { vec![Vec::new(); items.len()] };

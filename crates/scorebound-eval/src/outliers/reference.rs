@@ -90,6 +90,7 @@ impl Reference {
             log_likelihood_error: elbo_error.filter(|_| score < f64::MAX),
             beyond: (score < f64::MAX).then_some(beyond),
             dimension,
+            cell: None,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Each item's oddness, and how many are flagged.
 
+use scorebound_data::Item;
+use scorebound_table::Verdict;
 use serde::{Deserialize, Serialize};
 
 use crate::groups::grouped;
@@ -22,7 +24,7 @@ pub struct OddRow {
     pub score: f64,
     /// The chance that an ordinary item is at least as odd.
     pub p_value: f64,
-    /// Its ELBO, in nats.
+    /// Its ELBO, or for a row of a table its log-likelihood under the mixtures, in nats.
     #[serde(deserialize_with = "crate::estimate::null_as_nan")]
     pub log_likelihood: f64,
     /// Half the width of a 95% interval for that.
@@ -34,9 +36,49 @@ pub struct OddRow {
     /// Its local intrinsic dimension.
     #[serde(deserialize_with = "crate::estimate::null_as_nan")]
     pub dimension: f64,
+    /// For a row of a table, its oddest cell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cell: Option<OddCell>,
+}
+
+/// The cell of a row that the other cells explain least.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OddCell {
+    /// Its column.
+    pub column: String,
+    /// What it holds.
+    pub value: String,
+    /// The median, or the likeliest category, given the other cells.
+    pub expected: String,
+}
+
+impl OddCell {
+    /// This cell.
+    pub fn new(column: String, value: String, expected: String) -> Self {
+        Self { column, value, expected }
+    }
 }
 
 impl OddRow {
+    /// A table's row, which has this verdict among the `ordinary` scores, in rising order.
+    pub fn of_table(index: u64, item: &Item, verdict: &Verdict, cell: Option<OddCell>, ordinary: &[f64]) -> Self {
+        let as_odd = ordinary.len() - ordinary.partition_point(|score| *score < verdict.score);
+        Self {
+            index,
+            name: item.name.clone(),
+            key: item.key(),
+            label: item.label.clone(),
+            score: verdict.score,
+            p_value: (1 + as_odd) as f64 / (1 + ordinary.len()) as f64,
+            log_likelihood: verdict.log_likelihood,
+            log_likelihood_error: Some(1.96 * verdict.stderr),
+            beyond: None,
+            dimension: verdict.dimension,
+            cell,
+        }
+    }
+
     /// Whether the model's numbers overflowed, so that the item has no ELBO and no dimension.
     pub fn has_overflowed(&self) -> bool {
         self.score == f64::MAX

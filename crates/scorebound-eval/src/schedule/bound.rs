@@ -128,8 +128,10 @@ pub fn measure(
     let grid = evaluator.grid(schedule)?;
     let (bound, costs) = match target {
         Target::Items { items, transform } => {
-            let elbos = chain_elbos(evaluator, &grid, &clean_points(evaluator, items, transform)?)?;
-            let elbo = Estimate::of(elbos.iter().map(|elbo| elbo + transform.log_jacobian(evaluator.dim())));
+            let points = clean_points(evaluator, items, transform)?;
+            let elbos = chain_elbos(evaluator, &grid, &points)?;
+            let elbo =
+                Estimate::of(elbos.iter().zip(&points).map(|(elbo, point)| elbo + transform.log_jacobian_at(&point.x)));
             (
                 ScheduleBound { elbo: Some(elbo), samples: Some(elbos.len()), ..ScheduleBound::default() },
                 elbos.iter().map(|elbo| -elbo).collect::<Vec<_>>(),

@@ -77,21 +77,25 @@ impl Evaluator<'_> {
         let least = self.grid(&member(0.0))?.variances()[self.given_steps];
 
         let (mut formula, mut profiles) = (None, None);
+        let mut units = Vec::new();
         match target {
             Target::Items { items, transform } => {
-                profiles =
-                    Some(chain::profiles(self, &clean_points(self, items, transform)?, &range, least, precision)?)
+                let points = clean_points(self, items, transform)?;
+                units.extend(points.iter().map(|point| transform.log_jacobian_at(&point.x)));
+                profiles = Some(chain::profiles(self, &points, &range, least, precision)?)
             }
             Target::Mixture { data, .. } => formula = closed_form(self, data, precision),
         }
         let candidate = |a: f64| {
             let bound = match (&profiles, target) {
-                (Some((each, _)), Target::Items { transform, .. }) => {
+                (Some((each, _)), Target::Items { .. }) => {
                     let (variances, dim) = (self.grid(&member(a))?.variances(), self.dim());
-                    let offset = transform.log_jacobian(dim) - dim as f64 * process.log_alpha(-least.ln());
+                    let offset = -(dim as f64) * process.log_alpha(-least.ln());
                     ScheduleBound {
                         elbo: Some(Estimate::of(
-                            each.iter().map(|profile| offset - profile.total(precision, &variances)),
+                            each.iter()
+                                .zip(&units)
+                                .map(|(profile, units)| units + offset - profile.total(precision, &variances)),
                         )),
                         ..ScheduleBound::default()
                     }

@@ -157,6 +157,7 @@ impl Files<'_> {
             timesteps,
             conditioning,
             edm,
+            cells: None,
         };
         let network = blueprint.load(weight_files::read(&files)?, device).in_file(&chosen)?;
         let mut model = Model::new(network, transform);

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._arrays import is_instance, to_numpy
 from ._errors import InputError
+from ._frames import frame, unnamed
 from ._models import Model, NativeModel, class_names, stored_shape
 
 
@@ -17,15 +18,14 @@ def is_frame(data: Any) -> bool:
     return is_instance(data, "pandas", "DataFrame")
 
 
-def source(data: Any, model: Model | None) -> _native.Source:
-    """`model` is None for training."""
+def source(data: Any, model: Model | None, as_table: bool = False) -> _native.Source:
+    """`model` is None for training. Rows of numbers become a table `as_table`, or if they have gaps."""
     if isinstance(data, str | os.PathLike):
         return _native.Source.path(data)
     if is_instance(data, "pandas", "Series") and model and model.columns and model.shape != (1,):
         data = data.to_frame().T.infer_objects()
     if is_frame(data):
-        columns = [(str(name), cells(column)) for name, column in data.items()]
-        return _native.Source.frame([str(label) for label in data.index], columns)
+        return frame(data)
     array = to_numpy(data)
     if array.dtype.kind not in "iuf" or array.ndim == 0 or array.size == 0:
         raise InputError(
@@ -33,6 +33,8 @@ def source(data: Any, model: Model | None) -> _native.Source:
             f"{array.shape} and type {array.dtype}"
         )
     array = as_items(array) if model is None else in_shape(array, model.shape)
+    if array.ndim == 2 and (model is None or model.schema) and (as_table or np.isnan(array).any()):
+        return unnamed(array)
     if model is None:
         are_levels = array.ndim == 4 and array.dtype.kind in "iu" and 0 <= array.min() and array.max() <= 255
     else:
@@ -51,8 +53,11 @@ def attach(settings: dict[str, Any], sources: list[str], model: Model | None) ->
     """Makes a source of each of these settings. Labels and given columns that are values become part of `data`."""
     if "valid_labels" in settings and "valid_data" not in settings:
         raise InputError("`valid_labels` need `valid_data`")
-    if not isinstance(settings.get("given_data", ""), str | os.PathLike):
-        raise InputError("`given_data` is a path; give an array or a data frame as the `condition`")
+    if not isinstance(given_data := settings.get("given_data", ""), str | os.PathLike) and not is_frame(given_data):
+        raise InputError("`given_data` is a path or a data frame; give an array as the `condition`")
+    if is_frame(settings.get("data")):
+        name_columns(settings, settings["data"])
+    as_table = any(name in settings for name in ("categorical", "numeric", "missing"))
     for name in filter(settings.__contains__, sources):
         labels = {"data": "labels", "valid_data": "valid_labels"}.get(name, "")
         data, values = settings[name], settings.get(labels)
@@ -66,7 +71,7 @@ def attach(settings: dict[str, Any], sources: list[str], model: Model | None) ->
             if len(names) != len(data):
                 raise InputError(f"there are {len(names)} labels for {len(data)} rows")
             data, settings[labels], has_values = data.assign(_label=names), "_label", False
-        settings[name] = source(data, model)
+        settings[name] = source(data, model, as_table)
         if has_values:
             settings[name] = settings[name].with_labels(class_names(settings.pop(labels)))
     given = settings.get("given")
@@ -74,18 +79,20 @@ def attach(settings: dict[str, Any], sources: list[str], model: Model | None) ->
         settings["data"] = settings["data"].with_given(to_numpy(settings.pop("given")).astype(np.float64).tobytes())
 
 
+def name_columns(settings: dict[str, Any], data: Any) -> None:
+    """A frame's columns may have numbers as their names, which `labels` and `given` would take for values."""
+    for name in settings.keys() & {"labels", "given"}:
+        if isinstance(settings[name], int | np.integer):
+            settings[name] = str(settings[name])
+    given = settings.get("given")
+    is_short = isinstance(given, np.ndarray | range) and np.ndim(given) == 1 and len(given) != len(data)
+    if is_instance(given, "pandas", "Index") or is_short:
+        settings["given"] = [str(name) for name in settings["given"]]
+
+
 def is_names(columns: Any) -> bool:
     """Whether numbers are those of columns, and not their values."""
     return isinstance(columns, int) or isinstance(columns, list | tuple) and all(type(it) is int for it in columns)
-
-
-def cells(column: Any) -> list[int] | list[str] | bytes:
-    """Whole numbers stay whole, because an ID may have more digits than a float."""
-    if column.dtype.kind == "i" and not column.hasnans:
-        return [int(cell) for cell in column]
-    if column.dtype.kind in "iuf":
-        return bytes(column.to_numpy(np.float64, na_value=np.nan).tobytes())
-    return [str(cell) for cell in column]
 
 
 def as_items(array: NDArray[Any]) -> NDArray[Any]:

@@ -12,6 +12,7 @@ import numpy as np
 from . import _native
 from ._arrays import is_instance, to_numpy
 from ._errors import InputError
+from ._frames import frame
 from ._keywords import LoadSettings
 from ._settings import Path
 
@@ -28,6 +29,8 @@ class Model:
     """The number of levels of its data, or None if that is continuous."""
     columns: list[str]
     """The names of its table's columns."""
+    schema: list[list[str]] | None = None
+    """For the model of a table, each column's name, kind, share of gaps and values."""
     classes: Sequence[str] = ()
     """For a model from `load` or `train`, the names of its classes."""
     given: Sequence[str] = ()
@@ -48,6 +51,7 @@ class NativeModel(Model):
         self._native = native
         vars(self).update(json.loads(native.describe()))
         self.shape = tuple(self.shape)
+        self._names = [name for name, *_ in self.schema or []]
 
     @contextmanager
     def _opened(self, condition: Any, guidance: Any, classes: Any) -> Iterator[_native.Model]:
@@ -55,10 +59,15 @@ class NativeModel(Model):
             raise InputError(
                 "`classes` lists the conditions of a function; a model from `load` or `train` knows its own"
             )
-        if not (self.classes or self.given) and (condition is not None or guidance != 1):
-            raise InputError(f"{self.name} takes no `condition`, and so no `guidance`")
         if not isinstance(guidance, Real):
             raise InputError(f"`guidance` must be a number, not {guidance!r}")
+        if self.schema and is_instance(condition, "pandas", "Series") and set(map(str, condition.index)) & set(self._names):
+            condition = condition.to_frame().T.infer_objects()
+        if self.schema and is_instance(condition, "pandas", "DataFrame") and set(map(str, condition)) & set(self._names):
+            yield self._native.given(None, frame(condition), float(guidance))
+            return
+        if not (self.classes or self.given) and (condition is not None or guidance != 1):
+            raise InputError(f"{self.name} takes no `condition`, and so no `guidance`")
         names = class_names(condition) if condition is not None and self.classes else None
         rows = self._given_rows(condition) if condition is not None and not self.classes else None
         yield self._native.given(names, rows, float(guidance))

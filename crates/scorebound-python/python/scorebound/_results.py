@@ -67,10 +67,12 @@ class Result:
     @cached_property
     def per_sample(self) -> dict[str, NDArray[Any]]:
         """The columns of `--per-sample`, with one value for each sample or item, in order."""
-        columns: dict[str, NDArray[Any]] = {}
-        for name, cells in self._native.columns():
-            columns[name] = np.array(cells) if isinstance(cells, list) else np.frombuffer(cells)
+        columns = self._columns(None)
         return columns | ({"index": columns["index"].astype(np.int64)} if columns else {})
+
+    def _columns(self, values: bytes | None) -> dict[str, NDArray[Any]]:
+        columns = self._native.columns(values)
+        return {name: np.array(cells) if isinstance(cells, list) else np.frombuffer(cells) for name, cells in columns}
 
     def to_pandas(self) -> Any:
         """`per_sample` as a data frame. Scores are indexed as their data was, so they join back: by a whole frame's own
@@ -140,6 +142,10 @@ class Likelihood(Result):
     """The ODE model's log-likelihood."""
     log_p_sde: Estimate
     """With `paths`, a lower bound that tends to the SDE model's log-likelihood."""
+    baseline: Estimate
+    """For a table, the log-likelihood if its columns were independent."""
+    gain: Estimate
+    """How far the model is above that baseline."""
 
 
 class Samples(Result):
@@ -149,7 +155,18 @@ class Samples(Result):
     log_density: Estimate
     """The mean of `per_sample["log_density"]`."""
     x: NDArray[np.floating[Any]]
-    """The samples, unclipped: in the data's own units, or for quantised data in x, where the levels span [−1, 1]."""
+    """The samples, unclipped: in the data's own units, or for quantised data in x, where the levels span [−1, 1]. A
+    table's words and dates are numbers here, and `rows()` has them as they are written."""
+
+    def rows(self) -> Any:
+        """The samples of a table as a data frame, in the columns that it was trained on."""
+        import pandas
+
+        if self.x.ndim != 2:
+            raise InputError("these samples are not rows of a table")
+        table = pandas.DataFrame(self._columns(self.x.astype(np.float64).tobytes()), self.per_sample["index"])
+        schema = self.model.get("transform", {}).get("columns", [])
+        return typed(table, {it["name"]: it["spelling"] for it in schema if isinstance(it, dict)})
 
     def save(self, folder: Path, *, overwrite: bool = False) -> None:
         """Writes the files that `--out` would: `samples.npy`, `samples.csv`, pictures and the result."""
@@ -162,9 +179,37 @@ class Samples(Result):
         table = super().to_pandas()
         if self.x.ndim != 2:
             return table
-        names = self.model.get("transform", {}).get("columns") or [f"column_{at + 1}" for at in range(self.dim)]
-        names = [f"{name}_" if name in table else name for name in names]
-        return pandas.concat([table, pandas.DataFrame(self.x, table.index, names)], axis=1)
+        rows = self.rows().rename(columns=lambda name: f"{name}_" if name in table else name)
+        return pandas.concat([table, rows], axis=1)
+
+
+class Predictions(Result):
+    """Predicted cells. For a number `per_sample` has NAME, NAME_low and NAME_high, and for a category NAME and
+    NAME_probability. `frame.fillna(result.to_pandas())` fills in a frame's empty cells."""
+
+    samples: int
+    columns: list[dict[str, Any]]
+    """Each predicted column's `name`; with a truth its `error` and `coverage`, or its `accuracy` and `log_loss`."""
+
+    def to_pandas(self) -> Any:
+        """`per_sample` as a data frame that is indexed as the data was. Cells that were not predicted are empty."""
+        ends = ("", "_low", "_high")
+        spellings = {it["name"] + end: it["spelling"] for it in self.settings["targets"] for end in ends}
+        return typed(super().to_pandas().drop(columns="name"), spellings)
+
+
+def typed(table: Any, spellings: dict[str, Any]) -> Any:
+    """A frame whose empty words are gaps, and whose dates and truth values have pandas' types."""
+    import pandas
+
+    for name in spellings.keys() & set(table.columns):
+        spelling, cells = spellings[name], table[name].replace("", None)
+        if spelling.get("pattern", "").startswith("%Y-%m-%d"):
+            cells = pandas.to_datetime(cells, format="ISO8601")
+        elif spelling.get("names") == ["False", "True"]:
+            cells = cells.map({"False": False, "True": True})
+        table[name] = cells
+    return table
 
 
 class Comparison(Result):
@@ -200,7 +245,8 @@ class Classification(Result):
 
 
 class Outliers(Result):
-    """How odd items are: `per_sample` has `score`, `p_value`, `log_likelihood` and `dimension`."""
+    """How odd items are: `per_sample` has `score`, `p_value`, `log_likelihood` and `dimension`, and for a table
+    each row's oddest `column`, its `value`, and what was `expected` there."""
 
     samples: int
     flagged: int
@@ -231,7 +277,7 @@ def wrap(native: _native.Result, folder: Path | None) -> Any:
     if isinstance(result, Samples) and result._folder:
         result.x = np.load(result._folder / "samples.npy")
     elif isinstance(result, Samples):
-        result.x = np.frombuffer(native.values()).reshape(-1, *result.model["shape"])
+        result.x = np.frombuffer(native.values()).reshape(result.samples, *result.model["shape"][:-1], -1)
     return result
 
 

@@ -29,10 +29,12 @@ def run(job: str, given: Sequence[Any], keywords: Mapping[str, Any], **positiona
     takes, kinds = about["takes"], about["keywords"]
     check_keywords(keywords, [*kinds, "threads", "progress", *(COMPANIONS[name] for name in COMPANIONS.keys() & kinds)])
     settings = {name: value for name, value in {**keywords, **positional}.items() if value is not None}
+    if takes == "model_or_nothing":
+        given, takes = optional_model(given[0], settings), "model"
+    elif takes and not given:
+        raise InputError("give at least one result or folder")
     for name in about["required"] - settings.keys():
         raise InputError(f"this job needs `{name}`")
-    if takes and not given:
-        raise InputError("give at least one result or folder")
     # A keyword that ends in an input's name, such as `guidance_b`, is for that input alone.
     names = [*about["inputs"], *[""] * len(given)]
     given = [loaded(it, name, settings) for it, name in zip(given, names, strict=False)]
@@ -58,11 +60,22 @@ def run(job: str, given: Sequence[Any], keywords: Mapping[str, Any], **positiona
     if isinstance(product, Result):
         # Where the input may be data, the rows are of that input and not of `data`.
         is_of_frame = is_frame(data) and takes != "model_or_data" and getattr(product, "data", {}).get("split") == "all"
-        product._index = getattr(data, "index") if is_of_frame else getattr(inputs[0], "_index", None)  # noqa: B009
+        product._index = getattr(data, "index") if is_of_frame else getattr([*inputs, None][0], "_index", None)  # noqa: B009
     for warning in json.loads(printed).get("warnings", []):
         if warning not in display.warned:
             warn(warning)
     return product
+
+
+def optional_model(first: Any, settings: dict[str, Any]) -> list[Any]:
+    """The model, if the first argument is one. Otherwise that argument is the data."""
+    is_path = isinstance(first, str | os.PathLike)
+    if isinstance(first, Model) or callable(first) or is_path and ("data" in settings or _native.is_model(first)):
+        return [first]
+    if first is not None and "data" in settings:
+        raise InputError("without a model, give the reference by its keyword, as in `outliers(data, reference=…)`")
+    settings |= {} if first is None else {"data": first}
+    return []
 
 
 def loaded(given: Any, name: str, settings: dict[str, Any]) -> Any:

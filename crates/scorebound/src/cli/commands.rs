@@ -90,11 +90,12 @@ fn with_arguments(command: Command, jobs: &[&dyn Job]) -> Command {
         let name = match input.takes {
             Takes::Folders => "DIR".into(),
             Takes::ModelOrData => "MODEL|SOURCE".into(),
-            Takes::Model | Takes::ModelOrResult => input.name.to_uppercase(),
+            Takes::Model | Takes::ModelOrNothing | Takes::ModelOrResult => input.name.to_uppercase(),
         };
         let argument =
             Arg::new(id_of(input)).value_name(name).help(help(input.help)).value_parser(value_parser!(PathBuf));
-        if input.takes == Takes::Folders { argument.num_args(1..) } else { argument }.required(true)
+        if input.takes == Takes::Folders { argument.num_args(1..) } else { argument }
+            .required(input.takes != Takes::ModelOrNothing)
     }));
     for &job in jobs {
         let switch = words_of(job).1.filter(|name| flags::of(job).all(|field| field.name != *name));

@@ -1,9 +1,10 @@
 //! `classify`.
 
 use scorebound_data::{Data, Dataset};
-use scorebound_diffusion::Condition;
-use scorebound_eval::{ClassRow, Classification, Classifier, Estimate, Estimators};
+use scorebound_diffusion::{Condition, Noise};
+use scorebound_eval::{Calls, ClassRow, Classification, Classifier, Estimate, Estimators};
 use scorebound_report::{Cell, Figure, Table, cell};
+use scorebound_table::{Prediction, TableModel};
 use scorebound_train::conditions_of;
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -13,13 +14,14 @@ use crate::job::{Answer, Command, Inputs, Job};
 use crate::results::{Extreme, Finding, Intervals, LISTED, Row, View, estimates, intervals_of, lowest};
 use crate::settings::{MOST_STEPS, ModelUse, Rows, Selection, Settings, Usage};
 use crate::source::items;
-use crate::work::{Opened, Work, count_among};
-use crate::{Event, Finished, Model, Progress, Source};
+use crate::work::{Opened, Work, count_among, find_column, for_batches};
+use crate::{Event, Finished, Model, Progress, ResultFile, Source};
 
 /// The most items that calibrate.
 const MOST_CALIBRATING: usize = 512;
 
-/// Give each item its class probabilities, by Bayes' rule on a class-conditional model's ELBOs.
+/// Give each item its class probabilities, by Bayes' rule on a class-conditional model's ELBOs. The model of a table
+/// predicts its column of labels.
 #[derive(Clone, Debug, Default, Settings)]
 pub struct Classify {
     /// The items to classify. With labels, the result has the accuracy and the calibration.
@@ -69,6 +71,9 @@ impl Classify {
     /// Runs the job.
     pub fn run(&self, model: &Model, progress: &Progress) -> Result<Finished<Classification>> {
         progress.job(self, || {
+            if let Some(table) = model.table() {
+                return self.of_table(model, table, progress);
+            }
             let mut opened = self.open(model, progress)?;
             let data = self.selection.open(&self.data, &mut opened, usize::MAX)?;
             let (labels, output) = (self.check_labels(&data, &mut opened)?, self.rows.claim(self, progress)?);
@@ -91,6 +96,72 @@ impl Classify {
                 |rows| Classification::of(rows, classes),
             )
         })
+    }
+
+    /// A table's model has each class's probability itself, as `predict` gives it.
+    fn of_table(&self, model: &Model, table: &TableModel, progress: &Progress) -> Result<Finished<Classification>> {
+        let mut opened = Usage { model: self.usage.clone(), ..Usage::default() }.open(model, None, progress)?;
+        let (schema, mut selection) = (table.schema(), self.selection.clone());
+        let at = match (opened.conditions.takes.classes(), &self.selection.labels) {
+            (Some(_), _) => schema.columns().len() - 1,
+            (None, Some(name)) => {
+                selection.labels = None;
+                find_column(schema, name)?
+            }
+            (None, None) => return Err(refusal("name the column of the classes with ‘labels’, or use predict")),
+        };
+        opened.may_lack_columns = true;
+        let data = selection.open(&self.data, &mut opened, usize::MAX)?;
+        let labels = if opened.conditions.takes.classes().is_some() {
+            self.check_labels(&data, &mut opened)?
+        } else {
+            Vec::new()
+        };
+        let temperature = Some(self.temperature.unwrap_or(1.0)).filter(|it| *it > 0.0 && it.is_normal());
+        let temperature = temperature.ok_or_else(|| refusal("‘temperature’ must be positive"))?;
+        if self.draws.is_some() || self.cutoff.is_some() || self.valid_data.is_some() {
+            opened.about.notes.push(
+                "A table's classes have exact probabilities, so ‘draws’, ‘cutoff’ and ‘valid_data’ change nothing."
+                    .into(),
+            );
+        }
+        let (output, shard) = (self.rows.claim(self, progress)?, self.rows.shard_of(data.len() as u64)?);
+        let (mut rows, mut classes, column) = (Vec::new(), Vec::new(), &schema.columns()[at]);
+        for_batches(&data, shard, progress, |batch| {
+            let mut asked = Vec::from_iter(
+                batch.iter().map(|(_, item)| table.row(&item.values, &Condition::Vector(item.given[..].into()))),
+            );
+            let truths = Vec::from_iter(asked.iter_mut().map(|row| std::mem::replace(&mut row[at], f64::NAN)));
+            for (((index, item), truth), found) in
+                batch.iter().zip(truths).zip(table.predict(&asked, at, 0.5, &vec![0; batch.len()], Noise::new(0)))
+            {
+                let all = if let Prediction::Category(all) = found { all } else { Vec::new() };
+                if all.len() < 2 {
+                    return Err(refusal(format!("`{}` is no column of categories; use predict", column.name())));
+                }
+                classes = all.iter().map(|[value, _]| column.field.spelling.write(*value)).collect();
+                let truth = if let Some(Condition::Class(class)) = labels.get(*index as usize) {
+                    f64::from(*class)
+                } else {
+                    truth
+                };
+                let total: f64 = all.iter().map(|[_, share]| share.powf(1.0 / temperature)).sum();
+                let logs =
+                    all.iter().map(|[_, share]| (share.powf(1.0 / temperature) / total).max(1e-300).ln()).collect();
+                rows.push(ClassRow::exact(
+                    *index,
+                    item,
+                    all.iter().position(|[value, _]| *value == truth).map(|at| at as u32),
+                    logs,
+                ));
+            }
+            Ok(())
+        })?;
+        let mut about = opened.about.clone();
+        about.shard = shard;
+        about.record(json!({ "temperature": temperature, "classes": classes }));
+        let result = ResultFile::new(about, Calls::default(), Classification::of(&rows, classes), rows)?;
+        output.check_and_save(result).map(Finished::of)
     }
 
     fn open<'a>(&self, model: &'a Model, progress: &'a Progress) -> Result<Opened<'a>> {

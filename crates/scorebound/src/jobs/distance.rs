@@ -162,7 +162,13 @@ impl Distance {
                 rows.iter_mut().for_each(|row| row.pictures = row.pair.take().and_then(|pair| pictures([a, b], pair)));
                 Ok(rows)
             };
-            let (about, columns) = (work.about.clone(), a.transform.columns().to_vec());
+            let (about, columns) = (
+                work.about.clone(),
+                match a.transform.schema() {
+                    Some(schema) => schema.numbers().map(|(at, _)| schema.columns()[at].name()).collect(),
+                    None => a.transform.columns().to_vec(),
+                },
+            );
             work.on_samples(compute, |rows| ModelDistance::of(rows, &about, used.steps, about_b.model, columns))
         })
     }
@@ -212,6 +218,11 @@ impl Distance {
             Result::Ok(opened)
         };
         let opened = [open(0)?, open(1)?];
+        if opened[0].conditions.fixes_cells() {
+            return Err(refusal(
+                "a distance is between whole rows, so ‘given_data’ can have only a model's given columns",
+            ));
+        }
         check_classes(&opened).map(|()| opened)
     }
 

@@ -1,6 +1,7 @@
 //! `eval --data`.
 
-use scorebound_data::{Data, Dataset, Transform};
+use scorebound_data::schema::Column;
+use scorebound_data::{Data, Dataset, Schema, Spelling, Transform};
 use scorebound_diffusion::Condition;
 use scorebound_eval::{
     self as eval, Beyond, Dequantization, ElboKind, Estimate, LikelihoodRow, OdeSolver, Only, Scoring, Solve,
@@ -32,7 +33,7 @@ impl Choice for Only {}
 #[derive(Clone, Debug, Default, Settings)]
 pub struct Likelihood {
     /// The data to score: `digits`, a mixture file, an image or a folder of them, IDX, CIFAR-10 batches, .npy, .npz,
-    /// Parquet or CSV.
+    /// Parquet, CSV or .xlsx.
     pub(super) data: Source,
     #[setting(group)]
     pub(super) target: Target,
@@ -113,6 +114,7 @@ impl Likelihood {
             let are_points = choice.dequantize == Some(Dequantization::None);
             let data = choice.selection.open_or_points(&self.data, &mut opened, are_points)?;
             opened.conditions.follow(&data)?;
+            opened.about.notes.extend(model.table().and_then(|table| units_note(table.schema())));
             let checksum = checksum_by_name(&data, &opened)?;
             opened.about.data.iter_mut().for_each(|info| info.checksum_by_name.clone_from(&checksum));
 
@@ -159,6 +161,14 @@ impl Likelihood {
     }
 }
 
+/// What the log-likelihood of a table's row is made of, unless it is simply a density.
+fn units_note(schema: &Schema) -> Option<String> {
+    let is_plain = |column: &Column| column.kind_name() == "number" && column.gaps == 0.0;
+    (!schema.columns()[..schema.modelled()].iter().all(is_plain)).then(|| {
+        "A row's likelihood is the probability of its categories, counts and dates, times the density of its numbers in their own units. Gaps, constants and derived columns add nothing.".into()
+    })
+}
+
 /// A hash of a table's rows with their given values, by which two models that have the columns in another order are
 /// known to have scored the same rows.
 fn checksum_by_name(data: &Data, opened: &Opened) -> Result<Option<String>> {
@@ -170,6 +180,13 @@ fn checksum_by_name(data: &Data, opened: &Opened) -> Result<Option<String>> {
     if columns.is_empty() || order.iter().any(|(_, name, _)| name.is_empty()) {
         return Ok(None);
     }
+    // Two models may number the same words differently.
+    let spelling =
+        |at: usize| opened.transform.schema().and_then(|it| it.columns().get(at)).map(|it| &it.field.spelling);
+    let spelled = |at: usize, value: &f64| match spelling(at) {
+        Some(spelling @ Spelling::Text { .. }) => Value::from(spelling.write(*value).to_lowercase()),
+        _ => Value::from(*value),
+    };
     let (mut hash, mut in_turn) =
         (short_hash(&Vec::from_iter(order.iter().map(|it| it.1))), conditions.listed.iter().cycle());
     for items in data.batches(256) {
@@ -177,7 +194,10 @@ fn checksum_by_name(data: &Data, opened: &Opened) -> Result<Option<String>> {
             if let Some(Condition::Vector(values)) = in_turn.next() {
                 item.values.extend(values.iter());
             }
-            hash = short_hash(&[(hash, Vec::from_iter(order.iter().map(|it| item.values.get(it.2))))]);
+            hash = short_hash(&[(
+                hash,
+                Vec::from_iter(order.iter().map(|it| item.values.get(it.2).map(|value| spelled(it.2, value)))),
+            )]);
         }
     }
     Ok(Some(hash))
@@ -257,6 +277,8 @@ impl Finding for eval::Likelihood {
             ("log p_ODE", has_ode.then_some(self.log_p_ode), &ode),
             ("median ELBO", self.median_elbo.filter(|_| has_elbo), "of the items"),
             ("median log p_ODE", self.median_log_p_ode.filter(|_| has_ode), "of the items"),
+            ("baseline", self.baseline, "the log-likelihood if the columns were independent"),
+            ("gain", self.gain, "how far the model is above the baseline, row by row"),
             ("forward", self.log_p_forward, "tracked along the forward process; its mean is the pointwise ELBO"),
             ("log p", self.log_p_true, TRUE_DENSITY),
         ];
@@ -305,6 +327,7 @@ impl Finding for eval::Likelihood {
         }
         cells.extend([
             Cell::number("log_p_true", row.log_p_true),
+            Cell::number("baseline", row.baseline),
             Cell::number("effective_paths", row.effective_paths),
             Cell::text("label", &row.label),
             Cell::number("elbo_error", row.elbo_error),
@@ -343,7 +366,9 @@ impl Finding for eval::Likelihood {
             (None, Some(least)) if self.runaways.is_empty() => format!("of at least {least} nats under the SDE"),
             (ode, _) => ode?,
         };
-        Some(format!("{opening} {what} log-likelihood {values}."))
+        let gain =
+            intervals.get("gain").map(|gain| format!(" That is {gain} nats above a baseline of independent columns."));
+        Some(format!("{opening} {what} log-likelihood {values}.{}", cell(gain)))
     }
 
     fn warnings(&self, View { about, settings, .. }: &View<Self>) -> Vec<String> {

@@ -10,6 +10,7 @@ mod likelihood;
 mod measure;
 mod modes;
 mod outliers;
+mod predict;
 mod quality;
 mod sample;
 mod schedule_bound;
@@ -26,6 +27,7 @@ pub use likelihood::Likelihood;
 pub use measure::{Measure, Measures};
 pub use modes::Modes;
 pub use outliers::Outliers;
+pub use predict::{Predict, PredictedColumn, Predictions};
 pub use quality::{Neighbour, Quality, SampleQuality};
 pub use sample::{Drawn, Sample};
 pub use schedule_bound::BoundSchedule;
@@ -43,6 +45,7 @@ pub(crate) fn all() -> Vec<Box<dyn crate::job::Job>> {
         Box::<Sample>::default(),
         Box::<Compare>::default(),
         Box::<Distance>::default(),
+        Box::<Predict>::default(),
         Box::<Classify>::default(),
         Box::<Outliers>::default(),
         Box::<Quality>::default(),

@@ -59,10 +59,14 @@ impl Modes {
             // Sampling only finds the box that the search covers.
             let (evaluator, mut about) = opened.evaluator(&Estimators::new(opened.about.dim, Some(64)), 1)?;
             about.record(json!({ "from": self.from, "lambda": self.lambda }));
+            about.notes.extend(model.table().map(|_| {
+                "The points are of the table's numbers alone. They are modes in x, where each column is about N(0, 1), and are then put in the data's units.".into()
+            }));
             let output = Output::claim(&self.out, None, &self.data_paths(), progress)?;
             output.check(&about, &[])?;
             let modes = if model.transform.levels().is_none() && self.from.len() == about.dim {
-                evaluator.modes(&model.transform.apply(&self.from), self.lambda)?.in_units(&model.transform)
+                let numbers = model.transform.schema().map(|it| it.numbers().zip(&self.from).map(|((_, it), &value)| it.span(value).at(0.5)).collect());
+                evaluator.modes(&numbers.unwrap_or_else(|| model.transform.apply(&self.from)), self.lambda)?.in_units(&model.transform)
             } else {
                 evaluator.modes(&self.from, self.lambda)?
             };

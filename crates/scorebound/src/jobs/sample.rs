@@ -3,10 +3,10 @@
 use std::io::{Seek, SeekFrom, Write};
 use std::path::Path;
 
-use scorebound_data::{Dataset, Item, Split};
+use scorebound_data::{Dataset, Item, Split, Transform};
 use scorebound_eval::{Beyond, Calls, SampleRow, Sampler, Samples, Solve};
 use scorebound_files::Folder;
-use scorebound_report::{Cell, Figure, Table, cell};
+use scorebound_report::{Cell, Figure, PerSample, Table, cell};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -19,7 +19,7 @@ use crate::results::{
 use crate::settings::{ConditionList, MOST_SAMPLES, Rows, Sampling, Selection, Settings};
 use crate::work::{
     Drawing, Opened, RecordedConditions, SampleFiles, SamplerRecord, TRUE_DENSITY, ValueFile, density_paths,
-    density_table, status_cell, stored_values,
+    density_table, sample_cell, sample_columns, status_cell, stored_values,
 };
 use crate::{Estimate, Finished, Model, Progress, ResultFile, Shard, Source};
 
@@ -97,11 +97,17 @@ impl Sample {
                         Some(item) => evaluator.variations(item, &model.transform, drawing.thresholds(), samples),
                         None => evaluator.sample(&drawing.sampler, &indices),
                     }?;
-                    let values = rows.iter_mut().map(|row| stored_values(&model.transform, std::mem::take(&mut row.x)));
-                    Ok((values.collect(), rows, evaluator.take_calls()))
+                    let values = rows.iter_mut().map(|row| stored_values(&model.transform, row));
+                    let (values, names) = (values.collect(), &drawing.opened.conditions.row_names);
+                    rows.iter_mut().for_each(|row| row.given_row = names.get(row.index as usize % names.len().max(1)).cloned());
+                    Ok((values, rows, evaluator.take_calls()))
                 })
             };
-            output.save(draw(about, count as usize, &output, batches)?, Vec::new()).map(Finished::of)
+            let (mut result, given) = (draw(about, count as usize, &output, batches)?, drawing.opened.conditions.row_names.len());
+            result.warnings.extend((item.is_none() && samples < given as u64).then(|| {
+                format!("Only the first {samples} of the {given} given rows have a sample. Raise ‘samples’, or leave it out for one sample a row.")
+            }));
+            output.save(result, Vec::new()).map(Finished::of)
         })
     }
 
@@ -163,7 +169,7 @@ where
     if let Some(folder) = output.folder() {
         let (path, mut file) = (folder.path().join(JOURNAL_VALUES), folder.open_growing(JOURNAL_VALUES)?);
         let mut bytes =
-            (journal.rows.iter().map(|draw| draw.0.len()).sum::<usize>() * about.dim * size_of::<f64>()) as u64;
+            (journal.rows.iter().map(|draw| draw.0.len()).sum::<usize>() * about.width() * size_of::<f64>()) as u64;
         if file.metadata().map_err(in_file(&path))?.len() < bytes {
             journal.restart(&about)?;
             bytes = 0;
@@ -196,7 +202,8 @@ pub struct Drawn {
     /// Each sample's log-density, in nats.
     #[serde(skip)]
     pub log_densities: Vec<f64>,
-    /// Each sample: in `x`, or in the data's own units if those were standardised. With `out` they
+    /// Each sample: in `x`, or in the data's own units if those were standardised. A table's has its modelled columns, with
+    /// words and dates as their [`Spelling`](scorebound_data::Spelling) numbers them. With `out` they
     /// go to `samples.npy`, and this is empty.
     #[serde(skip)]
     pub values: Vec<Vec<f64>>,
@@ -234,15 +241,29 @@ impl ResultFile {
     /// If this is a result of samples that were not saved, all their values, as `samples.npy` would have them.
     pub fn sample_values(&self) -> Result<Vec<f64>> {
         let Some(drawn) = self.typed::<Drawn>() else { return Ok(Vec::new()) };
-        let values = drawn.read(self.about.dim)?.collect::<std::io::Result<Vec<_>>>();
+        let values = drawn.read(self.about.width())?.collect::<std::io::Result<Vec<_>>>();
         Ok(values.map_err(in_file(Path::new(SampleFiles::ARRAY)))?.concat())
+    }
+
+    /// If this is a result of samples of a table, and these are their values, the rows in the table's own columns.
+    pub fn sample_rows<'a>(&'a self, values: &'a [f64]) -> Option<PerSample<'a>> {
+        let (drawn, width) = (self.typed::<Drawn>()?, self.about.width());
+        let columns = sample_columns(self.about.model.transform.as_ref().unwrap_or(&Transform::Identity), width);
+        let count = Some(drawn.per_sample().len()).filter(|count| count * width == values.len())?;
+        let row = move |at: usize| {
+            columns
+                .iter()
+                .map(|column| sample_cell(column, &drawn.per_sample()[at], &values[at * width..][..width]))
+                .collect()
+        };
+        Some(PerSample::new(count, row))
     }
 
     /// A result of samples with these values in place of its own, to be [saved](Self::save).
     pub fn with_sample_values(&self, values: &[f64]) -> Result<Self> {
-        let drawn = self.typed::<Drawn>().filter(|drawn| drawn.per_sample().len() * self.about.dim == values.len());
+        let drawn = self.typed::<Drawn>().filter(|drawn| drawn.per_sample().len() * self.about.width() == values.len());
         let drawn = drawn.ok_or_else(|| refusal("the values are no longer those of these samples"))?;
-        let values = values.chunks(self.about.dim).map(Vec::from).collect();
+        let values = values.chunks(self.about.width()).map(Vec::from).collect();
         drawn.with_summary(Drawn { values, files: Vec::new(), ..(*drawn).clone() })
     }
 }
@@ -312,11 +333,17 @@ impl Finding for Drawn {
             Cell::text("variation", json!(row.variation).as_str().map(String::from).as_ref()),
             Cell::number("log_p_true", row.log_p_true),
             Cell::text("class", &row.class),
+            Cell::text("given_row", &row.given_row),
             Cell::number("log_density_error", row.log_density_error),
             status_cell(row.solve),
         ];
-        let given = settings.conditions.given_columns.iter().zip(&row.given);
-        own.into_iter().chain(given.map(|(name, value)| Cell::number(&format!("given_{name}"), *value))).collect()
+        let schema = about.model.transform.as_ref().and_then(Transform::schema);
+        let given = settings.conditions.given_columns.iter().zip(&row.given).enumerate().map(|(at, (name, &value))| {
+            let spelling =
+                schema.and_then(|it| it.columns().get(it.modelled() + at)).map(|column| column.field.spelling.clone());
+            Cell::written(&format!("given_{name}"), &spelling.unwrap_or_default(), value)
+        });
+        own.into_iter().chain(given).collect()
     }
 
     fn intervals(&self, view: &View<Self>) -> Intervals {
@@ -343,6 +370,6 @@ impl Finding for Drawn {
     fn write_files(&self, &View { about, settings, rows }: &View<Self>, folder: &Folder) -> Result<Vec<String>> {
         let (files, table) =
             (SampleFiles::new(about, rows.len()), self.per_sample_table(View { about, settings, rows }));
-        files.write(folder, rows, table, self.read(about.dim)?).map(|()| files.names())
+        files.write(folder, rows, table, self.read(about.width())?).map(|()| files.names())
     }
 }

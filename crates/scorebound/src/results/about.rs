@@ -173,6 +173,16 @@ impl About {
         }
     }
 
+    /// The shape in which a sample is stored. A table's has its categories too.
+    pub(crate) fn item_shape(&self) -> Vec<usize> {
+        self.model.transform.as_ref().unwrap_or(&Transform::Identity).item_shape(&self.model.shape)
+    }
+
+    /// How many values that is.
+    pub(crate) fn width(&self) -> usize {
+        self.item_shape().iter().product()
+    }
+
     /// Adds the fields of `settings` to those that the values depend on.
     pub(crate) fn record(&mut self, settings: impl Serialize) {
         if let Value::Object(fields) = json!(settings) {

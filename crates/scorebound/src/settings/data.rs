@@ -35,6 +35,13 @@ pub struct ColumnChoice {
     /// The column that names each row, and is not modelled. A model remembers its own.
     #[setting(value = "COLUMN")]
     pub id: Option<String>,
+    /// Take the values of these columns for categories, whatever they look like.
+    pub categorical: Option<Vec<String>>,
+    /// Take the values of these columns for numbers that have a density, and not for counts, dates, IDs or derived values.
+    pub numeric: Option<Vec<String>>,
+    /// What marks a gap, such as -999, besides an empty cell and the usual spellings. A model remembers its own.
+    #[setting(value = "VALUES")]
+    pub missing: Option<Vec<String>>,
 }
 
 impl ColumnChoice {
@@ -43,6 +50,9 @@ impl ColumnChoice {
         columns.keep = self.columns.clone().unwrap_or_default();
         columns.drop = self.drop.clone().unwrap_or_default();
         columns.id.clone_from(&self.id);
+        columns.categorical = self.categorical.clone().unwrap_or_default();
+        columns.numeric = self.numeric.clone().unwrap_or_default();
+        columns.missing = self.missing.clone().unwrap_or_default();
         columns
     }
 }

@@ -42,7 +42,8 @@ pub struct ConditionChoice {
     /// The class of every sample or item. By default an item has its label, and a sample draws its class.
     #[setting(value = "NAME")]
     pub class: Option<String>,
-    /// A table of the model's given columns, whose rows the samples take in turn.
+    /// A table whose rows the samples take in turn. It has the model's given columns, or for a model of a table any cells
+    /// that are to be fixed.
     pub given_data: Option<crate::Source>,
     /// Use a conditional model's density without a condition.
     pub unconditional: bool,

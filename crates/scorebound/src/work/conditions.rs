@@ -1,16 +1,16 @@
 //! From a job's classes, given data or labels to the conditions of its rows.
 
-use scorebound_data::{Data, Dataset, OpenOptions, Split};
-use scorebound_diffusion::{Condition, Conditioning, Given};
+use scorebound_data::Data;
+use scorebound_diffusion::{Condition, Conditioning};
 use scorebound_train::conditions_of;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::given_rows;
 use crate::error::{Result, refusal};
 use crate::model::{Kind, Model};
 use crate::settings::{ConditionChoice, ConditionList};
-use crate::source::{self, Source};
 
 /// What a result records of its rows' conditions. Classes go by their names, so that two models' results can be compared.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -47,6 +47,10 @@ pub struct Conditions {
     pub are_drawn: bool,
     /// The list that the user gave, if any.
     pub told: Option<ConditionList>,
+    /// If that is a table, the name of each of its rows.
+    pub row_names: Vec<String>,
+    /// What a reader should know of how that table was read.
+    remarks: Vec<String>,
     /// The weight of guidance, unless there is none.
     pub guidance: Option<f64>,
     /// Whether only the model knows what it takes.
@@ -59,6 +63,7 @@ impl Conditions {
         let lacks = |what: &str, setting: &str, remedy: &str| {
             refusal(format!("{} takes no {what}, so ‘{setting}’ does not apply; {remedy}", model.name))
         };
+        let (mut row_names, mut remarks) = Default::default();
         let listed = match &told {
             None => Vec::new(),
             Some(ConditionList::Conditions(conditions)) => conditions.clone(),
@@ -70,9 +75,13 @@ impl Conditions {
                 names.iter().map(find).collect::<Result<_>>()?
             }
             Some(ConditionList::Rows(source)) => {
-                let given =
-                    takes.given().ok_or_else(|| lacks("given columns", "given_data", &what_it_takes(&takes)))?;
-                read_given(source, given)?
+                let rows = match (model.table(), takes.given()) {
+                    (Some(table), _) => given_rows::of_table(source, model, table),
+                    (None, Some(given)) => given_rows::of_columns(source, given),
+                    (None, None) => Err(lacks("given columns", "given_data", &what_it_takes(&takes))),
+                }?;
+                (row_names, remarks) = (rows.names, rows.remarks);
+                rows.conditions
             }
         };
         let guidance = settings.guidance.or(model.guidance).filter(|weight| *weight != 1.0);
@@ -87,7 +96,7 @@ impl Conditions {
                 "to draw likelier or less likely samples, use ‘density_guidance’",
             ));
         }
-        Ok(Self { takes, listed, are_drawn: false, told, guidance, is_opaque })
+        Ok(Self { takes, listed, are_drawn: false, told, row_names, remarks, guidance, is_opaque })
     }
 
     /// Unless the job was told otherwise, each of the model's own samples draws its class.
@@ -109,6 +118,11 @@ impl Conditions {
         Ok(())
     }
 
+    /// Whether the rows have some of a table's modelled cells fixed.
+    pub fn fixes_cells(&self) -> bool {
+        matches!(self.listed.first(), Some(Condition::Cells(_)))
+    }
+
     /// Whether any row has a condition.
     pub fn are_any(&self) -> bool {
         self.are_drawn || self.listed.iter().any(|condition| *condition != Condition::None)
@@ -118,7 +132,9 @@ impl Conditions {
     pub fn check(&self) -> Result<()> {
         let needs_none = self.guidance.is_some() || !self.are_drawn && self.listed.is_empty();
         let mut needed = self.listed.iter().chain(needs_none.then_some(&Condition::None));
-        match needed.find(|condition| !self.is_opaque && !self.takes.takes(condition)) {
+        match needed.find(|condition| {
+            !self.is_opaque && !matches!(condition, Condition::Cells(_)) && !self.takes.takes(condition)
+        }) {
             _ if self.guidance.is_some() && !self.are_any() => {
                 Err(refusal("‘guidance’ needs a condition to guide toward"))
             }
@@ -142,6 +158,10 @@ impl Conditions {
         let names = || Vec::from_iter(self.listed.iter().map(|condition| self.takes.name(condition)));
         let mut record = RecordedConditions { guidance: self.guidance, ..RecordedConditions::default() };
         match &self.takes {
+            _ if self.fixes_cells() => {
+                record.given = Some(hashed(&self.listed));
+                record.given_columns = self.takes.given().map(|given| given.columns.clone()).unwrap_or_default();
+            }
             Conditioning::Classes(_) if self.are_drawn => record.class = Some(json!({ "drawn": "by frequency" })),
             Conditioning::None => record.conditions = self.told.is_some().then(|| listed_or_hashed(&self.listed)),
             _ if !self.are_any() => {}
@@ -162,7 +182,7 @@ impl Conditions {
         let guided = self.guidance.map(|weight| {
             format!("The guidance is {weight}, so each network call is two. The values are of the guided SDE and ODE. A density that is tracked by any other sampler does not hold under guidance.")
         });
-        [plain, drawn, guided].into_iter().flatten()
+        [plain, drawn, guided].into_iter().flatten().chain(self.remarks.clone())
     }
 }
 
@@ -174,26 +194,6 @@ fn what_it_takes(conditioning: &Conditioning) -> String {
         }
         _ => "train with ‘labels’ or ‘given’ for a conditional model".into(),
     }
-}
-
-/// Each row of a table that has the given columns, or of an array of just those.
-fn read_given(source: &Source, given: &Given) -> Result<Vec<Condition>> {
-    let mut options = OpenOptions::default();
-    options.shape = Some(vec![given.columns.len()]);
-    options.trained_columns.keep.clone_from(&given.columns);
-    if given.columns.iter().any(|name| name.parse::<usize>().is_err()) {
-        options.model_columns.clone_from(&given.columns);
-    }
-    // A table with a header must have them by name: other columns in their place would give plausible numbers.
-    let mut data = source.open(Split::All, &options, 0)?;
-    if !options.model_columns.is_empty() && data.column_names().iter().any(|name| !name.is_empty()) {
-        options.columns.keep.clone_from(&given.columns);
-        data = source.open(Split::All, &options, 0)?;
-    }
-    if data.is_empty() {
-        return Err(refusal("‘given_data’ is a table or an array"));
-    }
-    Ok(source::items(&data)?.into_iter().map(|item| Condition::Vector(item.values.into())).collect())
 }
 
 /// A few conditions as they are, and more by their hash.

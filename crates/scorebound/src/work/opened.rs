@@ -26,6 +26,8 @@ pub struct Opened<'a> {
     pub progress: &'a Progress,
     /// The map from the units of the job's data to `x`.
     pub transform: &'a Transform,
+    /// Whether a table may lack some of the model's columns.
+    pub may_lack_columns: bool,
     /// Whether the program chose the noisy and the clean end of the range.
     is_chosen: [bool; 2],
     /// One on each device, over the job's range of λ.
@@ -94,7 +96,7 @@ impl Usage {
                 vec![Box::new(mixture.clone().with_process(process))]
             }
             Kind::Network(copies) => (copies.iter())
-                .map(|copy| Ok(Box::new(copy.clone().narrowed(lambda_min, lambda_max)?.with_products(precision)) as _))
+                .map(|copy| Ok(model.around(copy.clone().narrowed(lambda_min, lambda_max)?.with_products(precision))))
                 .collect::<Result<_>>()?,
             Kind::Own(predictor) => {
                 let [noisy, clean] = model.open_ends();
@@ -131,7 +133,17 @@ impl Usage {
             warn_of_emulation(&model.devices, precision, progress);
         }
         let (transform, is_chosen) = (&model.transform, [false; 2]);
-        Ok(Opened { model, settings: self.model.clone(), about, conditions, progress, transform, is_chosen, copies })
+        Ok(Opened {
+            model,
+            settings: self.model.clone(),
+            about,
+            conditions,
+            progress,
+            transform,
+            may_lack_columns: false,
+            is_chosen,
+            copies,
+        })
     }
 }
 
@@ -179,6 +191,7 @@ impl Opened<'_> {
         for model in &self.copies {
             let evaluator = Evaluator::new(&**model, listed, estimators.clone(), self.about.seed)?
                 .with_units(&self.model.transform)
+                .with_table(self.model.table().cloned())
                 .with_chosen_ends(self.is_chosen)
                 .with_cancel(self.progress.cancel_flag())
                 .with_progress(|rows| self.progress.tell(Event::Called(rows)));
@@ -194,8 +207,10 @@ impl Opened<'_> {
             if let Some(network) = self.model.network().filter(|_| is_rounded || is_gpu(&model.signature().device)) {
                 let reference = reference.get_or_insert_with(|| network.on(ComputeDevice::cpu().burn()));
                 agreements.push(match self.conditions.guidance {
-                    Some(weight) => evaluator.agreement(&Guided::new(Box::new(reference.clone()), weight), share),
-                    None => evaluator.agreement(reference, share),
+                    Some(weight) => {
+                        evaluator.agreement(&Guided::new(self.model.around(reference.clone()), weight), share)
+                    }
+                    None => evaluator.agreement(&*self.model.around(reference.clone()), share),
                 }?);
             }
             evaluators.push(evaluator);

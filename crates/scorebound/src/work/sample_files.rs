@@ -5,10 +5,10 @@ use std::io::{self, BufReader, Read, Write};
 use std::path::PathBuf;
 
 use npyz::{AutoSerialize, NpyFile, WriteOptions, WriterBuilder};
-use scorebound_data::Transform;
+use scorebound_data::{Spelling, Transform};
 use scorebound_eval::SampleRow;
 use scorebound_files::Folder;
-use scorebound_report::{Grid, PerSample, png};
+use scorebound_report::{Cell, Grid, PerSample, png};
 
 use crate::error::{Result, in_file};
 use crate::results::About;
@@ -23,9 +23,36 @@ const SHOWN_COLUMNS: usize = 12;
 
 type Values<T> = Box<dyn Iterator<Item = io::Result<T>>>;
 
-/// The values that are stored for a sample: its `x`, or the data's own units if those were standardised.
-pub fn stored_values(transform: &Transform, x: Vec<f64>) -> Vec<f64> {
-    if transform.levels().is_some() { x } else { transform.invert(&x) }
+/// Takes from a sample the values that are stored: its `x` if that is of levels, and otherwise the data's own units.
+pub fn stored_values(transform: &Transform, row: &mut SampleRow) -> Vec<f64> {
+    let (x, mut cells) = (std::mem::take(&mut row.x), std::mem::take(&mut row.cells));
+    match transform.schema() {
+        Some(schema) => cells.drain(..schema.modelled()).collect(),
+        None if transform.levels().is_some() => x,
+        None => transform.invert(&x),
+    }
+}
+
+/// The columns of a table's samples, in the order of the training data.
+pub fn sample_columns(transform: &Transform, width: usize) -> Vec<(usize, String, Spelling)> {
+    let Some(schema) = transform.schema() else {
+        let name = |at: usize| transform.columns().get(at).filter(|name| !name.is_empty()).cloned();
+        return (0..width)
+            .map(|at| (at, name(at).unwrap_or(format!("column_{}", at + 1)), Spelling::default()))
+            .collect();
+    };
+    let mut columns =
+        Vec::from_iter(schema.columns().iter().enumerate().filter(|(at, it)| *at < width || !it.field.name.is_empty()));
+    columns.sort_by_key(|(_, column)| column.field.position);
+    columns.into_iter().map(|(at, column)| (at, column.name(), column.field.spelling.clone())).collect()
+}
+
+/// A sample's cell in one of the [`sample_columns`]. It has these stored `values`.
+pub fn sample_cell((at, name, spelling): &(usize, String, Spelling), row: &SampleRow, values: &[f64]) -> Cell {
+    match values.iter().chain(&row.given).nth(*at) {
+        Some(&value) => Cell::written(name, spelling, value),
+        None => Cell::text(name, &row.class),
+    }
 }
 
 /// A file that holds the [`stored_values`] of this many samples.
@@ -90,7 +117,8 @@ impl<'a> SampleFiles<'a> {
     ) -> Result<()> {
         self.names().iter().try_for_each(|name| folder.check_free(name))?;
         // A table's own units may need every digit, as timestamps do.
-        let is_table = self.about.model.shape.len() == 1 && matches!(self.transform, Transform::Standardize { .. });
+        let is_table = self.about.model.shape.len() == 1
+            && matches!(self.transform, Transform::Standardize { .. } | Transform::Table(_));
         let is_fine = self.transform.levels().is_none() && self.about.model.process.lambda_max() > FINE;
         folder.stream(Self::ARRAY, |file| match is_table || is_fine {
             true => self.write_array(file, values, |value| value),
@@ -103,9 +131,12 @@ impl<'a> SampleFiles<'a> {
         if !is_table {
             return Ok(folder.stream(TABLE, |file| table.write(file))?);
         }
-        let name = |at: usize| self.transform.columns().get(at).filter(|name| !name.is_empty()).cloned();
-        let names = Vec::from_iter((0..self.about.dim).map(|at| name(at).unwrap_or(format!("column_{}", at + 1))));
-        let values = array.read(self.about.dim)?;
+        let columns = sample_columns(self.transform, self.about.width());
+        let names = Vec::from_iter(columns.iter().map(|(_, name, _)| name.clone()));
+        let cells = |(values, row): (io::Result<Vec<f64>>, _)| {
+            values.map(|values| columns.iter().map(|column| sample_cell(column, row, &values)).collect())
+        };
+        let values = array.read(self.about.width())?.zip(rows).map(cells);
         Ok(folder.stream(TABLE, |file| table.write_with(file, &names, values))?)
     }
 
@@ -125,7 +156,7 @@ impl<'a> SampleFiles<'a> {
         values: impl Iterator<Item = io::Result<Vec<f64>>>,
         convert: fn(f64) -> T,
     ) -> io::Result<()> {
-        let sides = Vec::from_iter([self.count].iter().chain(&self.about.model.shape).map(|&side| side as u64));
+        let sides = Vec::from_iter([self.count].iter().chain(&self.about.item_shape()).map(|&side| side as u64));
         let mut array = WriteOptions::new().default_dtype().shape(&sides).writer(file).begin_nd()?;
         for values in values {
             array.extend(values?.into_iter().map(convert))?;

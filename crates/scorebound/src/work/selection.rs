@@ -17,7 +17,7 @@ use crate::source::{Source, absolute, read_conditions};
 const TEST_DRAWS: usize = 1024;
 const CHANGED: &str =
     "This source has changed since the model was trained on it, so any of these items may have been trained on.";
-const TRAINED_ON: &str = "The model was trained on some or all of these items.";
+pub const TRAINED_ON: &str = "The model was trained on some or all of these items.";
 
 /// How a source stands to the model's training data.
 struct Standing {
@@ -49,6 +49,16 @@ impl Selection {
         let count = opened.conditions.listed.len();
         if opened.conditions.told.is_some() && ![1, data.len(), whole.len()].contains(&count) {
             return Err(refusal(format!("there are {count} ‘conditions’ for {} items; give one for each", data.len())));
+        } else if opened.conditions.fixes_cells() {
+            return Err(refusal(
+                "cells are fixed only for samples; to score or predict some columns given others, use predict",
+            ));
+        } else if opened.model.trained_on.is_some()
+            && (self.table.categorical.is_some() || self.table.numeric.is_some())
+        {
+            return Err(refusal(
+                "‘categorical’ and ‘numeric’ are for training; a model knows the kinds of its columns",
+            ));
         } else if self.labels.as_deref().and_then(Labels::parse).is_some() && !data.has_labels() {
             return Err(refusal(format!(
                 "no labels were found in {}; name their column or file with ‘labels’",
@@ -70,7 +80,16 @@ impl Selection {
             opened.about.notes.push(TRAINED_ON.into());
         }
         if let Some(run) = trained_on.filter(|_| matches!(opened.model.weights, Some((Weights::Best, _)))) {
-            opened.about.notes.extend(choosers(&data, &run.chosen_by)?);
+            opened.about.notes.extend(choosers(&data, &run.chosen_by, seen.is_none() && data.shape().len() == 1)?);
+        }
+        if let Some([extreme, unseen]) = opened.transform.schema().map(|schema| schema.odd_cells(&data)).transpose()? {
+            let extreme = extreme.map(|cells| {
+                format!(
+                    "Some cells lie far from all training values: {cells}. If they mark gaps, name them with ‘missing’."
+                )
+            });
+            let unseen = unseen.map(|cells| format!("Some categories were not seen in training: {cells}. Each gets a small probability, and says nothing of the other cells."));
+            opened.about.notes.extend(extreme.into_iter().chain(unseen));
         }
         for warning in data.warnings() {
             opened.progress.tell(Event::Warning(&warning));
@@ -114,6 +133,18 @@ impl Selection {
         self.read(opened, source, split, &self.standing(opened, source).options)
     }
 
+    /// The items of a source that the model was trained on, if there are any, by their places in it.
+    pub fn trained_on(&self, source: &Source, opened: &Opened) -> Result<Option<HashSet<usize>>> {
+        let Standing { options, seen, .. } = self.standing(opened, source);
+        let data = seen.filter(|_| !source.has_own_splits()).map(|split| self.read(opened, source, split, &options));
+        Ok(data.transpose()?.map(|data| (0..data.len()).map(|index| data.source_index(index)).collect()))
+    }
+
+    /// The same, but with all items as the default of a source that has no splits of its own.
+    pub fn or_all(&self, source: &Source) -> Self {
+        Self { split: self.split.or((!source.has_own_splits()).then_some(Split::All)), ..self.clone() }
+    }
+
     /// The split that [`Self::open`] reads.
     pub fn split_of(&self, source: &Source, opened: &Opened) -> Split {
         self.standing(opened, source).split
@@ -122,10 +153,10 @@ impl Selection {
     /// A model's own training data is known wherever its files are now.
     fn standing(&self, opened: &Opened, source: &Source) -> Standing {
         let mut options = OpenOptions::default();
-        options.shape = Some(opened.about.model.shape.clone());
+        opened.model.transform.prepare(&mut options, &opened.about.model.shape);
+        options.may_lack = opened.may_lack_columns;
         options.resize = self.resize;
         options.columns = self.table.resolve();
-        options.model_columns = opened.model.transform.columns().into();
         read_conditions(&mut options, &opened.conditions.takes);
         options.labels = self.labels.as_deref().map_or(options.labels.take(), Labels::parse);
         if opened.conditions.told.is_some() {
@@ -141,7 +172,7 @@ impl Selection {
             }
         };
         let Some(run) = &opened.model.trained_on else { return standing(options, None, false) };
-        options.trained_columns = run.columns.clone();
+        (options.trained_columns, options.hold_out) = (run.columns.clone(), run.hold_out);
         let is_same_place = source.path().is_some_and(|path| absolute(path) == Path::new(&run.source));
         let is_same = if source.has_own_splits() {
             is_same_place
@@ -161,15 +192,16 @@ impl Selection {
 pub fn count_among(data: &Data, keys: &[u64]) -> Result<usize> {
     let (keys, mut count) = (keys.iter().collect::<HashSet<_>>(), 0);
     for items in data.batches(256) {
-        count += items?.iter().filter(|item| keys.contains(&item.key())).count();
+        count += items?.iter().filter(|item| keys.contains(&item.key()) || keys.contains(&item.row_key())).count();
     }
     Ok(count)
 }
 
-/// Says so if some of the items have these keys, which are of those that chose the model's weights.
-fn choosers(data: &Data, keys: &[u64]) -> Result<Option<String>> {
+/// Says so if some of the items have these keys, which are of those that chose the model's weights. The rounded or
+/// discrete rows of `another_table` can be the same by chance, so there it takes most of them.
+fn choosers(data: &Data, keys: &[u64], another_table: bool) -> Result<Option<String>> {
     let count = count_among(data, keys)?;
-    Ok((count > 0).then(|| {
+    Ok((count > if another_table { keys.len().min(data.len()) / 2 } else { 0 }).then(|| {
         format!(
             "{count} of these items chose the model's weights, so they are no test set, and their scores lean high."
         )

@@ -84,16 +84,19 @@ fn python_function(job: &dyn Job, results: &str) -> String {
             Takes::Model => ("", "Model | Path"),
             Takes::ModelOrResult => ("", "Model | _results.Result | Path"),
             Takes::ModelOrData => ("", "Any"),
+            Takes::ModelOrNothing => ("", "Any = None"),
             Takes::Folders => ("*", "Model | _results.Result | Path"),
         };
         parameters.push(format!("{star}{}: {takes}", input.name));
         inputs.push(format!("{star}{}", input.name));
         help += &format!("\n    `{}`: {}", input.name, as_keywords(input.help));
     }
+    let has_defaults = command.inputs.iter().any(|input| input.takes == Takes::ModelOrNothing);
     let shares_a_name = command.inputs.iter().any(|input| fields.iter().any(|field| field.name == input.name));
     parameters.extend(shares_a_name.then(|| "/".into()));
     for field in command.positional.iter().map(|name| fields.iter().find(|field| field.name == *name).unwrap()) {
-        let (name, default) = (keyword(field.name), if field.is_required { "" } else { " | None = None" });
+        let (name, default) =
+            (keyword(field.name), if field.is_required && !has_defaults { "" } else { " | None = None" });
         parameters.push(format!("{name}: {}{default}", python_type(field)).replace("Any | None", "Any"));
         passed += &format!(", {name}={name}");
         help += &format!("\n    `{name}`: {}", as_keywords(field.help));

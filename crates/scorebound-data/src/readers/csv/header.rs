@@ -1,10 +1,13 @@
-//! Finds where a table's numbers start, and what its columns are called.
+//! Finds where a table's data starts, and what its columns are called.
 
-use super::numbers::{is_finite, is_integer, is_value};
 use super::text::{Row, Text};
 use crate::columns::is_same;
 use crate::error::{DataError, Result};
-use crate::options::OpenOptions;
+use crate::options::{OpenOptions, Reading};
+use crate::table::numbers::{is_finite, is_integer, is_value};
+
+/// The rows among which a header is looked for.
+const TOP: usize = 200;
 
 pub(super) struct Header {
     /// How many rows are titles, comments or the header.
@@ -17,6 +20,11 @@ pub(super) struct Header {
 
 impl Header {
     pub fn find(text: &Text, options: &OpenOptions) -> Result<Self> {
+        if options.reading != Reading::Numbers
+            && let Some((at, header)) = above_words(text)
+        {
+            return Self::named(text, &header, at + 1);
+        }
         // One name may look like a missing value, as sodium's `Na` does.
         let is_data = |row: &Row| {
             let mut cells = row.cells.iter().filter(|cell| !cell.is_empty());
@@ -39,8 +47,7 @@ impl Header {
         };
         // A title is narrower than the table or set off by an empty line, so that a row of data
         // is never taken for one.
-        let set_off =
-            matches!(&texts[..], [.., title, header] if text.line_number(header) > text.line_number(title) + 1);
+        let set_off = matches!(&texts[..], [.., title, header] if header.line > title.line + 1);
         let widest_title = header.map_or(1, |header| (header.cells.len() - 1).max(set_off.into()));
         if let Some(index) = titles.iter().position(|row| filled(row) > widest_title) {
             let second = &texts[index + 1];
@@ -96,6 +103,34 @@ impl Header {
     }
 }
 
+/// The header of a table whose cells may be words, with its place among the rows. It is the first row that is as wide
+/// as the table, if that has a word above a column of numbers, or no number at all.
+fn above_words(text: &Text) -> Option<(usize, Row)> {
+    let rows = text.rows().take(TOP).enumerate();
+    let mut rows = Vec::from_iter(
+        rows.filter(|(_, row)| filled(row) > 0 && !is_comment(row) && !row.cells[0].starts_with("sep=")),
+    );
+    let mut widths = Vec::from_iter(rows.iter().map(|(_, row)| row.cells.len()));
+    widths.sort_unstable();
+    let width = *widths.get(widths.len() / 2)?;
+    let at = rows.iter().position(|(_, row)| row.cells.len() >= width && 2 * filled(row) >= width)?;
+    let below = rows.split_off(at + 1);
+    let (place, first) = rows.pop()?;
+    let is_numeric = |column: usize| {
+        let cells =
+            below.iter().filter_map(|(_, row)| row.cells.get(column)).filter(|cell| is_finite(cell) || !is_value(cell));
+        2 * cells.clone().filter(|cell| is_finite(cell)).count() > cells.count()
+    };
+    let has_word_above_numbers =
+        |row: &Row| row.cells.iter().enumerate().any(|(at, cell)| !is_value(cell) && is_numeric(at));
+    let has_no_number = |row: &Row| !row.cells.iter().any(|cell| is_finite(cell));
+    // Another row of words above the numbers means that the first was a title, or that this one has units.
+    let is_followed = below.first().is_none_or(|(_, next)| has_word_above_numbers(next) && has_no_number(next));
+    let is_header =
+        has_word_above_numbers(&first) || has_no_number(&first) && first.cells.iter().any(|cell| !is_value(cell));
+    (is_header && !is_followed).then_some((place, first))
+}
+
 fn index_width(names: &[String]) -> usize {
     names.iter().take_while(|name| name.is_empty() || name.starts_with("Unnamed: ")).count()
 }
@@ -114,7 +149,7 @@ fn filled(row: &Row) -> usize {
     row.cells.iter().filter(|cell| !cell.is_empty()).count()
 }
 
-fn is_comment(row: &Row) -> bool {
+pub(super) fn is_comment(row: &Row) -> bool {
     row.cells[0] == "#" || row.cells[0].starts_with("# ")
 }
 

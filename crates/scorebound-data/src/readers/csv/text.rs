@@ -10,6 +10,10 @@ use crate::error::{DataError, Result};
 use crate::limits::{MAX_ARRAY_BYTES, check_bytes};
 use crate::names::extension;
 use crate::readers::read_file;
+use crate::table::numbers::is_finite;
+
+/// The bytes from which the delimiter is found.
+const SNIFFED: usize = 1 << 14;
 
 pub(crate) struct Text {
     pub place: String,
@@ -18,9 +22,10 @@ pub(crate) struct Text {
 }
 
 pub(super) struct Row {
-    /// Trimmed, and without the empty ones at the end. There is at least one.
+    /// Trimmed, and without the empty ones at the end.
     pub cells: Vec<String>,
-    offset: usize,
+    /// As an editor numbers it.
+    pub line: usize,
 }
 
 impl Text {
@@ -34,6 +39,10 @@ impl Text {
         Ok(Self { place: path.display().to_string(), delimiter: delimiter(&bytes), bytes })
     }
 
+    pub fn of_commas(place: String, bytes: Vec<u8>) -> Self {
+        Self { place, delimiter: b',', bytes }
+    }
+
     /// The cells of a table of words, in which spaces separate nothing.
     pub fn read_words(path: &Path) -> Result<Vec<Vec<String>>> {
         let text = Self::read(path)?;
@@ -42,14 +51,20 @@ impl Text {
         Ok(Self { delimiter, ..text }.rows().map(|row| row.cells).collect())
     }
 
-    /// The rows that are not empty.
+    /// The rows that have a cell.
     pub(super) fn rows(&self) -> impl Iterator<Item = Row> {
+        self.all_rows().filter(|row| !row.cells.is_empty())
+    }
+
+    /// Those, and the rows of nothing but delimiters.
+    pub(super) fn all_rows(&self) -> impl Iterator<Item = Row> {
         let reader = csv::ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
             .delimiter(self.delimiter)
             .from_reader(&self.bytes[..]);
-        reader.into_byte_records().filter_map(|record| {
+        let (mut counted, mut breaks) = (0, [0, 0]);
+        reader.into_byte_records().map(move |record| {
             let record = record.expect("a flexible reader of bytes in memory cannot fail");
             let cells = record.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned());
             let mut cells: Vec<_> = cells.filter(|cell| self.delimiter != b' ' || !cell.is_empty()).collect();
@@ -57,40 +72,52 @@ impl Text {
             let is_lone_gap = record.len() == 1 && record[0].is_empty();
             match cells.iter().rposition(|cell| !cell.is_empty()) {
                 Some(last) => cells.truncate(last + 1),
-                None if is_lone_gap => cells = vec![String::new()],
-                None => return None,
+                None => cells = Vec::from_iter(is_lone_gap.then(String::new)),
             }
-            Some(Row { cells, offset: record.position()?.byte() as usize })
+            // A record's position is the end of the one before, ahead of any blank lines.
+            let offset = record.position().map_or(counted, |position| position.byte() as usize);
+            let start = offset + self.bytes[offset..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
+            for (count, end) in breaks.iter_mut().zip(b"\r\n") {
+                *count += self.bytes[counted..start].iter().filter(|byte| *byte == end).count();
+            }
+            counted = start;
+            Row { cells, line: 1 + breaks[0].max(breaks[1]) }
         })
     }
 
     /// The file and the row's line in it.
     pub(super) fn line(&self, row: &Row) -> String {
-        format!("{}, line {}", self.place, self.line_number(row))
-    }
-
-    /// The row's line, as an editor numbers it.
-    pub(super) fn line_number(&self, row: &Row) -> usize {
-        // A record's position is the end of the one before, ahead of any blank lines.
-        let breaks = self.bytes[row.offset..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
-        let above = &self.bytes[..row.offset + breaks];
-        let count = |end: u8| above.iter().filter(|&&byte| byte == end).count();
-        1 + count(b'\n').max(count(b'\r'))
+        format!("{}, line {}", self.place, row.line)
     }
 }
 
-/// The last line of numbers shows the delimiter, free of titles and names. A comma beside any other delimiter is a
-/// decimal comma, and a mark that sets off no number is part of a text cell.
-///
-/// A general sniffer does not serve: csv-nose takes `1,5;2,5` and columns aligned by spaces to be comma-separated.
+/// csv-nose finds the delimiter, except in two kinds of numeric file that it takes for comma-separated: those with
+/// decimal commas and no header (`1,5;2,5`), and those with spaces between the cells.
 fn delimiter(bytes: &[u8]) -> u8 {
-    let is_numbers = |text: &[u8]| {
-        text.iter().any(u8::is_ascii_digit)
-            && !text.iter().any(|byte| byte.is_ascii_alphabetic() && !b"eE".contains(byte))
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(SNIFFED)]).replace('\r', "\n");
+    let lines = Vec::from_iter(start.lines().map(str::trim).filter(|line| !line.is_empty()));
+    // The last line of a longer file's start is cut short.
+    let lines = &lines[..lines.len() - usize::from(bytes.len() > SNIFFED && lines.len() > 2)];
+    let last = lines.last().copied().unwrap_or_default();
+    let sets_off_numbers = |mark: char| {
+        last.contains(mark)
+            && last
+                .trim_end_matches(mark)
+                .split(mark)
+                .filter(|cell| !cell.is_empty())
+                .all(|cell| is_finite(cell.trim()))
     };
-    let lines = || bytes.rsplit(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii);
-    let last =
-        lines().find(|line| is_numbers(line)).or_else(|| lines().find(|line| !line.is_empty())).unwrap_or_default();
-    let marks = b";\t|, ".iter().copied().filter(|mark| last.contains(mark));
-    marks.min_by_key(|mark| !last.split(|byte| byte == mark).any(is_numbers)).unwrap_or(b',')
+    if let Some(mark) = [';', '\t', '|', ','].into_iter().find(|mark| sets_off_numbers(*mark)) {
+        return mark as u8;
+    }
+    let sniffed =
+        csv_nose::Sniffer::new().sniff_bytes(lines.join("\n").as_bytes()).map_or(b',', |it| it.dialect.delimiter);
+    let is_in_most = |is: &dyn Fn(&str) -> bool| 2 * lines.iter().filter(|line| is(line)).count() > lines.len();
+    if b",;\t|".contains(&sniffed) && is_in_most(&|line| line.contains(char::from(sniffed))) {
+        sniffed
+    } else if is_in_most(&|line| line.contains(' ') && line.split(' ').any(is_finite)) {
+        b' '
+    } else {
+        b','
+    }
 }

@@ -70,8 +70,38 @@ pub(super) fn read(files: &[PathBuf]) -> Result<Parquet> {
     Ok(Parquet { groups, len, cache: Mutex::default(), tags: Tags::default() })
 }
 
+/// Whether the file has a column of images. Plain bytes are images only if they begin as a picture's file does.
+pub(super) fn has_images(path: &Path, metadata: &ParquetMetaData) -> Result<bool> {
+    let schema = metadata.file_metadata().schema_descr();
+    let is_picture = |at: usize| {
+        let Some(group) = metadata.row_groups().iter().find(|group| group.num_rows() > 0) else { return true };
+        let Some(images) = group.columns().get(at).cloned() else { return true };
+        let first = Group {
+            file: path.into(),
+            start: 0,
+            start_in_file: 0,
+            len: group.num_rows() as usize,
+            images,
+            paths: None,
+        };
+        // A damaged column is left for the reader of images to report.
+        first
+            .load()
+            .ok()
+            .is_none_or(|rows| rows.images.iter().flatten().any(|bytes| image::guess_format(bytes.data()).is_ok()))
+    };
+    let is_bytes = |at: &usize| {
+        schema.column(*at).physical_type() == Type::BYTE_ARRAY
+            && schema.column(*at).converted_type() == ConvertedType::NONE
+    };
+    let may_be = (0..schema.num_columns())
+        .filter(is_bytes)
+        .any(|at| schema.column(at).path().parts().len() > 1 || is_picture(at));
+    Ok(may_be && image_columns(&path.display().to_string(), metadata)?.is_some())
+}
+
 /// The positions of the leaf columns `NAME.bytes` and `NAME.path`, or else of the one column of plain bytes.
-pub(super) fn image_columns(place: &str, metadata: &ParquetMetaData) -> Result<Option<(usize, Option<usize>)>> {
+fn image_columns(place: &str, metadata: &ParquetMetaData) -> Result<Option<(usize, Option<usize>)>> {
     let schema = metadata.file_metadata().schema_descr();
     let leaves = |leaf: &'static str| {
         schema.columns().iter().enumerate().filter_map(move |(index, column)| {

@@ -16,7 +16,7 @@ use crate::error::{DataError, Result, unwinding};
 use crate::options::OpenOptions;
 use crate::tags::{Tags, label};
 
-pub(super) fn label_of(cell: &Field) -> Option<String> {
+fn label_of(cell: &Field) -> Option<String> {
     if let Field::Str(text) = cell { label(text) } else { label(&cell.to_string()) }
 }
 
@@ -39,7 +39,7 @@ pub(super) fn read(files: &[PathBuf], options: &OpenOptions) -> Result<Tags> {
         let schema = metadata.file_metadata().schema_descr().root_schema();
         let names: Vec<String> = schema.get_fields().iter().map(|field| field.name().to_owned()).collect();
         let rows = labels.len() + metadata.file_metadata().num_rows() as usize;
-        if let Some(at) = (Heading { place: &place, names: &names, index: Vec::new() }).label(options, true)? {
+        if let Some(at) = Heading::new(&place, &names, Vec::new()).label(options, true)? {
             let chunks = metadata.row_groups().iter().flat_map(|group| group.columns());
             for chunk in chunks.filter(|chunk| chunk.column_path().parts().first() == Some(&names[at])) {
                 check_codec(&place, chunk).and_then(|()| check_dictionary(path, chunk))?;

@@ -1,9 +1,11 @@
 //! The features in which two sets are compared, and the cache of a reference's.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use scorebound_backend::{ComputeDevice, is_gpu};
-use scorebound_data::{Data, Dataset, Transform};
+use scorebound_data::schema::{Code, Column, Kind as ColumnKind};
+use scorebound_data::{Data, Dataset, Schema, Transform};
 use scorebound_nets::Dino;
 
 use crate::error::{Error, Result, only_with};
@@ -28,6 +30,8 @@ enum Kind {
     },
     /// By the reference's mean and spread.
     Standardised(Transform),
+    /// A table's cells.
+    Cells(Arc<Schema>, Transform),
 }
 
 impl Features {
@@ -40,10 +44,11 @@ impl Features {
     ) -> Result<Self> {
         let Ok(shape) = reference.shape().try_into() else {
             only_with("images", "features", network.is_some())?;
-            return Ok(Self {
-                name: "standardised values".into(),
-                kind: Kind::Standardised(standardising(reference)?),
-            });
+            let units = standardising(reference)?;
+            let kind = transform
+                .schema()
+                .map_or(Kind::Standardised(units.clone()), |schema| Kind::Cells(schema.clone(), units));
+            return Ok(Self { name: "standardised values".into(), kind });
         };
         let (path, batch_size) = (network.unwrap_or(Path::new(USUAL)), if is_gpu(device.burn()) { 64 } else { 2 });
         let name = path.to_string_lossy();
@@ -66,8 +71,22 @@ impl Features {
 
     /// An item's values in the units in which its nearest training item is sought.
     pub fn plain(&self, values: &[f64]) -> Vec<f64> {
-        let (Kind::Pictures { transform, .. } | Kind::Standardised(transform)) = &self.kind;
-        transform.apply(values)
+        let (Kind::Pictures { transform, .. } | Kind::Standardised(transform) | Kind::Cells(_, transform)) = &self.kind;
+        let standardised = transform.apply(values);
+        let Kind::Cells(schema, _) = &self.kind else { return standardised };
+        // A number is its x, in which a value that no row could have lies far out. A gap is at the middle.
+        let of_cell =
+            |((column, &value), standardised): ((&Column, &f64), f64)| match (&column.kind, column.encode(value)) {
+                (ColumnKind::Category(it), code) => it
+                    .shares()
+                    .into_iter()
+                    .enumerate()
+                    .map(|(level, share)| if value.is_nan() { share } else { f64::from(code == Code::Level(level)) })
+                    .collect(),
+                (_, Code::Span(span)) => vec![span.at(0.5)],
+                _ => vec![if value.is_nan() { 0.0 } else { standardised }],
+            };
+        schema.columns().iter().zip(values).zip(standardised).flat_map(of_cell).collect()
     }
 
     pub fn of(&self, data: &Data, progress: &Progress) -> Result<Vec<Vec<f64>>> {
@@ -131,8 +150,9 @@ fn usual_cache() -> Option<PathBuf> {
 fn standardising(reference: &Data) -> Result<Transform> {
     let items = crate::source::items(reference)?;
     let column = |at: usize| {
-        let column = scorebound_eval::Estimate::of(items.iter().map(|item| item.values[at]));
-        (column.mean, Some(column.stderr * (items.len() as f64).sqrt()).filter(|std| std.is_normal()).unwrap_or(1.0))
+        let values = items.iter().map(|item| item.values[at]).filter(|value| !value.is_nan());
+        let column = scorebound_eval::Estimate::of(values.clone());
+        (column.mean, Some(column.stderr * (values.count() as f64).sqrt()).filter(|std| std.is_normal()).unwrap_or(1.0))
     };
     let (mean, std) = (0..reference.shape()[0]).map(column).unzip();
     Ok(Transform::Standardize { mean, std, columns: Vec::new() })

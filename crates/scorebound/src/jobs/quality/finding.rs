@@ -57,7 +57,7 @@ impl SampleQuality {
     pub(super) fn of(features: String, evidence: Evidence, rows: &[Neighbour], is_shard: bool) -> Result<Self> {
         let mut held_out = evidence.held_out.clone();
         held_out.sort_by(f64::total_cmp);
-        let suspicious = held_out.get(held_out.len() / 100).filter(|_| held_out.len() >= 100);
+        let suspicious = held_out.get(held_out.len() / 100);
         Ok(Self {
             features,
             quality: Quality::of(&evidence.samples, &evidence.reference)?,
@@ -116,7 +116,11 @@ impl Finding for SampleQuality {
             ("Fréchet distance", plain(quality.frechet_distance), "biased upward; no standard error is available"),
             ("nearest training item", cell(self.nearest_distance), "a sample's root mean square distance from it"),
             ("the same, held out", cell(self.reference_nearest_distance), "that distance for the reference's items"),
-            ("suspected copies", cell(self.suspected_copies), "samples that are nearer than 99 in 100 of those items"),
+            (
+                "suspected copies",
+                cell(self.suspected_copies),
+                "samples that are nearer than all but a hundredth of those items",
+            ),
         ];
         vec![Table::of_values(
             &format!("features: {}; {} reference items", self.features, quality.reference_items),
@@ -171,8 +175,8 @@ impl Finding for SampleQuality {
         let biased = (count < needed).then(|| {
             format!("The Fréchet distance is far too high with {count} items for {feature_count} features, and compares only at equal counts; it wants {needed} or more. Read the kernel distance.")
         });
-        let copied = self.suspected_copies.filter(|copies| *copies > 3 + samples / 20).map(|copies| {
-            format!("{copies} samples are nearer to a training item than 99 in 100 held-out items are. They may be copies, or only smoother than the data: look at them in the report.")
+        let copied = self.suspected_copies.filter(|copies| *copies > 3 + samples / 20 + 4 * samples / reference_items.clamp(8, 1 << 20)).map(|copies| {
+            format!("{copies} samples are nearer to a training item than nearly all held-out items are. They may be copies, or only smoother than the data: look at them in the report.")
         });
         let overlap = (shared > 0).then(|| {
             format!("{shared} of the samples are among the reference's items, which makes the distances too small.")

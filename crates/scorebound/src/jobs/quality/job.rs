@@ -129,12 +129,12 @@ impl Quality {
                 let (mut journal, range) = (output.journal(about, Vec::new(), Calls::default())?, shard.map_or(0..count as u64, Shard::range));
                 for indices in Vec::from_iter(range.skip(journal.rows.len())).chunks(evaluator.batch_size()) {
                     let rows = evaluator.sample(&drawing.sampler, indices)?.into_iter();
-                    let kept = rows.map(|row| Kept(row.index, stored_values(&model.transform, row.x)));
+                    let kept = rows.map(|mut row| Kept(row.index, stored_values(&model.transform, &mut row)));
                     journal.append(kept.collect(), evaluator.take_calls())?;
                 }
                 let (kept, calls) = journal.close();
                 let values = kept.iter().flat_map(|sample| sample.1.iter().copied()).collect();
-                let mut samples = items(&sets::as_items(values, &about.model.shape, &model.transform)?)?;
+                let mut samples = items(&sets::as_items(values, &about.item_shape(), &model.transform)?)?;
                 samples.iter_mut().zip(kept).for_each(|(sample, Kept(index, _))| sample.name = index.to_string());
                 Ok((samples, calls))
             })
@@ -217,7 +217,11 @@ impl Quality {
         }
         let ((own, calls), others) = (samples(&mut about)?, items(reference)?);
         let (first, shape) = (about.shard.map_or(0, |shard| shard.range().start), reference.shape());
-        let samples = Data::from_array(Vec::from_iter(own.iter().flat_map(|item| item.values.iter().copied())), shape)?;
+        let samples = sets::as_items(
+            own.iter().flat_map(|item| item.values.iter().copied()).collect(),
+            shape,
+            &scorebound_data::Transform::Identity,
+        )?;
         let mut evidence = Evidence {
             among_reference: count_among(&samples, &Vec::from_iter(others.iter().map(Item::key)))?,
             reference: features.cached(reference, self.cache.as_deref(), progress)?,
@@ -230,7 +234,7 @@ impl Quality {
             progress.tell(Event::Status(&format!("Searching {} training items for the nearest.", training.len())));
             let mut search =
                 Nearest::new(&Vec::from_iter(own.iter().chain(&others).map(|item| features.plain(&item.values))));
-            for batch in training.batches(1024.min((1 << 22) / about.dim)) {
+            for batch in training.batches(1024.min((1 << 22) / about.width())) {
                 if progress.is_cancelled() {
                     return Err(Error::Cancelled);
                 }
@@ -240,10 +244,13 @@ impl Quality {
                 let (name, nearest) = (item.name.clone(), training.get(at)?.name);
                 rows.push(Neighbour { index, name, nearest_index: at as u64, nearest, distance });
             }
-            // A reference's item that was trained on is no yardstick.
-            evidence
-                .held_out
-                .extend(search.found()[own.len()..].iter().map(|found| found.1).filter(|distance| *distance > 0.0));
+            // A reference's item that was trained on is no yardstick. Discrete rows can be the same by chance.
+            let distances = search.found()[own.len()..].iter().map(|found| found.1);
+            let is_discrete =
+                transform.schema().is_some_and(|it| it.numbers().all(|(_, column)| column.step().is_some()));
+            let is_by_chance =
+                is_discrete && 2 * distances.clone().filter(|distance| *distance == 0.0).count() < others.len();
+            evidence.held_out.extend(distances.filter(|distance| is_by_chance || *distance > 0.0));
         } else {
             about
                 .notes

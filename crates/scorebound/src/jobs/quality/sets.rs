@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use scorebound_data::{Data, OpenOptions, Split, Transform};
+use scorebound_data::{Cells, Data, Frame, OpenOptions, Reading, Schema, Split, Transform};
 
 use crate::error::{Result, in_file, refusal};
 use crate::jobs::sample::Drawn;
@@ -20,6 +20,19 @@ pub struct Sets {
 
 /// Samples as a user would get them: those of levels are clipped and rounded. `values` are as `samples.npy` has them.
 pub fn as_items(values: Vec<f64>, shape: &[usize], transform: &Transform) -> Result<Data> {
+    if let ([width], true) = (shape, values.iter().any(|value| value.is_nan())) {
+        // Only a table can have gaps.
+        let column =
+            |at: usize| (String::new(), Cells::Floats(values.iter().copied().skip(at).step_by(*width).collect()));
+        let frame = Frame::new(
+            (0..values.len() / width).map(|row| row.to_string()).collect(),
+            (0..*width).map(column).collect(),
+        )?;
+        let mut options = OpenOptions::default();
+        (options.reading, options.columns.keep) = (Reading::Inferred, (1..=*width).map(|at| at.to_string()).collect());
+        options.columns.numeric.clone_from(&options.columns.keep);
+        return Ok(frame.open(Split::All, &options)?);
+    }
     let Some(levels) = transform.levels() else { return Ok(Data::from_array(values, shape)?) };
     let rounded = transform.invert(&values).into_iter().map(|level| level.round().clamp(0.0, f64::from(levels) - 1.0));
     Ok(Data::from_array(rounded.collect::<Vec<f64>>(), shape)?)
@@ -29,14 +42,14 @@ pub fn as_items(values: Vec<f64>, shape: &[usize], transform: &Transform) -> Res
 fn saved(source: &Source) -> Result<Option<(Data, Transform)>> {
     let Some(folder) = source.path().filter(|path| path.join(RESULT).is_file()) else { return Ok(None) };
     let drawn = Finished::<Drawn>::read(folder)?;
-    let About { model, dim, .. } = &drawn.file().about;
+    let about @ About { model, .. } = &drawn.file().about;
     let transform =
         model.transform.clone().ok_or_else(|| in_file(folder)("its samples do not say what their units are"))?;
     if model.latent || !drawn.groups.is_empty() {
         return Err(in_file(folder)("its samples are latents, or of several thresholds"));
     }
-    let values = drawn.read(*dim)?.collect::<std::io::Result<Vec<_>>>().map_err(in_file(folder))?;
-    Ok(Some((as_items(values.concat(), &model.shape, &transform)?, transform)))
+    let values = drawn.read(about.width())?.collect::<std::io::Result<Vec<_>>>().map_err(in_file(folder))?;
+    Ok(Some((as_items(values.concat(), &about.item_shape(), &transform)?, transform)))
 }
 
 /// Up to `counts` items of a source, the sets in their shape, and the record of both. One source gives its two splits.
@@ -65,19 +78,22 @@ pub fn of_source(
         Some(saved) => saved,
         None => {
             // The reference gives its shape to pictures of any size, and its columns to a wider table.
-            let first = reference.open(split, &options, counts[1])?;
             let mut like = options.clone();
+            like.reading = Reading::Inferred;
+            let first = reference.open(split, &like, counts[1])?;
             (like.shape, like.model_columns) = (Some(first.shape().into()), first.column_names().into());
             like.trained_columns = std::mem::take(&mut like.columns);
             let transform = match first.shape().len() == 3 || first.levels().is_some() {
                 true => Transform::fit(&first)?,
-                false => Transform::Identity,
+                false if first.is_generated() => Transform::Identity,
+                false => Transform::Table(Schema::fit(&first, None)?.into()),
             };
+            transform.prepare(&mut like, first.shape());
+            like.model_columns = first.column_names().into();
             (transform.admit(source.open(own_split, &like, counts[0])?)?, transform)
         }
     };
-    options.shape = Some(samples.shape().into());
-    options.model_columns = transform.columns().into();
+    transform.prepare(&mut options, samples.shape());
     let open = |source: &Source, split, draws| Result::Ok(transform.admit(source.open(split, &options, draws)?)?);
     let whole = open(reference, split, counts[1])?;
     let name = source.path().map_or(samples.name().into(), Path::to_string_lossy);

@@ -5,12 +5,13 @@ use std::path::Path;
 use scorebound_backend::ComputeDevice;
 use scorebound_data::Transform;
 use scorebound_nets::{self as nets, Architecture, Blueprint, Network, RunFolder};
+use scorebound_table::Fitted;
 use scorebound_train::{Method, NetworkKind, NetworkSection, ProcessSection, Recipe, Weights};
 
-use super::Train;
 use super::held_out::Admitted;
 use super::plan::Plan;
 use super::run::{Start, Trained, run};
+use super::{Train, table};
 use crate::error::{Result, only_with, refusal};
 use crate::load::or_best;
 use crate::memory::{self, Need};
@@ -31,21 +32,23 @@ impl Train {
             let init =
                 asked.network.init.as_deref().map(|init| self.to_fine_tune(init, &asked, &devices[0])).transpose()?;
             only_with("‘init’", "scheduler", init.is_none() && asked.network.scheduler.is_some())?;
-            let mut plan = Plan::new(self, &layers, init.as_ref(), devices[0].burn())?;
+            let mut plan = Plan::new(self, &layers, init.as_ref(), true, devices[0].burn())?;
             let init = init.map(|init| conditioned(init, &plan)).transpose()?;
             let (blueprint, transform) = match &init {
                 Some(init) => (init.network().blueprint().clone(), init.transform().clone()),
-                None => design(&mut plan, progress)?,
+                None => design(&mut plan, self.stored_schema(&devices[0]), progress)?,
             };
             let (dim, footprint) = (plan.data.shape().iter().product(), blueprint.footprint().map_err(refusal)?);
             memory::check(Need::training(&plan.recipe.training, dim, footprint, &devices))?;
             let plan = self.admit(plan, transform, progress)?;
-            let first = init.map_or_else(|| fresh(&blueprint, &plan, &devices[0]), Ok)?;
+            let table = table::fit(self, &plan, progress)?;
+            let first = init.map_or_else(|| fresh(blueprint, &plan, table.as_ref(), &devices[0]), Ok)?;
             let (transform, name) = (first.transform().clone(), self.model_name());
             let start = Start {
                 network: first.network().clone(),
                 process: first.process(),
                 devices: devices.clone(),
+                table,
                 model_of: Box::new(move |network| {
                     Model::of_network(&name, nets::Model::new(network, transform.clone()), devices.clone())
                 }),
@@ -53,6 +56,12 @@ impl Train {
             drop(first);
             run(self, plan, start, progress)
         })
+    }
+
+    /// The transform of the run that is resumed, if it is a table's. A later release might fit another.
+    fn stored_schema(&self, device: &ComputeDevice) -> Option<Transform> {
+        let (model, _) = RunFolder::new(self.resumed()?).open(device.burn()).ok()?;
+        Some(model.transform().clone()).filter(|transform| transform.schema().is_some())
     }
 
     fn to_fine_tune(&self, init: &Path, asked: &Recipe, device: &ComputeDevice) -> Result<nets::Model> {
@@ -81,9 +90,12 @@ impl Train {
 }
 
 /// A new network for the plan's data, and the transform of that.
-fn design(plan: &mut Plan, progress: &Progress) -> Result<(Blueprint, Transform)> {
-    let transform = plan.transform()?;
-    let (process, shape, network) = (plan.process(&transform)?, plan.data.shape(), &mut plan.recipe.network);
+fn design(plan: &mut Plan, stored: Option<Transform>, progress: &Progress) -> Result<(Blueprint, Transform)> {
+    let is_of_data =
+        |stored: &Transform| stored.item_shape(&[]) == plan.data.shape() && plan.recipe.data.schema == Some(true);
+    let transform = stored.filter(is_of_data).map_or_else(|| plan.transform(), Ok)?;
+    let shape = &transform.schema().map_or(plan.data.shape().to_vec(), |schema| vec![schema.dim()]);
+    let (process, network) = (plan.process(&transform)?, &mut plan.recipe.network);
     if plan.is_table && transform != Transform::Identity && network.kind != Some(NetworkKind::UNet) {
         network.gaussian.get_or_insert(network.prediction.is_none());
     }
@@ -124,15 +136,32 @@ fn design(plan: &mut Plan, progress: &Progress) -> Result<(Blueprint, Transform)
 fn conditioned(init: nets::Model, plan: &Plan) -> Result<nets::Model> {
     if *init.network().blueprint().conditioning() == plan.conditioning {
         return Ok(init);
+    } else if init.transform().schema().is_some() {
+        return Err(refusal(
+            "a model of a table gains no conditions by fine-tuning; train a new one, or fix any of its columns with ‘given_data’",
+        ));
     }
     Ok(init.with_conditioning(plan.conditioning.clone())?)
 }
 
-fn fresh(blueprint: &Blueprint, plan: &Admitted, device: &ComputeDevice) -> Result<nets::Model> {
+fn fresh(
+    mut blueprint: Blueprint,
+    plan: &Admitted,
+    table: Option<&Fitted>,
+    device: &ComputeDevice,
+) -> Result<nets::Model> {
     let dim: usize = plan.data.shape().iter().product();
     let count = if plan.recipe.network.gaussian == Some(true) { FITTED_VALUES / dim } else { 0 };
-    let items = source::items(&plan.data.hold_back(count)[1])?;
-    let rows: Vec<_> = items.into_iter().map(|item| plan.transform.apply(&item.values)).collect();
+    let rows = match table {
+        Some(Fitted { examples, .. }) => {
+            blueprint = blueprint.with_cells(examples.feature_count());
+            examples.points(count.min(1 << 16))
+        }
+        None => source::items(&plan.data.hold_back(count)[1])?
+            .iter()
+            .map(|item| plan.transform.apply(&item.values))
+            .collect(),
+    };
     let network = blueprint.init_for(&rows, plan.recipe.training.seed, device.burn()).map_err(refusal)?;
     Ok(nets::Model::new(network, plan.transform.clone()))
 }

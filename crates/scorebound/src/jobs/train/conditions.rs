@@ -54,7 +54,8 @@ pub fn resolve(data: &Data, options: &OpenOptions, recipe: &mut Recipe, takes: &
             Conditioning::Classes(classes)
         }
         Conditioning::Given(mut given) => {
-            std::sync::Arc::make_mut(&mut given).is_optional = is_optional;
+            let own = std::sync::Arc::make_mut(&mut given);
+            (own.is_optional, own.takes_gaps) = (is_optional, recipe.data.schema == Some(true));
             Conditioning::Given(given)
         }
         conditioning => conditioning,

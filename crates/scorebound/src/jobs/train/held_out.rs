@@ -1,12 +1,12 @@
 //! Which items are trained on, and which judge the training.
 
-use scorebound_data::{Data, Dataset, Item, Labels, OpenOptions, Split, Transform};
+use scorebound_data::{Data, Dataset, HoldOut, Item, Labels, OpenOptions, Split, Transform};
 use scorebound_diffusion::{Condition, Conditioning};
 use scorebound_nets::TrainedOn;
 use scorebound_train::{Recipe, RunLock, Weighting, conditions_of};
 
 use super::plan::Plan;
-use super::{Train, conditions};
+use super::{Train, conditions, table};
 use crate::error::{Error, Result, in_file, refusal};
 use crate::source::{self, Source};
 use crate::work::short_hash;
@@ -49,12 +49,14 @@ impl Plan {
     fn admit(mut self, transform: Transform, progress: &Progress) -> Result<Admitted> {
         let whole = transform.admit(self.data.clone())?;
         progress.tell(Event::Status(&whole.describe()));
+        let doubts = transform
+            .schema()
+            .map_or_else(|| whole.doubts().map_err(Into::into), |it| table::show(it, &whole, progress))?;
         let mut warnings =
-            [whole.warnings(), whole.doubts()?, Vec::from_iter(conditions::twin_labels(&self.conditioning))].concat();
+            [whole.warnings(), doubts, Vec::from_iter(conditions::twin_labels(&self.conditioning))].concat();
         conditions::describe(&self.conditioning).inspect(|text| progress.tell(Event::Status(text)));
-        self.options.shape = Some(whole.shape().to_vec());
+        transform.prepare(&mut self.options, whole.shape());
         self.options.side = None;
-        self.options.model_columns = transform.columns().into();
         let (split, count) = (self.recipe.data.split.unwrap_or(whole.split()), self.recipe.output.valid_samples);
         let name =
             self.recipe.data.source.as_ref().map_or(whole.name().into(), |path| path.to_string_lossy().into_owned());
@@ -79,7 +81,7 @@ impl Plan {
             self.conditioning.classes().map(|classes| short_hash(&classes.names)),
         ];
         self.recipe.data.checksum = Some(checksums.into_iter().flatten().collect::<Vec<_>>().join("-"));
-        trained_on.columns = self.options.columns.clone();
+        (trained_on.columns, trained_on.hold_out) = (self.options.columns.clone(), self.options.hold_out);
 
         let (mut data, mut validation) = (whole.clone(), given.or(own));
         // With the split `all`, no image is held back. A table's rows still are, since its model needs them to stop.
@@ -89,7 +91,10 @@ impl Plan {
         if held_back >= whole.len() {
             return Err(refusal(format!("`held_back` must be below the {} training items", whole.len())));
         } else if held_back > 0 {
-            let [kept, held] = whole.hold_back(held_back);
+            let [kept, held] = match self.options.hold_out {
+                HoldOut::EveryTenth => whole.hold_back(held_back),
+                _ => whole.hold_back_shuffled(held_back),
+            };
             progress.tell(Event::Status(&format!("{held_back} of them are held back, to choose the best weights.")));
             (data, validation) = (kept, validation.or(Some(held)));
         } else if let Some(validation) = &validation {
@@ -110,7 +115,10 @@ impl Plan {
         let held_out = held_out.as_ref().map(source::items).transpose()?.unwrap_or_default();
         if is_validation {
             trained_on.prefers_best = self.recipe.training.weighting == Weighting::Elbo;
-            trained_on.chosen_by = held_out.iter().map(Item::key).collect();
+            trained_on.chosen_by = held_out.iter().map(Item::row_key).collect();
+            if self.is_table {
+                trained_on.chosen_by = table::unrepeated(std::mem::take(&mut trained_on.chosen_by), &data)?;
+            }
         }
         warnings.dedup();
         warnings.iter().for_each(|warning| progress.tell(Event::Warning(warning)));

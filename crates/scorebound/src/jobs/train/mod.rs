@@ -9,6 +9,7 @@ mod plan;
 mod run;
 mod section;
 mod settings;
+mod table;
 
 pub use run::Trained;
 pub use section::{is_run, training_sections};

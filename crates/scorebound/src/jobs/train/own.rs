@@ -25,7 +25,7 @@ impl Train {
                 return Err(refusal("the network has no parameters to train"));
             }
             let devices = or_best(Some(self.devices.as_deref().unwrap_or(&own)))?;
-            let mut plan = Plan::new(self, &self.layers()?, None, devices[0].burn())?;
+            let mut plan = Plan::new(self, &self.layers()?, None, false, devices[0].burn())?;
             if plan.recipe.network != NetworkSection::default() {
                 return Err(refusal("‘init’ and a recipe's [network] describe one of scorebound's networks, and this run is of your own"));
             }
@@ -37,7 +37,7 @@ impl Train {
             let model_of = Box::new(move |network| {
                 Model::new(&name, Fixed { network, signature: signature.clone() }).with_transform(transform.clone())
             });
-            run(self, plan, Start { network, process, devices, model_of }, progress)
+            run(self, plan, Start { network, process, devices, model_of, table: None }, progress)
         })
     }
 }

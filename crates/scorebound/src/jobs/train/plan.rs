@@ -1,13 +1,13 @@
 //! From the keys that a user set to a whole recipe, with its data.
 
 use burn::tensor::Device;
-use scorebound_data::{Data, Dataset, Labels, OpenOptions, Split, Transform};
+use scorebound_data::{Data, Dataset, Labels, OpenOptions, Reading, Split, Transform};
 use scorebound_diffusion::{Conditioning, Predictor, Process};
 use scorebound_nets as nets;
 use scorebound_train::Recipe;
 use toml::Table;
 
-use super::{Train, conditions};
+use super::{Train, conditions, table};
 use crate::error::{Result, refusal};
 use crate::source::{self, Source};
 
@@ -39,8 +39,14 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `init` is the model to fine-tune, if there is one.
-    pub fn new(job: &Train, layers: &[Table], init: Option<&nets::Model>, device: &Device) -> Result<Self> {
+    /// `init` is the model to fine-tune, if there is one. Only a network that `is_built_in` can take a table's schema.
+    pub fn new(
+        job: &Train,
+        layers: &[Table],
+        init: Option<&nets::Model>,
+        is_built_in: bool,
+        device: &Device,
+    ) -> Result<Self> {
         let asked = Recipe::default().overridden(layers)?;
         let (mut options, takes) = (
             OpenOptions::default(),
@@ -50,8 +56,13 @@ impl Plan {
         let source = job.data.clone().or(asked.data.source.map(Source::Path));
         let source = source.ok_or_else(|| refusal("training needs ‘data’, or `source` under [data] in its config"))?;
         let valid_source = job.valid_data.clone().or(asked.data.valid_source.map(Source::Path));
-        options.shape = init.map(|init| init.signature().shape);
-        options.model_columns = init.map(|init| init.transform().columns().into()).unwrap_or_default();
+        let may_have_schema = is_built_in && asked.data.levels.is_none() && asked.data.schema != Some(false);
+        options.reading = if may_have_schema { Reading::Inferred } else { Reading::Numbers };
+        init.inspect(|init| init.transform().prepare(&mut options, &init.signature().shape));
+        options.hold_out = asked.data.hold_out.unwrap_or_default();
+        options.columns.categorical = asked.data.categorical.unwrap_or_default();
+        options.columns.numeric = asked.data.numeric.unwrap_or_default();
+        options.columns.missing = asked.data.missing.unwrap_or_default();
         options.columns.keep = asked.data.columns.unwrap_or_default();
         options.columns.drop = asked.data.drop.unwrap_or_default();
         options.columns.id = asked.data.id;
@@ -65,12 +76,24 @@ impl Plan {
             asked.data.split.unwrap_or(if has_test || valid_source.is_none() { Split::Train } else { Split::All });
         let data = source.open(split, &options, TRAINING_DRAWS)?;
         // Fewer than ten items have no tenth to hold out.
-        if !has_test && split == Split::Train && source.open(Split::All, &options, 0)?.len() == data.len() {
+        if !has_test
+            && split == Split::Train
+            && data.len() < 10
+            && source.open(Split::All, &options, 0)?.len() == data.len()
+        {
             split = Split::All;
         }
 
         let is_table = data.shape().len() == 1 && data.levels().is_none() && source.mixture_file().is_none();
-        let mut usual = if is_table {
+        let has_schema = is_table && !data.is_generated() && options.reading != Reading::Numbers;
+        if !has_schema && (asked.data.schema == Some(true) || !options.columns.categorical.is_empty()) {
+            return Err(refusal(
+                "‘categorical’ and `schema` are for a table, and one of scorebound's networks that takes its schema",
+            ));
+        }
+        let mut usual = if has_schema {
+            Recipe::suited_to_schema(data.len(), data.shape()[0])
+        } else if is_table {
             Recipe::suited_to_table(data.len(), data.shape()[0])
         } else {
             Recipe::suited_to(data.shape())
@@ -85,6 +108,7 @@ impl Plan {
             usual.output.valid_samples = usual.output.valid_samples.max(CALIBRATING);
         }
         let mut recipe = usual.overridden(layers)?;
+        (recipe.data.schema, recipe.data.hold_out) = (Some(has_schema), Some(options.hold_out));
         let conditioning = conditions::resolve(&data, &options, &mut recipe, &takes)?;
         options.trained_labels = data.label_column().map(String::from);
         if let Some(Labels::File(file)) = &options.labels {
@@ -102,6 +126,9 @@ impl Plan {
 
     /// The transform of a new network.
     pub fn transform(&self) -> Result<Transform> {
+        if self.recipe.data.schema == Some(true) {
+            return Ok(Transform::Table(table::schema(&self.data, &self.conditioning)?.into()));
+        }
         let Some(levels) = self.recipe.data.levels else { return Ok(Transform::fit(&self.data)?) };
         let transform = Transform::Levels { levels };
         transform.check(self.data.shape()).map_err(|_| refusal("`levels` must be 2 to 65536"))?;
@@ -117,7 +144,11 @@ impl Plan {
         } else {
             let count = (MEASURED_VALUES / self.data.shape().iter().product::<usize>()).clamp(16, MEASURED_ITEMS);
             let indices = (0..self.data.len()).step_by(self.data.len().div_ceil(count).max(1));
-            let points = indices.map(|index| Ok(transform.apply(&self.data.get(index)?.values)));
+            let point = |index: usize, values: Vec<f64>| match transform.schema() {
+                Some(schema) => table::spread(schema, &values, index),
+                None => transform.apply(&values),
+            };
+            let points = indices.map(|index| Ok(point(index, self.data.get(index)?.values)));
             let suited = Process::suited_to(&points.collect::<Result<Vec<_>>>()?);
             let is_image = self.data.shape().len() == 3;
             suited.narrowed(None, is_image.then(|| suited.lambda_max().min(EXPORTABLE)))?

@@ -1,14 +1,16 @@
 //! A run of any network: its folder, its monitor and its result.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use scorebound_backend::ops::Products;
 use scorebound_backend::{ComputeDevice, DeviceError};
 use scorebound_data::{Item, Transform};
-use scorebound_diffusion::{Condition, Process};
+use scorebound_diffusion::{Condition, Noise, Process};
 use scorebound_eval::{Classifier, Dequantization, ElboKind, Estimate, Estimators, Evaluator, Sampler, Scoring};
 use scorebound_nets::{Calibration, RunFolder, TrainedOn};
 use scorebound_report::Grid;
+use scorebound_table::{Fitted, Point};
 use scorebound_train::{News, Precision, Recipe, RunLock, Trainable, Training, Weights};
 
 use super::Train;
@@ -69,9 +71,21 @@ struct Monitor<N> {
     is_validation: bool,
     trained_on: TrainedOn,
     model_of: Box<dyn Fn(N) -> Model>,
+    /// For a table, the rest of its model, and where its held-out rows are scored.
+    table: Option<(Fitted, Vec<Point>)>,
 }
 
 impl<N> Monitor<N> {
+    /// A table's model with this network: as it is judged on the validation rows, and as it is used.
+    fn finished(&self, model: &Model) -> Result<[Model; 2]> {
+        let tables = self.table.as_ref().zip(model.network()).map(|((fitted, _), network)| fitted.finish(network));
+        let tables = tables
+            .transpose()
+            .map_err(Error::Predict)?
+            .map_or([None, None], |tables| tables.map(|table| Some(Arc::new(table))));
+        Ok(tables.map(|table| model.clone().with_table(table)))
+    }
+
     /// The model that has this network in a run of this many steps.
     fn model(&self, steps: u64, network: N) -> Model {
         let mut trained_on = self.trained_on.clone();
@@ -84,6 +98,8 @@ impl<N> Monitor<N> {
         if let (Some(run), Some(network), Some(trained_on)) = (&self.run, model.network(), &model.trained_on)
             && RunLock::has_checkpoint(run.folder().path())
         {
+            let finished = if model.table().is_some() { model.clone() } else { self.finished(model)?[1].clone() };
+            finished.table().map(|table| RunFolder::save_table(run.folder(), table)).transpose()?;
             RunFolder::save(run.folder(), network, trained_on)?;
         }
         Ok(())
@@ -105,6 +121,17 @@ impl<N> Monitor<N> {
 
     /// The held-out ELBO and its standard error.
     fn score(&self, model: &Model) -> Result<[f64; 2]> {
+        if let Some((fitted, points)) = &self.table {
+            let model = if model.table().is_some() {
+                model.clone()
+            } else {
+                model.clone().with_table(Some(fitted.judge().clone()))
+            };
+            let (evaluator, _) =
+                self.evaluator(&model, &Vec::from_iter(points.iter().map(|it| it.condition.clone())))?;
+            let elbo = evaluator.mean_elbo_of_points(points)?;
+            return Ok([elbo.mean, elbo.stderr]);
+        }
         let (evaluator, scoring) = self.evaluator(model, &self.held_out_conditions)?;
         let elbo = evaluator.mean_elbo(&self.held_out, &self.transform, &scoring)?;
         Ok([elbo.mean, elbo.stderr])
@@ -113,7 +140,10 @@ impl<N> Monitor<N> {
     /// How a class-conditional model that has seen this many samples classifies its validation items best.
     fn calibrate(&self, model: &Model, samples: u64, progress: &Progress) -> Result<Option<Calibration>> {
         let signature = model.signature();
-        let Some(classes) = signature.conditioning.classes().filter(|_| self.is_validation) else { return Ok(None) };
+        let Some(classes) = signature.conditioning.classes().filter(|_| self.is_validation && self.table.is_none())
+        else {
+            return Ok(None);
+        };
         let count = self.held_out.len().min((samples / SAMPLES_PER_CALIBRATING) as usize / classes.names.len());
         if count < FEWEST_CALIBRATING {
             return Ok(None);
@@ -148,6 +178,8 @@ pub struct Start<N> {
     pub devices: Vec<ComputeDevice>,
     /// The model that the network is with some weights.
     pub model_of: Box<dyn Fn(N) -> Model>,
+    /// For a table that has a schema, the rest of its model.
+    pub table: Option<Fitted>,
 }
 
 pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress: &Progress) -> Result<Trained<N>> {
@@ -156,12 +188,13 @@ pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress:
         Some(classes) => (0..classes.names.len() as u32).map(Condition::Class).collect(),
         None => plan.conditions.iter().take(recipe.output.grid_samples.max(1)).cloned().collect(),
     };
-    let Start { network, process, devices, model_of } = start;
+    let Start { network, process, devices, model_of, table } = start;
     crate::results::poor_prior(process.lambda_min()).inspect(|warning| progress.tell(Event::Warning(warning)));
     let (parameters, steps) = (network.num_params(), recipe.training.steps);
     let mut training = Training::new(network, process, data, transform.clone(), recipe.training.clone())
         .on_devices(devices.iter().map(|device| device.burn().clone()).collect())
         .with_conditions(plan.conditions)
+        .with_examples(table.as_ref().map(|it| it.examples.clone()))
         .with_output(recipe.output.clone())
         .with_stop(progress.cancel_flag())
         .with_observer(relay(progress.clone()));
@@ -177,7 +210,18 @@ pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress:
         training = training.in_folder(lock.clone(), recipe.output.clone());
     }
 
+    let table = table.map(|fitted| {
+        let conditions = plan.held_out_conditions.iter().chain(std::iter::repeat(&Condition::None));
+        let rows = held_out
+            .iter()
+            .zip(conditions)
+            .map(|(item, it)| fitted.judge().usual(fitted.judge().row(&item.values, it)));
+        let points =
+            fitted.judge().points(rows.collect(), &Vec::from_iter(held_out.iter().map(Item::key)), Noise::new(0));
+        (fitted, points)
+    });
     let monitor = Rc::new(Monitor {
+        table,
         run: lock.clone(),
         recipe: recipe.clone(),
         transform,
@@ -202,8 +246,11 @@ pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress:
     let trained = training.with_monitor(move |step, network| Ok(watcher.observe(step, network)?)).run()?;
     let mut last = monitor.model(trained.steps, trained.network.clone());
     let mut model = last.clone();
-    monitor.save(&last)?;
-    if trained.steps < steps && !trained.has_stopped_early {
+    let is_stopped = trained.steps < steps && !trained.has_stopped_early;
+    if is_stopped || monitor.table.is_none() {
+        monitor.save(&last)?;
+    }
+    if is_stopped {
         return Err(Error::Stopped { step: trained.steps, steps, is_saved: lock.is_some() });
     }
     let (mut network, mut weights_step, mut elbo) = (trained.network, trained.steps, trained.held_out_elbo);
@@ -213,6 +260,11 @@ pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress:
         (network, weights_step, elbo) = (best.network, best.step, Some([best.elbo, best.stderr]));
         model =
             Model { weights: Some((Weights::Best, Some(best.step))), ..monitor.model(trained.steps, network.clone()) };
+    }
+    if monitor.table.is_some() {
+        let [judged, finished] = monitor.finished(&model)?;
+        monitor.save(&last.clone().with_table(finished.table().cloned()))?;
+        (elbo, model) = ((!monitor.held_out.is_empty()).then(|| monitor.score(&judged)).transpose()?, finished);
     }
     if let Some(calibration) = monitor.calibrate(&model, trained.steps * recipe.training.batch_size as u64, progress)? {
         [&mut last, &mut model]

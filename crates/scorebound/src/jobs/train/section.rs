@@ -28,6 +28,7 @@ pub fn training_sections(folders: &[PathBuf]) -> Result<Vec<Section>> {
         let recipe = fs::read_to_string(folder.join("config.toml")).map_err(in_file(folder))?;
         let keys = Recipe::parse(&recipe).and_then(|keys| Recipe::default().overridden(&[keys]));
         let mut data = keys.map_err(in_file(folder))?.data;
+        (data.schema, data.hold_out) = (None, None);
         (data.split, data.valid_source, data.resize, data.class_names, data.held_back, data.checksum) =
             Default::default();
         data.fingerprint.take_if(|_| data.source.is_some());

@@ -26,7 +26,7 @@ impl Choice for Dequantize {}
 /// [`run`](Self::run) trains one of scorebound's networks, and [`run_network`](Self::run_network) your own.
 #[derive(Clone, Debug, Default, Settings)]
 pub struct Train {
-    /// The data: `digits`, a mixture file, a folder of images, IDX, CIFAR-10 batches, .npy, .npz, Parquet or CSV.
+    /// The data: `digits`, a mixture file, a folder of images, IDX, CIFAR-10 batches, .npy, .npz, Parquet, CSV or .xlsx.
     pub(super) data: Option<Source>,
     /// The run's folder, for its recipe, its metrics, its checkpoints and its model.
     #[setting(value = "DIR")]
@@ -103,7 +103,7 @@ struct TrainingKeys {
 #[derive(Clone, Debug, Default, Settings, Serialize)]
 #[setting(group, heading = "Data")]
 struct DataKeys {
-    /// The part to train on. The default is train, which is nine items in ten unless the source has its own splits.
+    /// The part to train on. The default is train, which is a random nine items in ten unless the source has its own splits.
     split: Option<Split>,
     /// Scale and crop images to a square of this side.
     #[setting(value = "PIXELS")]

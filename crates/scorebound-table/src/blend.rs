@@ -1,0 +1,246 @@
+//! The diffusion model of a table's numbers: the network's ε̂ averaged with the exact one of the mixtures.
+//!
+//! The loss is quadratic in ε̂, so at each λ the best weight has a closed form, and the average is never worse than
+//! either of the two on the rows that chose it.
+
+use std::sync::Arc;
+
+use burn::tensor::Tensor;
+use rayon::prelude::*;
+use scorebound_backend::ops;
+use scorebound_diffusion::{
+    Condition, Differentiated, Noise, PredictError, Predictor, Query, Signature, noise_variance, rows,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::coded::{Coded, Known, Variables};
+use crate::examples::{example, features};
+use crate::mixture::Mixture;
+use crate::model::TableModel;
+
+/// The weights are chosen at values of λ this far apart, on this many noisy rows at each.
+const SPACING: f64 = 2.5;
+const DRAWS: usize = 512;
+
+/// The mixtures' weight by λ.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Blend {
+    lambda_min: f64,
+    /// At each knot, the weight where all numbers are wanted, and where only some are.
+    weights: Vec<[f64; 2]>,
+}
+
+impl Blend {
+    /// The weight, which is smooth in λ.
+    fn at(&self, log_snr: f64, is_partial: bool) -> f64 {
+        let Some(last) = self.weights.len().checked_sub(1) else { return 0.0 };
+        let place = ((log_snr - self.lambda_min) / SPACING).clamp(0.0, last as f64);
+        let ([low, high], t) = (
+            [place.floor(), place.ceil()].map(|knot| self.weights[knot as usize][usize::from(is_partial)]),
+            place.fract(),
+        );
+        low + (high - low) * t * t * (3.0 - 2.0 * t)
+    }
+
+    /// The weights that give validation rows the least loss. Without any, the two have equal weights.
+    pub fn fit(
+        mixture: &Mixture,
+        variables: &Variables,
+        network: &dyn Predictor,
+        rows: &[Coded],
+        noise: Noise,
+    ) -> Result<Self, PredictError> {
+        let Signature { process, device, .. } = network.signature();
+        let (lambda_min, dim) = (process.lambda_min(), variables.modelled[0]);
+        if mixture.dim() == 0 || rows.is_empty() {
+            let weight = if dim == 0 {
+                1.0
+            } else if mixture.dim() == 0 {
+                0.0
+            } else {
+                0.5
+            };
+            return Ok(Self { lambda_min, weights: vec![[weight; 2]] });
+        }
+        // The best weight is ⟨ε − n, m − n⟩/‖m − n‖², for the network's n and the mixtures' m.
+        let sums = |knot: usize, is_partial: bool| {
+            let log_snr = (lambda_min + SPACING * knot as f64).min(process.lambda_max());
+            let (variance, draws) = (noise_variance(log_snr), if is_partial { DRAWS / 2 } else { DRAWS });
+            let random = &mut noise.stream("blend", knot as u64, is_partial.into());
+            let examples = Vec::from_iter(
+                (0..draws / 2)
+                    .map(|at| example(variables, &rows[(at + knot * draws / 2) % rows.len()], is_partial, random)),
+            );
+            // Each noise also comes with the other sign, which cancels most of its chance.
+            let half = noise.normal("blend", &Vec::from_iter(0..draws as u64 / 2), 2 + knot as u64, dim.max(1));
+            let truth = Vec::from_iter(half.iter().copied().chain(half.iter().map(|it| -it)));
+            let clean = examples.iter().cycle().flat_map(|(x, ..)| x);
+            let u = Vec::from_iter(clean.zip(&truth).map(|(x, noise)| x + variance.sqrt() * noise));
+            let conditions = examples
+                .iter()
+                .cycle()
+                .take(draws)
+                .map(|(_, known, wanted)| features(variables, known, wanted))
+                .collect();
+            let points = ops::upload(u.iter().map(|&it| it as f32).collect(), [draws, dim.max(1)], &device);
+            let own = rows::read(network.predict(Query::new(points, vec![log_snr; draws]).given(conditions))?);
+            let of_row = |row: usize| {
+                let ((_, known, wanted), cells) =
+                    (&examples[row % examples.len()], row * dim.max(1)..(row + 1) * dim.max(1));
+                let mixed = exact(mixture, known, wanted, &u[cells.clone()], variance, None).0;
+                cells.zip(mixed).fold([0.0; 2], |[a, b], (at, mixed)| {
+                    [a + (truth[at] - own[at]) * (mixed - own[at]), b + (mixed - own[at]).powi(2)]
+                })
+            };
+            let all: Vec<[f64; 2]> = (0..draws).into_par_iter().map(of_row).collect();
+            Ok([0, 1].map(|side| all.iter().map(|sums| sums[side]).sum::<f64>()))
+        };
+        let knots = ((process.lambda_max() - lambda_min) / SPACING).ceil() as usize + 1;
+        let sums = (0..knots)
+            .map(|knot| Ok([sums(knot, false)?, sums(knot, true)?]))
+            .collect::<Result<Vec<_>, PredictError>>()?;
+        let trust = rows.len() as f64 / (rows.len() as f64 + 10.0);
+        let overall = |mode: usize| {
+            sums.iter().map(|it| it[mode][0]).sum::<f64>() / sums.iter().map(|it| it[mode][1]).sum::<f64>()
+        };
+        let weight = |knot: usize, mode: usize| {
+            let near = |side: usize| {
+                (0..knots).map(|other| sums[other][mode][side] * 0.3_f64.powi(other.abs_diff(knot) as i32)).sum::<f64>()
+            };
+            // A weight that is nearly 0 or 1 is made so, which saves calling one of the two.
+            match trust * (near(0) / near(1)).clamp(0.0, 1.0) + (1.0 - trust) * overall(mode).clamp(0.0, 1.0) {
+                ..0.04 => 0.0,
+                weight @ ..0.96 => weight,
+                _ => 1.0,
+            }
+        };
+        Ok(Self { lambda_min, weights: (0..knots).map(|knot| [0, 1].map(|mode| weight(knot, mode))).collect() })
+    }
+}
+
+/// The mixtures' ε̂, its divergence and its gradient. A value of x that is not wanted is an independent N(0, 1).
+fn exact(
+    mixture: &Mixture,
+    known: &Known,
+    wanted: &[bool],
+    u: &[f64],
+    variance: f64,
+    direction: Option<&[f64]>,
+) -> (Vec<f64>, f64, Vec<f64>) {
+    let (places, slope) =
+        (Vec::from_iter((0..wanted.len()).filter(|&at| wanted[at])), variance.sqrt() / (1.0 + variance));
+    let picked = |values: &[f64]| Vec::from_iter(places.iter().map(|&at| values[at]));
+    let found = mixture.given(known, &places).denoise(&picked(u), variance, direction.map(picked).as_deref());
+    let spread = |all: &[f64], own: Vec<f64>| {
+        let mut all = Vec::from_iter(all.iter().map(|value| value * slope));
+        places.iter().zip(own).for_each(|(&at, own)| all[at] = own);
+        all
+    };
+    let divergence = found.divergence + slope * (wanted.len() - places.len()) as f64;
+    (
+        spread(u, found.noise),
+        divergence,
+        direction.map(|direction| spread(direction, found.gradient)).unwrap_or_default(),
+    )
+}
+
+/// The diffusion model of a table's numbers. It takes the conditions that [`TableModel`] makes. Under any other, it is
+/// the model of all numbers, with the categories left open.
+pub struct Blended<'a> {
+    network: Box<dyn Predictor + 'a>,
+    table: Arc<TableModel>,
+}
+
+/// What is wanted beside ε̂.
+enum Derivative {
+    None,
+    Gradient(Tensor<2>),
+    Divergence,
+}
+
+impl<'a> Blended<'a> {
+    /// The model of this table with this diffusion network.
+    pub fn new(network: Box<dyn Predictor + 'a>, table: Arc<TableModel>) -> Self {
+        Self { network, table }
+    }
+
+    fn known(&self, condition: &Condition) -> (Known, Vec<bool>) {
+        let wanted =
+            if let Condition::Cells(cells) = condition { cells.wanted.clone() } else { self.table.wanted(|_| true) };
+        (self.table.code(&self.table.row(&[], condition)).middle(), wanted)
+    }
+
+    /// ε̂ and its derivative, which is ε̂ again if none is wanted. There is none if the network has no formula for it.
+    fn answer(&self, query: Query, derivative: &Derivative) -> Result<Option<Differentiated>, PredictError> {
+        let (table, [count, dim]) = (&*self.table, query.points.dims());
+        let known: Vec<_> = query.conditions.par_iter().map(|condition| self.known(condition)).collect();
+        let weight = |row: usize| table.parts.blend.at(query.log_snr[row], known[row].1.contains(&false));
+        let weights = Vec::from_iter((0..count).map(weight));
+        let mut own = None;
+        if weights.iter().any(|weight| *weight < 1.0) {
+            let query = query
+                .clone()
+                .given(known.iter().map(|(known, wanted)| features(&table.variables, known, wanted)).collect());
+            own = match derivative {
+                Derivative::None => {
+                    Some(self.network.predict(query).map(|noise| Differentiated { derivative: noise.clone(), noise })?)
+                }
+                Derivative::Gradient(direction) => Some(self.network.predict_with_gradient(query, direction.clone())?),
+                Derivative::Divergence => self.network.predict_with_divergence(query)?,
+            };
+            if own.is_none() || weights.iter().all(|weight| *weight == 0.0) {
+                return Ok(own);
+            }
+        }
+        let u = rows::read(query.points.clone());
+        let direction =
+            if let Derivative::Gradient(direction) = derivative { Some(rows::read(direction.clone())) } else { None };
+        let of_row = |(row, (known, wanted)): (usize, &(Known, Vec<bool>))| {
+            let (cells, variance) = (row * dim..(row + 1) * dim, noise_variance(query.log_snr[row]));
+            let direction = direction.as_ref().map(|direction| &direction[cells.clone()]);
+            let (noise, divergence, gradient) =
+                exact(&table.parts.mixture, known, wanted, &u[cells], variance, direction);
+            (noise, if direction.is_some() { gradient } else { vec![divergence] })
+        };
+        let (noise, derivatives): (Vec<_>, Vec<_>) = known.par_iter().enumerate().map(of_row).unzip();
+        let mixed = |exact: Vec<Vec<f64>>, own: Option<Tensor<2>>| {
+            let values = exact
+                .iter()
+                .zip(&weights)
+                .flat_map(|(row, weight)| row.iter().map(move |value| (value * weight) as f32));
+            let exact = ops::upload(values.collect(), [count, exact[0].len()], &query.points.device());
+            own.into_iter()
+                .fold(exact, |exact, own| exact + rows::scale(own, weights.iter().map(|weight| 1.0 - weight)))
+        };
+        let (own_noise, own_derivative) = own.map(|it| (it.noise, it.derivative)).unzip();
+        let noise = mixed(noise, own_noise);
+        let derivative =
+            if matches!(derivative, Derivative::None) { noise.clone() } else { mixed(derivatives, own_derivative) };
+        Ok(Some(Differentiated { noise, derivative }))
+    }
+}
+
+impl Predictor for Blended<'_> {
+    fn signature(&self) -> Signature {
+        self.network.signature()
+    }
+
+    fn identify(&self) -> String {
+        // The mixtures and the network of cells follow from the network's rows and seed, and the first weight shows a change of them.
+        let weight =
+            self.table.parts.mixture.components[0].log_weight + self.table.parts.mixture.components[0].log_volume;
+        format!("{}{:04x}", self.network.identify(), weight.to_bits() >> 24 & 0xffff)
+    }
+
+    fn predict(&self, query: Query) -> Result<Tensor<2>, PredictError> {
+        Ok(self.answer(query, &Derivative::None)?.expect("every network has an ε̂").noise)
+    }
+
+    fn predict_with_gradient(&self, query: Query, direction: Tensor<2>) -> Result<Differentiated, PredictError> {
+        Ok(self.answer(query, &Derivative::Gradient(direction))?.expect("every network has a gradient"))
+    }
+
+    fn predict_with_divergence(&self, query: Query) -> Result<Option<Differentiated>, PredictError> {
+        self.answer(query, &Derivative::Divergence)
+    }
+}

@@ -1,0 +1,7 @@
+//! `outliers`.
+
+mod finding;
+mod job;
+mod table;
+
+pub use job::Outliers;

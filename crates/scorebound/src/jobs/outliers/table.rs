@@ -1,0 +1,126 @@
+//! The odd rows of a table, each scored by mixtures that have not seen it.
+
+use rayon::prelude::*;
+use scorebound_data::{Data, Dataset, Item, Schema};
+use scorebound_diffusion::Condition;
+use scorebound_eval::{OddCell, OddRow};
+use scorebound_table::{Judge, MOST_NUMBERS, Rows, TableModel};
+
+use crate::error::{Result, refusal};
+use crate::source::items;
+use crate::work::for_batches;
+use crate::{Event, Progress, Shard};
+
+const FOLDS: usize = 5;
+/// Without a reference, this many rows that the mixtures draw give the p-values.
+const SIMULATED: usize = 5000;
+const FEWEST_ROWS: usize = 20;
+
+/// The judges of a table's rows.
+pub struct Panel {
+    judges: Vec<Judge>,
+    /// If they were fitted to the rows themselves, the one that has not seen each row.
+    folds: Vec<usize>,
+}
+
+fn row(judge: &Judge, item: &Item) -> Vec<f64> {
+    judge.model().row(&item.values, &Condition::Vector(item.given[..].into()))
+}
+
+impl Panel {
+    pub fn of(model: &TableModel, seed: u64) -> Self {
+        Self { judges: vec![Judge::of(model, seed)], folds: Vec::new() }
+    }
+
+    /// One judge for each fold of these rows, which is fitted to the other folds.
+    pub fn fit(data: &Data, seed: u64, progress: &Progress) -> Result<Self> {
+        if data.shape().len() != 1 || data.levels().is_some() {
+            return Err(refusal("images need a model and a ‘reference’; only a table can do without"));
+        } else if data.len() < FEWEST_ROWS {
+            return Err(refusal(format!(
+                "{} has {} rows, and it takes {FEWEST_ROWS} to learn what is ordinary",
+                data.name(),
+                data.len()
+            )));
+        }
+        progress
+            .tell(Event::Status(&format!("Fitting mixtures {FOLDS} times, each time without a fifth of the rows.")));
+        let (folds, mut judges, cancel) = (data.folds(FOLDS), Vec::new(), progress.cancel_flag());
+        for fold in 0..FOLDS {
+            let rest = data.subset(&Vec::from_iter((0..data.len()).filter(|&at| folds[at] != fold)));
+            let schema = Schema::fit(&rest, None)?;
+            if schema.dim() > MOST_NUMBERS {
+                return Err(refusal(format!(
+                    "a table of more than {MOST_NUMBERS} numbers needs a model and a ‘reference’"
+                )));
+            }
+            let row = |at: usize| {
+                rest.get(at).map(|item| [item.values, item.given].concat()).expect("a table was read whole")
+            };
+            let is_stopped = || cancel.load(std::sync::atomic::Ordering::Relaxed);
+            judges.push(Judge::fit(schema.into(), Rows(rest.len(), &row), judges.first(), seed, &is_stopped));
+        }
+        Ok(Self { judges, folds })
+    }
+
+    /// The same judges, for other rows than they were fitted to.
+    pub fn for_others(self) -> Self {
+        Self { folds: Vec::new(), ..self }
+    }
+
+    fn judge(&self, index: usize, item: &Item) -> &Judge {
+        &self.judges[self.folds.get(index).copied().unwrap_or(item.key() as usize % self.judges.len())]
+    }
+
+    /// The scores of these rows in rising order. They `are_own` if the judges were fitted to them.
+    pub fn scores(&self, data: &Data, are_own: bool) -> Result<Vec<f64>> {
+        let score = |(at, item): (usize, &Item)| {
+            let judge = self.judge(if are_own { at } else { usize::MAX }, item);
+            judge.score(&row(judge, item), item.key())[0]
+        };
+        let mut scores: Vec<f64> = items(data)?.par_iter().enumerate().map(score).collect();
+        scores.sort_by(f64::total_cmp);
+        Ok(scores)
+    }
+
+    /// The same of rows that the judges draw, with the gaps and the given cells that these have.
+    pub fn simulated(&self, like: &Data) -> Result<Vec<f64>> {
+        let like = items(&like.hold_back(SIMULATED)[1])?;
+        let of_judge = |judge: &Judge| {
+            judge.simulate(Rows(like.len(), &|at| row(judge, &like[at])), SIMULATED / self.judges.len())
+        };
+        let mut scores = Vec::from_iter(self.judges.iter().flat_map(of_judge));
+        scores.sort_by(f64::total_cmp);
+        Ok(scores)
+    }
+
+    /// The rows of a shard of the data, with their p-values among the `ordinary` scores.
+    pub fn rows(
+        &self,
+        data: &Data,
+        ordinary: &[f64],
+        shard: Option<Shard>,
+        progress: &Progress,
+    ) -> Result<Vec<OddRow>> {
+        let (mut rows, fields) = (Vec::new(), data.fields());
+        let of_item = |(index, item): &(u64, Item)| {
+            let judge = self.judge(*index as usize, item);
+            let verdict = judge.verdict(&row(judge, item), item.key());
+            let cell = verdict.cell.map(|(at, expected)| {
+                let column = &judge.model().schema().columns()[at];
+                let (spelling, written) = (&column.field.spelling, data.written(*index as usize, fields[at].position));
+                OddCell::new(
+                    column.name(),
+                    written.unwrap_or_else(|| spelling.write(item.values[at])),
+                    spelling.write(spelling.shortened(expected)),
+                )
+            });
+            OddRow::of_table(*index, item, &verdict, cell, ordinary)
+        };
+        for_batches(data, shard, progress, |batch| {
+            rows.par_extend(batch.par_iter().map(of_item));
+            Ok(())
+        })?;
+        Ok(rows)
+    }
+}
