@@ -156,7 +156,7 @@ def anomalies(program: Program, arguments: Any) -> Iterator[list[str]]:
         x, y = (np.load(file)[key] for key in "Xy")
         train, rest = train_test_split(x[y == 0], test_size=0.5, random_state=arguments.seed)
         test, is_odd = np.concatenate([rest, x[y == 1]]), np.arange(len(rest) + y.sum()) >= len(rest)
-        spread = np.where(train.std(0) > 0, train.std(0), 1)
+        spread = np.where(train.std(0) > 1e-9, train.std(0), 1)
         peer = NearestNeighbors(n_neighbors=5).fit(train / spread).kneighbors(test / spread)[0].mean(1)
         program.train(pd.DataFrame(train).add_prefix("x"))
         own = program.rows("outliers run", pd.DataFrame(test).add_prefix("x"))["score"]

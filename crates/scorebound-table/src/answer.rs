@@ -75,15 +75,18 @@ pub fn log_density(parts: &[[f64; 3]], x: f64) -> f64 {
     )
 }
 
+/// The probability below x.
+pub fn below(parts: &[[f64; 3]], x: f64) -> f64 {
+    let parts = parts.iter().filter(|part| part[0] > 1e-7);
+    parts.map(|[weight, mean, deviation]| weight * normal::below((x - mean) / deviation)).sum()
+}
+
 /// The x that has this share of the probability below it.
 pub fn quantile(parts: &[[f64; 3]], share: f64) -> f64 {
-    let parts = Vec::from_iter(parts.iter().filter(|part| part[0] > 1e-7));
     let [mut low, mut high] = [-40.0, 40.0];
-    for _ in 0..36 {
+    for _ in 0..32 {
         let middle = 0.5 * (low + high);
-        let below: f64 =
-            parts.iter().map(|[weight, mean, deviation]| weight * normal::below((middle - mean) / deviation)).sum();
-        *if below < share { &mut low } else { &mut high } = middle;
+        *if below(parts, middle) < share { &mut low } else { &mut high } = middle;
     }
     0.5 * (low + high)
 }

@@ -1,6 +1,7 @@
 //! Rows as the models see them.
 
 use rand::{Rng, RngExt};
+use rayon::prelude::*;
 use scorebound_data::Schema;
 use scorebound_data::schema::{Code, Kind, Span};
 
@@ -159,5 +160,20 @@ impl Known {
         let mut rest = self.clone();
         rest.hide(variable);
         rest
+    }
+}
+
+/// Some rows of a schema, by their number and a function of their index.
+#[derive(Clone, Copy)]
+pub struct Rows<'a>(pub usize, pub &'a (dyn Fn(usize) -> Vec<f64> + Sync));
+
+impl Rows<'_> {
+    pub(crate) fn coded(self, schema: &Schema, variables: &Variables) -> Vec<Coded> {
+        let code = |index: usize| {
+            let mut row = self.1(index);
+            schema.deduce(&mut row);
+            variables.code_usual(schema, &row)
+        };
+        (0..self.0).into_par_iter().map(code).collect()
     }
 }

@@ -9,32 +9,22 @@ use scorebound_diffusion::{Noise, PredictError, Predictor};
 
 use crate::blend::Blend;
 use crate::cell_network::{CellNetwork, Task};
-use crate::coded::{Coded, Variables};
+use crate::coded::{Coded, Rows, Variables};
 use crate::examples::Examples;
 use crate::mixture::Mixture;
 use crate::model::{Parts, TableModel};
 use crate::search::Plan;
 use crate::sums::stack;
+use crate::yardstick::{MEASURED, Spread, Yardstick};
 
 /// The tasks that choose the weights of the network of cells, and its share beside the mixtures.
 const TASKS: usize = 2048;
 /// A table with gaps is completed several times over, to about this many rows.
 const COMPLETED: usize = 16_000;
 
-/// Some rows of a schema, by their number and a function of their index.
-#[derive(Clone, Copy)]
-pub struct Rows<'a>(pub usize, pub &'a (dyn Fn(usize) -> Vec<f64> + Sync));
-
-impl Rows<'_> {
-    pub(crate) fn coded(self, schema: &Schema, variables: &Variables) -> Vec<Coded> {
-        let code = |index: usize| {
-            let mut row = self.1(index);
-            schema.deduce(&mut row);
-            variables.code_usual(schema, &row)
-        };
-        (0..self.0).into_par_iter().map(code).collect()
-    }
-}
+/// This many validation rows are enough to say what is ordinary. With fewer, the training rows are cut into folds.
+const ENOUGH: usize = 400;
+const FOLDS: usize = 5;
 
 /// How a fit is made.
 #[derive(Clone, Copy)]
@@ -65,6 +55,7 @@ impl Fitted {
     /// Fits the mixtures and the network of cells.
     pub fn new(schema: Arc<Schema>, training: Rows, validation: Rows, effort: Effort) -> Self {
         let (variables, noise) = (Variables::of(&schema), Noise::new(effort.seed).fork(27));
+        let held_out = validation;
         let [mut rows, validation] = [training, validation].map(|rows| rows.coded(&schema, &variables));
         rows.extend(validation.iter().filter(|_| effort.may_use_validation).cloned());
         let plan = Plan::search(&rows, &variables, noise, effort.is_stopped);
@@ -76,6 +67,18 @@ impl Fitted {
             mixture.clone()
         };
         rows.truncate(training.0);
+        let spread = Spread::of(&schema, &variables, &mixture, training);
+        let views = |mixture: &Mixture, row: Vec<f64>| spread.views(&schema, &variables, mixture, &row);
+        let of_fold = |fold: usize| {
+            let is_out = |at: &usize| (noise.uniform("fold", *at as u64, 0) * FOLDS as f64) as usize == fold;
+            let (out, kept): (Vec<_>, Vec<_>) = (0..rows.len()).partition(is_out);
+            let mixture = plan.once().fit(&Vec::from_iter(kept.iter().map(|&at| rows[at].clone())), &variables, noise);
+            Vec::from_iter(out.into_iter().map(|at| views(&mixture, training.1(at))))
+        };
+        // Where validation rows are few, each training row is measured too, by mixtures that are fitted without it.
+        let folds = if held_out.0 < ENOUGH && (10 * FOLDS..MEASURED).contains(&rows.len()) { FOLDS } else { 0 };
+        let mut unseen: Vec<_> = (0..folds).into_par_iter().flat_map_iter(of_fold).collect();
+        unseen.extend((0..held_out.0).map(|at| views(&mixture, held_out.1(at))));
         let rows = completed(rows, &mixture, noise);
 
         let random = &mut noise.stream("tasks", 0, 0);
@@ -84,7 +87,13 @@ impl Fitted {
         let cells = (variables.count() > 0 && mixture.dim() == variables.numbers.len())
             .then(|| CellNetwork::train(&rows, training.0, &variables, &tasks, effort.steps, noise, effort.is_stopped));
         let shares = cells.as_ref().map(|cells| network_shares(cells, &mixture, &variables, &tasks, validation.len()));
-        let parts = Parts::new(mixture, cells.zip(shares), Blend::default());
+        let parts = Parts {
+            mixture,
+            cells: cells.zip(shares),
+            blend: Blend::default(),
+            spread,
+            yardstick: Yardstick::new(&unseen),
+        };
         let examples = Arc::new(Examples { variables, rows, distinct: training.0 });
         Self { examples, judge: TableModel::of(schema, parts).into(), last, validation, noise }
     }
@@ -99,7 +108,10 @@ impl Fitted {
         let (parts, rows) = (&self.judge.parts, &self.validation);
         let blend = Blend::fit(&parts.mixture, &self.judge.variables, network, rows, self.noise)?;
         Ok([&parts.mixture, &self.last].map(|mixture| {
-            TableModel::of(self.judge.schema.clone(), Parts::new(mixture.clone(), parts.cells.clone(), blend.clone()))
+            TableModel::of(
+                self.judge.schema.clone(),
+                Parts { mixture: mixture.clone(), blend: blend.clone(), ..parts.clone() },
+            )
         }))
     }
 }

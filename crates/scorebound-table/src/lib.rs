@@ -23,13 +23,16 @@ mod outliers;
 mod predict;
 mod search;
 mod sums;
+mod yardstick;
 
 pub use blend::Blended;
+pub use coded::Rows;
 pub use examples::Examples;
-pub use fit::{Effort, Fitted, Rows};
+pub use fit::{Effort, Fitted};
 pub use model::{Point, TableModel, row_of};
 pub use outliers::{Judge, Verdict};
 pub use predict::Prediction;
+pub use yardstick::Yardstick;
 
 /// The most numbers, counts and dates for which a table has mixtures and a network of single cells.
 pub const MOST_NUMBERS: usize = 256;

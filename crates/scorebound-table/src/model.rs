@@ -15,8 +15,9 @@ use crate::cell_network::CellNetwork;
 use crate::coded::{Coded, Known, Variable, Variables};
 use crate::mixture::Mixture;
 use crate::sums::{draw, normalise};
+use crate::yardstick::{Spread, Yardstick};
 
-/// The points in a row's intervals among which the mixtures choose the one to score.
+/// The most points in a row's intervals among which the mixtures choose the one to score.
 const PROPOSALS: usize = 64;
 
 /// What is stored of a table's model.
@@ -26,12 +27,8 @@ pub(crate) struct Parts {
     /// The network of cells, and its share beside the mixtures for each variable.
     pub cells: Option<(CellNetwork, Vec<f64>)>,
     pub blend: Blend,
-}
-
-impl Parts {
-    pub fn new(mixture: Mixture, cells: Option<(CellNetwork, Vec<f64>)>, blend: Blend) -> Self {
-        Self { mixture, cells, blend }
-    }
+    pub spread: Spread,
+    pub yardstick: Yardstick,
 }
 
 /// All of a table's model except its diffusion network. It serialises without its schema.
@@ -87,7 +84,8 @@ impl TableModel {
     pub fn read<'a, D: serde::Deserializer<'a>>(schema: Arc<Schema>, stored: D) -> Result<Self, D::Error> {
         let model @ Self { variables, parts, .. } = &Self::of(schema, Parts::deserialize(stored)?);
         let sizes = Vec::from_iter(variables.shares.iter().map(Vec::len));
-        let fits = parts.mixture.fits(variables.numbers.len(), &sizes)
+        let fits = parts.spread.fits(variables)
+            && parts.mixture.fits(variables.numbers.len(), &sizes)
             && parts.cells.iter().all(|(network, shares)| network.fits(variables) && shares.len() == variables.count());
         if fits { Ok(model.clone()) } else { Err(serde::de::Error::custom("it does not fit the model's schema")) }
     }
@@ -240,10 +238,10 @@ impl TableModel {
     /// draws, chosen in proportion to `m/φ`, and `e^c` is the mean of `m/φ` over `m(x)`.
     pub(crate) fn choose(&self, row: &Coded, known: &Known, random: &mut impl RngExt) -> (Vec<f64>, f64, f64) {
         let present = Vec::from_iter((0..self.variables.modelled[0]).filter(|&at| !row.spans[at].low.is_nan()));
-        let is_wide = present.iter().any(|&at| row.spans[at].high - row.spans[at].low > 0.005);
-        let (count, normal) = (if is_wide && self.has_cells() { PROPOSALS } else { 1 }, |x: &[f64]| {
-            x.iter().map(|&x| normal::log_density(x)).sum::<f64>()
-        });
+        let widest = present.iter().map(|&at| row.spans[at].high - row.spans[at].low).fold(0.0, f64::max);
+        let count =
+            if widest > 0.001 && self.has_cells() { ((200.0 * widest) as usize).clamp(8, PROPOSALS) } else { 1 };
+        let normal = |x: &[f64]| x.iter().map(|&x| normal::log_density(x)).sum::<f64>();
         // A Latin hypercube.
         let orders = Vec::from_iter(present.iter().map(|_| rand::seq::index::sample(random, count, count)));
         let mut propose = |draw: usize| {

@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
 use scorebound_data::Schema;
-use scorebound_data::schema::{Code, Coding, Column, Kind, Span, normal};
+use scorebound_data::schema::{Code, Kind, Span, normal};
 use scorebound_diffusion::Noise;
 
 use crate::answer::{Answer, log_density, quantile};
-use crate::blend::Blend;
-use crate::coded::{Variable, Variables};
-use crate::fit::Rows;
+use crate::coded::{Rows, Variable, Variables};
 use crate::model::{Parts, TableModel};
 use crate::search::Plan;
+use crate::yardstick::{Spread, Yardstick};
 
 /// The noise at which a row's dimension is measured, which is that of λ = 8.
 const FINE: f64 = 3.4e-4;
@@ -21,9 +19,6 @@ const FINE: f64 = 3.4e-4;
 pub struct Judge {
     model: TableModel,
     plan: Option<Plan>,
-    /// The mean share of each modelled column in the baseline. Scores are measured from these, so that they do not
-    /// depend on the columns' units, and rows with other gaps can be compared.
-    typical: Vec<f64>,
     noise: Noise,
 }
 
@@ -31,7 +26,7 @@ pub struct Judge {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Verdict {
-    /// Higher is odder.
+    /// Higher is odder. It is about the negative log of the chance of a row that is as odd in one view, in nats.
     pub score: f64,
     /// The row's log-likelihood, in nats.
     pub log_likelihood: f64,
@@ -44,10 +39,13 @@ pub struct Verdict {
 }
 
 impl Judge {
-    /// The judge of a trained model.
-    pub fn of(model: &TableModel, seed: u64) -> Self {
-        let parts = Parts::new(model.parts.mixture.clone(), None, Blend::default());
-        Self::new(TableModel::of(model.schema.clone(), parts), None, seed)
+    /// The judge of a trained model, and the yardstick of its training rows.
+    pub fn of(model: &TableModel, seed: u64) -> (Self, Yardstick) {
+        let parts = Parts { cells: None, ..model.parts.clone() };
+        (
+            Self { model: TableModel::of(model.schema.clone(), parts), plan: None, noise: Noise::new(seed) },
+            model.parts.yardstick.clone(),
+        )
     }
 
     /// A judge that is fitted to these rows, with mixtures of the sizes that an `earlier` one chose.
@@ -59,23 +57,14 @@ impl Judge {
         is_stopped: &(dyn Fn() -> bool + Sync),
     ) -> Self {
         let (variables, noise) = (Variables::of(&schema), Noise::new(seed));
-        let rows = rows.coded(&schema, &variables);
+        let coded = rows.coded(&schema, &variables);
         let plan = earlier
             .and_then(|it| it.plan.clone())
-            .unwrap_or_else(|| Plan::search(&rows, &variables, noise, is_stopped));
-        let parts = Parts::new(plan.fit(&rows, &variables, noise), None, Blend::default());
-        Self::new(TableModel::of(schema, parts), Some(plan), seed)
-    }
-
-    fn new(model: TableModel, plan: Option<Plan>, seed: u64) -> Self {
-        let typical = |column: &Column| match &column.kind {
-            Kind::Ordered(it) => {
-                (0..200).map(|at| it.log_share(it.value(normal::quantile((f64::from(at) + 0.5) / 200.0))) / 200.0).sum()
-            }
-            Kind::Category(it) => it.shares().iter().map(|share| share * share.ln()).sum(),
-            _ => 0.0,
-        };
-        Self { typical: model.schema.columns().iter().map(typical).collect(), model, plan, noise: Noise::new(seed) }
+            .unwrap_or_else(|| Plan::search(&coded, &variables, noise, is_stopped));
+        let mixture = plan.fit(&coded, &variables, noise);
+        let spread = Spread::of(&schema, &variables, &mixture, rows);
+        let parts = Parts { mixture, spread, cells: None, blend: Default::default(), yardstick: Yardstick::default() };
+        Self { model: TableModel::of(schema, parts), plan: Some(plan), noise }
     }
 
     /// Its model.
@@ -83,38 +72,31 @@ impl Judge {
         &self.model
     }
 
-    /// The score of a row, its log-likelihood, and the standard error of that.
-    pub fn score(&self, row: &[f64], key: u64) -> [f64; 3] {
-        let model = &self.model;
-        let point = model.points(vec![row.to_vec()], &[key], self.noise).remove(0);
-        let (known, wanted) = (model.code(&model.row(&[], &point.condition)).middle(), self.present(row));
-        let x = Vec::from_iter(wanted.iter().map(|&at| point.x[at]));
-        let absent = (point.x.len() - x.len()) as f64 * normal::log_density(0.0);
-        let log_likelihood = point.offset + absent + model.parts.mixture.given(&known, &wanted).log_density(&x);
-        let typical: f64 =
-            (0..model.schema.modelled()).filter(|&at| !row[at].is_nan()).map(|at| self.typical[at]).sum();
-        [typical - log_likelihood, log_likelihood, point.stderr]
+    /// How odd a row is in each of a [`Yardstick`]'s two views.
+    pub fn views(&self, row: &[f64]) -> [f64; 2] {
+        let TableModel { schema, variables, parts } = &self.model;
+        parts.spread.views(schema, variables, &parts.mixture, row)
     }
 
-    /// The modelled numbers that a row has or implies.
-    fn present(&self, row: &[f64]) -> Vec<usize> {
-        let mut row = row.to_vec();
-        self.model.schema.deduce(&mut row);
-        (0..self.model.variables.modelled[0]).filter(|&at| !row[self.model.variables.numbers[at]].is_nan()).collect()
-    }
-
-    /// All that it finds in a row.
-    pub fn verdict(&self, row: &[f64], key: u64) -> Verdict {
-        let ([score, log_likelihood, stderr], present) = (self.score(row, key), self.present(row));
-        let mut known = self.model.code(row).middle();
-        let x = Vec::from_iter(
-            present
-                .iter()
-                .map(|&at| std::mem::replace(&mut known.x[at], f64::NAN))
-                .map(|x| if x.is_nan() { 0.0 } else { x }),
+    /// All that it finds in a row. The key addresses the draws within its intervals.
+    pub fn verdict(&self, row: &[f64], key: u64, yardstick: &Yardstick) -> Verdict {
+        let (model, mut implied) = (&self.model, row.to_vec());
+        model.schema.deduce(&mut implied);
+        let point = model.points(vec![implied.clone()], &[key], self.noise).remove(0);
+        let present = Vec::from_iter(
+            (0..model.variables.modelled[0]).filter(|&at| !implied[model.variables.numbers[at]].is_nan()),
         );
-        let dimension = self.model.parts.mixture.given(&known, &present).dimension(&x, FINE);
-        Verdict { score, log_likelihood, stderr, dimension, cell: self.oddest_cell(row) }
+        let given = model.parts.mixture.given(&model.code(&model.row(&[], &point.condition)).middle(), &present);
+        let x = Vec::from_iter(present.iter().map(|&at| point.x[at]));
+        let log_likelihood =
+            point.offset + (point.x.len() - x.len()) as f64 * normal::log_density(0.0) + given.log_density(&x);
+        Verdict {
+            score: yardstick.score(self.views(row)),
+            log_likelihood,
+            stderr: point.stderr,
+            dimension: given.dimension(&x, FINE),
+            cell: self.oddest_cell(row),
+        }
     }
 
     /// The cell that is least likely given the rest, beside the value that is expected there.
@@ -124,50 +106,30 @@ impl Judge {
         let of_cell = |at: usize| {
             let variable = model.variables.at_column(at);
             let answer = variable.map(|variable| model.parts.mixture.answer(&known.without(variable), variable));
-            let (surprise, code) = match (answer, variable) {
+            // Where two cells conflict, each is unlikely given the other. The one to blame is the rarer by itself.
+            let surprise = match (&answer, variable) {
                 (Some(Answer::Number(parts)), Some(Variable::Number(number))) => {
-                    // The point of the cell's interval that is nearest to the median.
-                    let (median, span) = (quantile(&parts, 0.5), coded.spans[number]);
-                    (
-                        log_density(&parts, median) - log_density(&parts, median.clamp(span.low, span.high)),
-                        Code::Span(Span::point(median)),
-                    )
+                    let peak = parts.iter().max_by(|a, b| (a[0] / a[2]).total_cmp(&(b[0] / b[2])))?[1];
+                    let nearest = peak.max(coded.spans[number].low).min(coded.spans[number].high);
+                    log_density(parts, peak) - log_density(parts, nearest) + 0.25 * nearest * nearest
                 }
-                (Some(Answer::Category(shares)), Some(Variable::Category(category))) => {
-                    let best = (0..shares.len()).max_by(|&a, &b| shares[a].total_cmp(&shares[b]))?;
-                    let own = coded.levels[category]
-                        .map_or_else(|| model.schema.log_share(row, at), |level| shares[level as usize].ln());
-                    (shares[best].ln() - own, Code::Level(best))
+                (Some(answer @ Answer::Category(shares)), Some(variable)) if known.has(variable) => {
+                    shares.iter().copied().fold(0.0, f64::max).ln() - answer.log_at(&known, variable)
                 }
-                _ => (-model.schema.log_share(row, at), Code::Nothing),
+                _ => -model.schema.log_share(row, at),
             };
-            Some((surprise, at, code))
+            Some((surprise, at, answer))
         };
         let cells = (0..model.schema.modelled()).filter(|&at| !row[at].is_nan()).filter_map(of_cell);
-        let (_, at, code) = cells.max_by(|a, b| a.0.total_cmp(&b.0))?;
+        let (_, at, answer) = cells.max_by(|a, b| a.0.total_cmp(&b.0))?;
+        let code = match answer {
+            Some(Answer::Number(parts)) => Code::Span(Span::point(quantile(&parts, 0.5))),
+            Some(Answer::Category(shares)) => {
+                Code::Level((0..shares.len()).max_by(|&a, &b| shares[a].total_cmp(&shares[b]))?)
+            }
+            None => Code::Nothing,
+        };
         let column = &model.schema.columns()[at];
         Some((at, if let Kind::Derived(rule) = &column.kind { rule.value(row) } else { column.coding().decode(code) }))
-    }
-
-    /// The scores of rows that the mixtures draw, in rising order. Each has the gaps and the given cells of one of the
-    /// `like` rows.
-    pub fn simulate(&self, like: Rows, count: usize) -> Vec<f64> {
-        let model = &self.model;
-        let draw = |key: usize| {
-            let (pattern, random) = (like.1(key * 7919 % like.0), &mut self.noise.stream("simulate", key as u64, 0));
-            let mut row = pattern.clone();
-            row[..model.schema.modelled()].fill(f64::NAN);
-            let drawn = model.parts.mixture.complete(&model.code(&row).middle(), random);
-            for (&at, level) in model.variables.categories.iter().zip(&drawn.levels).take(model.variables.modelled[1]) {
-                row[at] = level
-                    .map_or(f64::NAN, |level| model.schema.columns()[at].coding().decode(Code::Level(level as usize)));
-            }
-            model.schema.fill(&mut row, &drawn.x);
-            row.iter_mut().zip(pattern).filter(|(_, own)| own.is_nan()).for_each(|(cell, _)| *cell = f64::NAN);
-            self.score(&row, key as u64)[0]
-        };
-        let mut scores: Vec<f64> = (0..count).into_par_iter().map(draw).collect();
-        scores.sort_by(f64::total_cmp);
-        scores
     }
 }

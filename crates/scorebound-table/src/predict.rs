@@ -1,10 +1,10 @@
 //! Any cell of a row, given the others.
 
 use rayon::prelude::*;
-use scorebound_data::schema::{Code, Derived, Kind, Span};
+use scorebound_data::schema::{Code, Derived, Kind, Ordered, Span};
 use scorebound_diffusion::Noise;
 
-use crate::answer::{Answer, quantile};
+use crate::answer::{Answer, below, quantile};
 use crate::coded::Variable;
 use crate::model::TableModel;
 
@@ -68,9 +68,9 @@ impl TableModel {
             (_, Some(variable)) => {
                 let known = Vec::from_iter(rows.iter().map(|row| self.code(row).middle().without(variable)));
                 let of_row = |(row, answer): (&Vec<f64>, Answer)| match (answer, variable) {
-                    (Answer::Number(parts), _) => number(
-                        shares.map(|share| own.coding().decode(Code::Span(Span::point(quantile(&parts, share))))),
-                    ),
+                    (Answer::Number(parts), _) if let Kind::Ordered(column) = &own.kind => {
+                        number(interval(column, &parts, shares))
+                    }
                     (answer, Variable::Category(at) | Variable::Number(at)) => {
                         let shares = self.allowed(row, at, answer).into_iter().enumerate();
                         Prediction::Category(
@@ -111,6 +111,18 @@ impl TableModel {
         sums.sort_by(f64::total_cmp);
         sums
     }
+}
+
+/// The values at these shares of a number's probability: the median's, and those of an interval's two ends.
+///
+/// An end falls within a value of a grid. That value is left out if most of its probability lies outside, so that
+/// intervals hold their level on average, and not always more.
+fn interval(column: &Ordered, parts: &[[f64; 3]], shares: [f64; 3]) -> [f64; 3] {
+    let [median, low, high] = shares.map(|share| column.value(quantile(parts, share)));
+    let middle = |value: f64| 0.5 * (below(parts, column.span(value).low) + below(parts, column.span(value).high));
+    let inward = |end: f64, side: f64| column.step().map_or(end, |step| column.rounded(end + side * step));
+    let low = if low < median && middle(low) < shares[1] { inward(low, 1.0) } else { low };
+    [median, low, if high > median && middle(high) > shares[2] { inward(high, -1.0) } else { high }]
 }
 
 /// The distribution of a derived category, from that of its source.

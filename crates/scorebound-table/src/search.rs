@@ -27,6 +27,8 @@ pub struct Plan {
     /// Each with its weight.
     shapes: Vec<(Shape, f64)>,
     scales: Vec<[f64; 2]>,
+    /// The most fits of each shape.
+    fits: usize,
 }
 
 struct Trial {
@@ -54,7 +56,7 @@ impl Plan {
         let (size, loose) = (dim as f64, dim as f64 + 2.0);
         if rows.len() < 2 * FOLDS {
             let shape = Shape { components: 1, tying: loose, shrinking: 2.0 * loose };
-            return Self { shapes: vec![(shape, 1.0)], scales: vec![[0.7, 1.5], [0.3, 5.0]] };
+            return Self { shapes: vec![(shape, 1.0)], scales: vec![[0.7, 1.5], [0.3, 5.0]], fits: 1 };
         }
         let run = |shapes: Vec<Shape>| -> Vec<Trial> {
             shapes.into_par_iter().map(|shape| Trial::run(shape, &rows, variables, noise)).collect()
@@ -104,7 +106,12 @@ impl Plan {
         let totals: [f64; 2] = [shapes.iter().map(|it| it.1).sum(), scales.iter().map(|it| it[0]).sum()];
         shapes.iter_mut().for_each(|it| it.1 /= totals[0]);
         scales.iter_mut().for_each(|it| it[0] /= totals[1]);
-        Self { shapes, scales }
+        Self { shapes, scales, fits: 5 }
+    }
+
+    /// The same plan with one fit of each shape.
+    pub fn once(&self) -> Self {
+        Self { fits: 1, ..self.clone() }
     }
 
     /// The average of several fits of each shape to these rows, each from its own start.
@@ -112,8 +119,11 @@ impl Plan {
         let dim = covered(variables);
         let room = MOST_COMPONENTS.min(60_000 / (dim * dim + 1)) as f64;
         let fits = self.shapes.iter().flat_map(|&(shape, weight)| {
-            let count =
-                if shape.components == 1 { 1 } else { ((room * weight) as usize / shape.components).clamp(1, 5) };
+            let count = if shape.components == 1 {
+                1
+            } else {
+                ((room * weight) as usize / shape.components).clamp(1, self.fits)
+            };
             std::iter::repeat_n((shape, weight / count as f64), count)
         });
         let fit = |(index, (shape, weight)): (usize, (Shape, f64))| {

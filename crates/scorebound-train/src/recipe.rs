@@ -187,7 +187,7 @@ impl Recipe {
     /// follow its rows.
     pub fn suited_to_schema(rows: usize, columns: usize) -> Self {
         let mut recipe = Self::suited_to_table(rows, columns);
-        recipe.training.steps = (rows as u64 / 2).clamp(500, 10_000).next_multiple_of(50);
+        recipe.training.steps = (rows as u64 / 2).clamp(500, 14_000).next_multiple_of(50);
         recipe
     }
 

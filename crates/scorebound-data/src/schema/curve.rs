@@ -141,16 +141,24 @@ impl Curve {
         normal::log_density(z) + slope.ln()
     }
 
-    /// The least value at which `has_passed` holds, by bisection.
-    pub fn search(&self, has_passed: impl Fn(f64) -> bool) -> f64 {
+    /// The least value at which `has_passed` holds, by bisection to within the `tolerance`.
+    pub fn search(&self, has_passed: impl Fn(f64) -> bool, tolerance: f64) -> f64 {
         let [mut low, mut high] = [(self.knots[0], -1.0), (self.knots[self.knots.len() - 1], 1.0)]
             .map(|(end, side)| (end[0] + side * 1e6 / end[2]).clamp(-300.0, 300.0));
         let value = |warped: f64| self.centre + self.width * warped.sinh();
+        let mut ends = [value(low), value(high)];
         for _ in 0..72 {
-            let middle = 0.5 * (low + high);
-            *if has_passed(value(middle)) { &mut high } else { &mut low } = middle;
+            let (middle, tried) = (0.5 * (low + high), value(0.5 * (low + high)));
+            if has_passed(tried) {
+                (high, ends[1]) = (middle, tried)
+            } else {
+                (low, ends[0]) = (middle, tried)
+            }
+            if ends[1] - ends[0] <= tolerance {
+                break;
+            }
         }
-        value(high)
+        ends[1]
     }
 
     pub fn is_valid(&self) -> bool {

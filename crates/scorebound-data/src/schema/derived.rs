@@ -98,7 +98,7 @@ impl Derived {
         let mut sorted = values.clone();
         sorted.sort_by(f64::total_cmp);
         let spread = sorted[sorted.len() * 9 / 10] - sorted[sorted.len() / 10];
-        sum.grid = Grid::find(&values);
+        sum.grid = Grid::find(&sorted);
         // A rounded result misses by half a step, and one of single precision by its last digits.
         let rounding = sum.grid.map(|grid| 0.55 * grid.step()).filter(|half| *half < 0.004 * spread);
         sum.tolerance = rounding.unwrap_or(0.0)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::coding::{Code, Coding, Span, log_rule};
 use super::curve::Curve;
 use super::grid::Grid;
-use super::normal;
+use super::normal::{self, FARTHEST};
 use crate::table::Spelling;
 
 /// The share of the smooth part that ignores the bounds, so that a value past them still has a density.
@@ -27,6 +27,8 @@ pub struct Ordered {
     atoms: Vec<Atom>,
     /// The least and the greatest value that a sample may have.
     bounds: [Option<f64>; 2],
+    /// The curve's z at those bounds.
+    walls: [f64; 2],
     /// The range of the training values that were not extreme.
     range: [f64; 2],
     /// The values past which a cell is extreme.
@@ -53,11 +55,15 @@ impl Ordered {
         let usual = Vec::from_iter(usual.into_iter().map(|value| grid.map_or(value, |grid| grid.nearest(value))));
         let runs = Vec::from_iter(usual.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as f64)));
         let (rows, step) = (usual.len() as f64, grid.map_or(0.0, Grid::step));
+        let mut counts = Vec::from_iter(runs.iter().map(|run| run.1));
+        counts.sort_by(|a, b| b.total_cmp(a));
+        let third = counts.get(2).copied().unwrap_or(0.0);
         let is_spike = |at: usize| {
             let is_beside = |other: &&(f64, f64)| (0.5 * step..1.5 * step).contains(&(other.0 - runs[at].0).abs());
             let beside =
                 runs[at.saturating_sub(1)..].iter().take(3).filter(is_beside).map(|run| run.1).fold(0.0, f64::max);
-            runs[at].1 >= (5.0 + 8.0 * beside).max(rows * if grid.is_some() { 0.05 } else { 0.005 })
+            let usual = if grid.is_some() { (0.03 * rows).max(3.0 * third) } else { 0.005 * rows };
+            runs[at].1 >= usual.max(5.0 + 8.0 * beside)
         };
         let spikes = Vec::from_iter((0..runs.len()).map(is_spike));
         // The values of a cell of the grid are spread evenly over it.
@@ -85,16 +91,21 @@ impl Ordered {
         let mut column = Self {
             curve,
             grid,
-            is_discrete: !is_numeric && grid.is_some_and(|grid| grid.decimals == 0),
+            is_discrete: !is_numeric && grid.is_some_and(|grid| grid.decimals == Some(0)),
             atoms: Vec::new(),
             bounds: [
                 lowest.map(|low| grid.map_or(low, |grid| grid.nearest(low + 0.49 * step).min(range[0]))),
                 on_grid(is_heaped(runs[runs.len() - 1]).or(ceiling), range[1]),
             ],
+            walls: [0.0; 2],
             range,
             fences,
             rows: usual.len(),
         };
+        let wall = |(end, side): (usize, f64)| {
+            column.bounds[end].map_or(side * 2.0 * FARTHEST, |bound| column.curve.at(bound + side * 0.5 * step)[0])
+        };
+        column.walls = [(0, -1.0), (1, 1.0)].map(wall);
         column.atoms = column.find_atoms(&runs, &spikes, !has_clusters || runs.len() <= 30);
         column
     }
@@ -134,16 +145,9 @@ impl Ordered {
         count.checked_sub(1).map_or(0.0, |last| self.atoms[last].up_to)
     }
 
-    /// The curve's z at the bounds.
-    fn walls(&self) -> [f64; 2] {
-        [(0, -1.0), (1, 1.0)].map(|(end, side)| {
-            self.bounds[end].map_or(side * f64::INFINITY, |bound| self.curve.at(bound + side * self.half_step())[0])
-        })
-    }
-
     /// The smooth part's probability below a value, or above it.
     fn smooth_tail(&self, value: f64, is_above: bool) -> f64 {
-        let ([low, high], z) = (self.walls(), self.curve.at(value)[0]);
+        let ([low, high], z) = (self.walls, self.curve.at(value)[0]);
         let [low, high, z] = if is_above { [-high, -low, -z] } else { [low, high, z] };
         (1.0 - LEAK) * normal::between(low, z.clamp(low, high)) / normal::between(low, high) + LEAK * normal::below(z)
     }
@@ -185,7 +189,13 @@ impl Ordered {
             return f64::NAN;
         }
         let atoms_below = |value: f64| self.atoms.partition_point(|atom| atom.value <= value);
-        let value = self.curve.search(|value| self.x_at(value, atoms_below(value)) >= x);
+        let (all, tail) = (self.atoms_up_to(self.atoms.len()), normal::below(-x.abs()));
+        let has_passed = |value: f64| {
+            let (passed, smooth) =
+                (self.atoms_up_to(atoms_below(value)), (1.0 - all) * self.smooth_tail(value, x > 0.0));
+            if x > 0.0 { all - passed + smooth <= tail } else { passed + smooth >= tail }
+        };
+        let value = self.curve.search(has_passed, 1e-3 * self.half_step());
         let is_hit = |atom: &&Atom| (self.span(atom.value).low..=self.span(atom.value).high).contains(&x);
         let atom = self.atoms[atoms_below(value).saturating_sub(1)..].iter().take(2).find(is_hit);
         let value = atom.map_or_else(|| self.rounded(value), |atom| atom.value);
@@ -225,7 +235,7 @@ impl Coding for Ordered {
     fn log_share(&self, value: f64) -> f64 {
         let (value, below, atom) = self.locate(value);
         let (smooth, half) = (1.0 - self.atoms_up_to(self.atoms.len()), self.half_step());
-        let ([low, high], z) = (self.walls(), self.curve.at(value)[0]);
+        let ([low, high], z) = (self.walls, self.curve.at(value)[0]);
         let inside = if (low..=high).contains(&z) { (1.0 - LEAK) / normal::between(low, high) } else { 0.0 };
         let density = (smooth * (inside + LEAK)).ln() + self.curve.log_density(value);
         let of_atom = atom.map_or(0.0, |atom| atom.up_to - self.atoms_up_to(below));
@@ -244,7 +254,9 @@ impl Coding for Ordered {
 
     fn describe(&self, spelling: &Spelling) -> String {
         let short = |value: f64| match spelling {
-            Spelling::Number { .. } if self.grid.is_none_or(|grid| grid.decimals > 4) => {
+            Spelling::Number { .. }
+                if self.grid.is_none_or(|grid| grid.decimals.is_none_or(|decimals| decimals > 4)) =>
+            {
                 format!("{value:.3e}").parse().unwrap_or(value)
             }
             _ => value,
@@ -263,8 +275,8 @@ impl Coding for Ordered {
     }
 
     fn is_valid(&self) -> bool {
-        let [low, high] = if self.curve.is_valid() { self.walls() } else { [0.0; 2] };
-        low < high
+        self.curve.is_valid()
+            && self.walls[0] < self.walls[1]
             && self.step().is_none_or(|step| step > 0.0)
             && self.atoms.iter().all(|atom| (0.0..1.0).contains(&atom.up_to))
     }

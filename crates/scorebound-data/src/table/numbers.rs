@@ -129,6 +129,7 @@ pub(super) fn spelling<'a>(cells: impl Iterator<Item = &'a str> + Clone, mark: c
         Some((_, fraction)) if !fraction.contains(['e', 'E']) => fraction.len(),
         _ => 0,
     };
-    let decimals = cells.map(fraction).min().unwrap_or(0).min(9);
+    // More digits than these are those of a float, and no format's.
+    let decimals = cells.map(fraction).min().filter(|decimals| *decimals <= 9).unwrap_or(0);
     Spelling::Number { decimals, prefix: first[..start].into(), suffix: first[end.max(start)..].into() }
 }

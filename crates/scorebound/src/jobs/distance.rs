@@ -323,7 +323,9 @@ impl ModelDistance {
     fn of(rows: &[DistanceRow], about: &About, steps: usize, b: ModelInfo, mut columns: Vec<String>) -> Self {
         let nats = eval::Distance::of(rows, &about.model.process.grid(steps));
         let per_dim = (about.dim as f64 * std::f64::consts::LN_2).recip();
-        let bits = |nats: Option<Estimate>| nats.filter(|_| !about.model.latent).map(|nats| nats.affine(per_dim, 0.0));
+        let bits = |nats: Option<Estimate>| {
+            nats.filter(|_| !about.model.latent && !about.model.table).map(|nats| nats.affine(per_dim, 0.0))
+        };
         if columns.len() != nats.by_cell.len() || columns.iter().any(String::is_empty) {
             columns.clear();
         }

@@ -298,9 +298,10 @@ impl Finding for eval::Likelihood {
     }
 
     fn figures(&self, View { about, rows, .. }: &View<Self>) -> Vec<Figure> {
-        let shown = |value| if about.model.latent { value } else { about.bits(value) }.mean;
+        let is_in_nats = about.model.latent || about.model.table;
+        let shown = |value| if is_in_nats { value } else { about.bits(value) }.mean;
         let (elbo, ode) = rows.iter().map(|row| (shown(row.elbo), shown(row.log_p_ode))).unzip();
-        let unit = if about.model.latent { "nats" } else { "bits/dim" };
+        let unit = if is_in_nats { "nats" } else { "bits/dim" };
         vec![distributions(
             "likelihoods",
             "Likelihood of the items",

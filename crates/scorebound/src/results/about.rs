@@ -68,6 +68,9 @@ pub struct ModelInfo {
     /// Whether its `x` is an autoencoder's latent, which has no bits/dim.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub latent: bool,
+    /// Whether it is of a table that has a schema, whose rows have no bits/dim either.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub table: bool,
     /// For samples, the map from the data's units to `x`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transform: Option<Transform>,
@@ -159,6 +162,7 @@ impl About {
                 bin_width: None,
                 weights: None,
                 latent: false,
+                table: false,
                 transform: None,
             },
             dim,
@@ -200,9 +204,9 @@ impl About {
         self.model.bin_width.map(|_| self.bits(log_density))
     }
 
-    /// A value in bits/dim as a table's cell, which for latents is empty.
+    /// A value in bits/dim as a table's cell, which for latents and tables is empty.
     pub(crate) fn bits_cell(&self, bits: Estimate) -> String {
-        if self.model.latent { String::new() } else { bits.to_string() }
+        if self.model.latent || self.model.table { String::new() } else { bits.to_string() }
     }
 
     /// Records that some of the values were computed as `other` says.

@@ -121,7 +121,7 @@ impl Usage {
         about.device = model.devices[0].name().into();
         about.model.bin_width = model.transform.bin_width();
         about.model.weights = model.weights();
-        about.model.latent = model.is_latent;
+        (about.model.latent, about.model.table) = (model.is_latent, model.table.is_some());
         about.notes = notes;
         // A network's fingerprint covers its transform.
         if matches!(model.kind, Kind::Own(_)) && model.transform != Transform::Identity {

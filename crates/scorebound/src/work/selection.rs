@@ -80,7 +80,11 @@ impl Selection {
             opened.about.notes.push(TRAINED_ON.into());
         }
         if let Some(run) = trained_on.filter(|_| matches!(opened.model.weights, Some((Weights::Best, _)))) {
-            opened.about.notes.extend(choosers(&data, &run.chosen_by, seen.is_none() && data.shape().len() == 1)?);
+            opened.about.notes.extend(choosers(
+                &data,
+                &run.chosen_by,
+                (seen.is_none() || split == Split::Test) && data.shape().len() == 1,
+            )?);
         }
         if let Some([extreme, unseen]) = opened.transform.schema().map(|schema| schema.odd_cells(&data)).transpose()? {
             let extreme = extreme.map(|cells| {

@@ -16,6 +16,7 @@ use crate::{Event, Finished, Model, Progress, ResultFile, Source};
 
 /// The values of λ in an image's ELBO, which the default score does not use.
 const IMAGE_DRAWS: usize = 16;
+const AMONG_THEMSELVES: &str = "Each p-value is a row's rank among these rows, so about as many are flagged whether any is wrong or not. Read the scores: ordinary rows seldom pass 8.";
 const TRAINED_REFERENCE: &str = "The model may have been trained on the reference's items. New items then look odder than they are, and the p-values are too small.";
 
 impl Choice for Oddness {}
@@ -100,15 +101,14 @@ impl Outliers {
             progress.tell(Event::Status(&learnt.describe()));
             let (panel, mut data) = (Panel::fit(&learnt, seed, progress)?, learnt.clone());
             let mut about = About::of_items("mixtures", learnt.checksum()?, learnt.shape().into(), seed);
-            let ordinary = match &self.reference {
-                Some(_) => {
-                    options.trained_columns = std::mem::take(&mut options.columns);
-                    learnt.prepare_like(&mut options);
-                    data = self.data.open(split, &options, 1024)?;
-                    panel.scores(&learnt, true)?
-                }
-                None => panel.simulated(&learnt)?,
-            };
+            if self.reference.is_some() {
+                options.trained_columns = std::mem::take(&mut options.columns);
+                learnt.prepare_like(&mut options);
+                data = self.data.open(split, &options, 1024)?;
+            } else {
+                about.notes.push(AMONG_THEMSELVES.into());
+            }
+            let ordinary = panel.ordinary(None)?;
             let panel = if self.reference.is_some() { panel.for_others() } else { panel };
             let data = data.take(self.selection.limit.unwrap_or(usize::MAX));
             about.data = Some(DataInfo::new(data.name(), split, data.fingerprint()?));
@@ -133,6 +133,7 @@ impl Outliers {
                     "The model was trained on these rows, so each was scored by new mixtures that had not seen it."
                         .into(),
                 );
+                opened.about.notes.extend(self.reference.is_none().then(|| AMONG_THEMSELVES.into()));
                 let whole = Selection { limit: None, ..selection }.open(
                     &self.data,
                     &mut self.usage.open(opened.model, None, &Progress::new())?,
@@ -143,13 +144,13 @@ impl Outliers {
             false => Panel::of(table, seed),
         };
         let Some(source) = &self.reference else {
-            return self.finish(opened.about, &panel, &data, (&panel.simulated(&data)?, None), progress);
+            return self.finish(opened.about, &panel, &data, (&panel.ordinary(None)?, None), progress);
         };
         let mut beside = self.usage.open(opened.model, None, progress)?;
         let (reference, is_trained_on) =
             self.selection.beside(source, self.reference_limit.unwrap_or(512), &mut beside)?;
         opened.about.notes.extend(is_trained_on.then(|| TRAINED_REFERENCE.into()));
-        self.finish(opened.about, &panel, &data, (&panel.scores(&reference, false)?, Some(&reference)), progress)
+        self.finish(opened.about, &panel, &data, (&panel.ordinary(Some(&reference))?, Some(&reference)), progress)
     }
 
     /// Scores a table's rows among the `ordinary` scores, which are those of the `reference` if there is one.
@@ -164,9 +165,6 @@ impl Outliers {
         let (level, output) = (self.checked_level()?, self.rows.claim(self, progress)?);
         let reference =
             reference.map(|it| Result::Ok(json!({ "items": it.len(), "checksum": it.checksum()? }))).transpose()?;
-        about.notes.extend(reference.is_none().then(|| {
-            "The p-values are among rows that the mixtures drew, so they are only as right as those are.".into()
-        }));
         about.record(Recorded {
             elbo: None,
             elbo_draws: None,

@@ -4,16 +4,13 @@ use rayon::prelude::*;
 use scorebound_data::{Data, Dataset, Item, Schema};
 use scorebound_diffusion::Condition;
 use scorebound_eval::{OddCell, OddRow};
-use scorebound_table::{Judge, MOST_NUMBERS, Rows, TableModel};
+use scorebound_table::{Judge, MOST_NUMBERS, Rows, TableModel, Yardstick};
 
 use crate::error::{Result, refusal};
-use crate::source::items;
 use crate::work::for_batches;
 use crate::{Event, Progress, Shard};
 
 const FOLDS: usize = 5;
-/// Without a reference, this many rows that the mixtures draw give the p-values.
-const SIMULATED: usize = 5000;
 const FEWEST_ROWS: usize = 20;
 
 /// The judges of a table's rows.
@@ -21,6 +18,7 @@ pub struct Panel {
     judges: Vec<Judge>,
     /// If they were fitted to the rows themselves, the one that has not seen each row.
     folds: Vec<usize>,
+    yardstick: Yardstick,
 }
 
 fn row(judge: &Judge, item: &Item) -> Vec<f64> {
@@ -29,7 +27,8 @@ fn row(judge: &Judge, item: &Item) -> Vec<f64> {
 
 impl Panel {
     pub fn of(model: &TableModel, seed: u64) -> Self {
-        Self { judges: vec![Judge::of(model, seed)], folds: Vec::new() }
+        let (judge, yardstick) = Judge::of(model, seed);
+        Self { judges: vec![judge], folds: Vec::new(), yardstick }
     }
 
     /// One judge for each fold of these rows, which is fitted to the other folds.
@@ -60,7 +59,8 @@ impl Panel {
             let is_stopped = || cancel.load(std::sync::atomic::Ordering::Relaxed);
             judges.push(Judge::fit(schema.into(), Rows(rest.len(), &row), judges.first(), seed, &is_stopped));
         }
-        Ok(Self { judges, folds })
+        let panel = Self { judges, folds, yardstick: Yardstick::default() };
+        Ok(Self { yardstick: Yardstick::new(&panel.views(data, true)?), ..panel })
     }
 
     /// The same judges, for other rows than they were fitted to.
@@ -72,24 +72,20 @@ impl Panel {
         &self.judges[self.folds.get(index).copied().unwrap_or(item.key() as usize % self.judges.len())]
     }
 
-    /// The scores of these rows in rising order. They `are_own` if the judges were fitted to them.
-    pub fn scores(&self, data: &Data, are_own: bool) -> Result<Vec<f64>> {
-        let score = |(at, item): (usize, &Item)| {
-            let judge = self.judge(if are_own { at } else { usize::MAX }, item);
-            judge.score(&row(judge, item), item.key())[0]
+    fn views(&self, data: &Data, are_own: bool) -> Result<Vec<[f64; 2]>> {
+        let views = |at: usize| {
+            let item = data.get(at)?;
+            let judge = self.judge(if are_own { at } else { usize::MAX }, &item);
+            Ok(judge.views(&row(judge, &item)))
         };
-        let mut scores: Vec<f64> = items(data)?.par_iter().enumerate().map(score).collect();
-        scores.sort_by(f64::total_cmp);
-        Ok(scores)
+        (0..data.len()).into_par_iter().map(views).collect()
     }
 
-    /// The same of rows that the judges draw, with the gaps and the given cells that these have.
-    pub fn simulated(&self, like: &Data) -> Result<Vec<f64>> {
-        let like = items(&like.hold_back(SIMULATED)[1])?;
-        let of_judge = |judge: &Judge| {
-            judge.simulate(Rows(like.len(), &|at| row(judge, &like[at])), SIMULATED / self.judges.len())
-        };
-        let mut scores = Vec::from_iter(self.judges.iter().flat_map(of_judge));
+    /// The scores, in rising order, of a `reference` that the judges have not seen, or else of the yardstick's rows.
+    pub fn ordinary(&self, reference: Option<&Data>) -> Result<Vec<f64>> {
+        let Some(reference) = reference else { return Ok(self.yardstick.scores().into()) };
+        let mut scores =
+            Vec::from_iter(self.views(reference, false)?.into_iter().map(|views| self.yardstick.score(views)));
         scores.sort_by(f64::total_cmp);
         Ok(scores)
     }
@@ -105,7 +101,7 @@ impl Panel {
         let (mut rows, fields) = (Vec::new(), data.fields());
         let of_item = |(index, item): &(u64, Item)| {
             let judge = self.judge(*index as usize, item);
-            let verdict = judge.verdict(&row(judge, item), item.key());
+            let verdict = judge.verdict(&row(judge, item), item.key(), &self.yardstick);
             let cell = verdict.cell.map(|(at, expected)| {
                 let column = &judge.model().schema().columns()[at];
                 let (spelling, written) = (&column.field.spelling, data.written(*index as usize, fields[at].position));
