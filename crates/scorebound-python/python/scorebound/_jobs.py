@@ -12,7 +12,7 @@ from ._models import Model
 from ._run import run
 from ._settings import Path
 
-__all__ = ["bounds", "classify", "compare", "demo", "distance", "export", "landscape", "likelihood", "merge", "modes", "outliers", "quality", "report", "sample", "schedule_bound", "schedule_tune", "train"]
+__all__ = ["bounds", "classify", "compare", "demo", "distance", "export", "landscape", "likelihood", "merge", "modes", "outliers", "predict", "quality", "report", "sample", "schedule_bound", "schedule_tune", "train"]
 
 
 def demo(out: Path | None = None, **settings: Unpack[_keywords.DemoSettings]) -> dict[str, _results.Result]:
@@ -26,7 +26,7 @@ def demo(out: Path | None = None, **settings: Unpack[_keywords.DemoSettings]) ->
 def train(data: Any = None, **settings: Unpack[_keywords.TrainSettings]) -> Model:
     """Train a U-Net on images or an MLP on rows. A setting overrides the recipe's, and what neither sets is chosen to suit the data.
 
-    `data`: The data: `digits`, a mixture file, a folder of images, IDX, CIFAR-10 batches, .npy, .npz, Parquet or CSV.
+    `data`: The data: `digits`, a mixture file, a folder of images, IDX, CIFAR-10 batches, .npy, .npz, Parquet, CSV or .xlsx.
     """
     return cast(Model, run("train", [], settings, data=data))
 
@@ -44,7 +44,7 @@ def likelihood(model: Model | Path, data: Any, **settings: Unpack[_keywords.Like
     """Score data by the ELBO and by the ODE's log-likelihood.
 
     `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
-    `data`: The data to score: `digits`, a mixture file, an image or a folder of them, IDX, CIFAR-10 batches, .npy, .npz, Parquet or CSV.
+    `data`: The data to score: `digits`, a mixture file, an image or a folder of them, IDX, CIFAR-10 batches, .npy, .npz, Parquet, CSV or .xlsx.
     """
     return cast(_results.Likelihood, run("likelihood", [model], settings, data=data))
 
@@ -78,8 +78,18 @@ def distance(a: Model | Path, b: Model | Path, samples: int | None = None, **set
     return cast(_results.Distance, run("distance", [a, b], settings, samples=samples))
 
 
+def predict(model: Model | Path, data: Any, target: Sequence[str | int] | None = None, **settings: Unpack[_keywords.PredictSettings]) -> _results.Predictions:
+    """Predict any columns of a table from the rest, with intervals or probabilities, or fill in its empty cells.
+
+    `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
+    `data`: The rows. They may have gaps, and lack any of the model's columns.
+    `target`: The columns to predict. Their cells are hidden from the model, and show its error. The default is the empty cells.
+    """
+    return cast(_results.Predictions, run("predict", [model], settings, data=data, target=target))
+
+
 def classify(model: Model | Path, data: Any, **settings: Unpack[_keywords.ClassifySettings]) -> _results.Classification:
-    """Give each item its class probabilities, by Bayes' rule on a class-conditional model's ELBOs.
+    """Give each item its class probabilities, by Bayes' rule on a class-conditional model's ELBOs. The model of a table predicts its column of labels.
 
     `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
     `data`: The items to classify. With labels, the result has the accuracy and the calibration.
@@ -87,12 +97,12 @@ def classify(model: Model | Path, data: Any, **settings: Unpack[_keywords.Classi
     return cast(_results.Classification, run("classify", [model], settings, data=data))
 
 
-def outliers(model: Model | Path, data: Any, reference: Any, **settings: Unpack[_keywords.OutliersSettings]) -> _results.Outliers:
-    """Rank items by how odd they are, each with a p-value against ordinary items.
+def outliers(model: Any = None, data: Any = None, reference: Any = None, **settings: Unpack[_keywords.OutliersSettings]) -> _results.Outliers:
+    """Rank items by how odd they are, each with a p-value against ordinary items. A table needs neither a model nor a reference, and each of its rows gets its oddest cell.
 
     `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
     `data`: The items to rank.
-    `reference`: Ordinary items that the model was not trained on. Of a source with splits, its test split is used.
+    `reference`: Ordinary items that the model was not trained on. Of a source with splits, its test split is used. Without a model, they are what is learnt from.
     """
     return cast(_results.Outliers, run("outliers", [model], settings, data=data, reference=reference))
 

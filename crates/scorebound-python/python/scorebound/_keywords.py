@@ -88,7 +88,7 @@ class TrainingKeysKeywords(TypedDict, total=False):
 
 class DataKeysKeywords(TypedDict, total=False):
     split: Literal["train", "test", "all"]
-    """The part to train on. The default is train, which is nine items in ten unless the source has its own splits."""
+    """The part to train on. The default is train, which is a random nine items in ten unless the source has its own splits."""
     image_size: int
     """Scale and crop images to a square of this side."""
     resize: bool
@@ -106,6 +106,12 @@ class ColumnChoiceKeywords(TypedDict, total=False):
     """Leave these columns out."""
     id: Path | int
     """The column that names each row, and is not modelled. A model remembers its own."""
+    categorical: Sequence[str | int]
+    """Take the values of these columns for categories, whatever they look like."""
+    numeric: Sequence[str | int]
+    """Take the values of these columns for numbers that have a density, and not for counts, dates, IDs or derived values."""
+    missing: Sequence[str | int]
+    """What marks a gap, such as -999, besides an empty cell and the usual spellings. A model remembers its own."""
 
 
 class NetworkKeysKeywords(TypedDict, total=False):
@@ -190,7 +196,7 @@ class ConditionChoiceKeywords(TypedDict, total=False):
     class_: Path | int
     """The class of every sample or item. By default an item has its label, and a sample draws its class."""
     given_data: Any
-    """A table of the model's given columns, whose rows the samples take in turn."""
+    """A table whose rows the samples take in turn. It has the model's given columns, or for a model of a table any cells that are to be fixed."""
     unconditional: bool
     """Use a conditional model's density without a condition."""
     guidance: float
@@ -323,6 +329,14 @@ class EachModelKeywords(TypedDict, total=False):
 
 
 class DistanceSettings(CommonKeywords, ConditionKeyword, DistanceKeywords, EachModelKeywords, OutKeywords, RowsKeywords, ModelUseKeywords, ConditionChoiceKeywords): ...
+
+
+class PredictKeywords(TypedDict, total=False):
+    level: float
+    """The probability that an interval holds the value. The default is 0.9."""
+
+
+class PredictSettings(CommonKeywords, PredictKeywords, OutKeywords, RowsKeywords, SelectionKeywords, ColumnChoiceKeywords): ...
 
 
 class ClassifyKeywords(TypedDict, total=False):
