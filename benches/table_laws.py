@@ -51,7 +51,9 @@ def gaps(random: Any, count: int) -> tuple[Any, Any]:
     covariance = 0.8 ** abs(np.arange(6)[:, None] - np.arange(6))
     rows, is_kept = random.multivariate_normal(np.zeros(6), covariance, count), random.random((count, 6)) > 0.2
     is_kept[~is_kept.any(axis=1), 0] = True
-    truth = [stats.multivariate_normal(cov=covariance[k][:, k]).logpdf(row[k]) for row, k in zip(rows, is_kept, strict=True)]
+    truth = [
+        stats.multivariate_normal(cov=covariance[k][:, k]).logpdf(row[k]) for row, k in zip(rows, is_kept, strict=True)
+    ]
     return pd.DataFrame(np.where(is_kept, rows, np.nan)).add_prefix("x"), np.array(truth)
 
 

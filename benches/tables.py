@@ -2,8 +2,8 @@
 
 Usage: python benches/tables.py target/release/scorebound --tables DIR --anomalies DIR [--only PART,…] [--seed N]
 
-The first folder has penguins.csv, titanic.csv, mpg.csv and diamonds.csv.gz of github.com/mwaskom/seaborn-data. The second
-has .npz files of ADBench (Han et al., 2022), with `X` and `y`. It needs scikit-learn and pandas.
+The first folder has penguins.csv, titanic.csv, mpg.csv and diamonds.csv.gz of github.com/mwaskom/seaborn-data. The
+second has .npz files of ADBench (Han et al., 2022), with `X` and `y`. It needs scikit-learn and pandas.
 """
 
 import argparse
@@ -29,7 +29,11 @@ from table_laws import LAWS
 # For each table: its file, the columns that give others away or are free text, and the columns to predict.
 REAL = {
     "penguins": ("penguins.csv", [], ["body_mass_g", "bill_length_mm", "sex", "island"]),
-    "titanic": ("titanic.csv", ["class", "who", "adult_male", "embark_town", "alive"], ["age", "fare", "sex", "survived"]),
+    "titanic": (
+        "titanic.csv",
+        ["class", "who", "adult_male", "embark_town", "alive"],
+        ["age", "fare", "sex", "survived"],
+    ),
     "mpg": ("mpg.csv", ["name"], ["mpg", "acceleration", "origin"]),
     "diamonds": ("diamonds.csv.gz", [], ["price", "carat", "cut", "clarity"]),
 }
@@ -84,12 +88,18 @@ def laws(program: Program, _: Any) -> Iterator[list[str]]:
 
 def mixtures(program: Program, arguments: Any) -> Iterator[list[str]]:
     yield ["table", "columns", "`GaussianMixture`", "scorebound", "scorebound minus the mixture"]
-    tables = {name: pd.read_csv(arguments.tables / f"{name}.csv").select_dtypes("number") for name in ("penguins", "mpg")}
+    tables = {
+        name: pd.read_csv(arguments.tables / f"{name}.csv").select_dtypes("number") for name in ("penguins", "mpg")
+    }
     # A mixture of Gaussians can make the density of a few whole numbers as high as it likes.
     tables["mpg"] = tables["mpg"].drop(columns=["cylinders", "model_year"])
     tables["wine"] = datasets.load_wine(as_frame=True).data
     tables["breast cancer"] = datasets.load_breast_cancer(as_frame=True).data
-    grid = {"n_components": range(1, 9), "covariance_type": ["full", "tied", "diag"], "reg_covar": [1e-6, 1e-3, 1e-2, 0.1]}
+    grid = {
+        "n_components": range(1, 9),
+        "covariance_type": ["full", "tied", "diag"],
+        "reg_covar": [1e-6, 1e-3, 1e-2, 0.1],
+    }
     for name, table in tables.items():
         train, test = train_test_split(table.dropna(), test_size=0.2, random_state=arguments.seed)
         mean, spread = train.mean(), train.std()
@@ -104,7 +114,9 @@ def told_apart(real: Any, drawn: Any) -> float:
     both = pd.concat([real, drawn[real.columns]], ignore_index=True)
     both = both.astype(dict.fromkeys(both.select_dtypes(exclude="number"), "category"))
     is_real, folds = both.index < len(real), KFold(5, shuffle=True, random_state=0)
-    found = cross_val_predict(HistGradientBoostingClassifier(random_state=0), both, is_real, cv=folds, method="predict_proba")
+    found = cross_val_predict(
+        HistGradientBoostingClassifier(random_state=0), both, is_real, cv=folds, method="predict_proba"
+    )
     return float(roc_auc_score(is_real, found[:, 1]))
 
 

@@ -99,6 +99,12 @@ struct Manifest {
     blueprint: Blueprint,
 }
 
+#[derive(Serialize, Deserialize)]
+struct StoredTable<T> {
+    format_version: u32,
+    table: T,
+}
+
 /// A folder that training writes.
 #[derive(Clone, Debug)]
 pub struct RunFolder(PathBuf);
@@ -119,8 +125,8 @@ impl RunFolder {
 
     /// Writes the rest of a table's model, which goes before [`Self::save`].
     pub fn save_table(folder: &Folder, table: &impl Serialize) -> Result<(), FileError> {
-        let stored = serde_json::json!({ "format_version": FORMAT_VERSION, "table": table });
-        folder.write(TABLE, stored.to_string() + "\n")
+        let stored = StoredTable { format_version: FORMAT_VERSION, table };
+        folder.write(TABLE, serde_json::to_string(&stored).expect("a table's model is JSON") + "\n")
     }
 
     /// What `read` makes of the rest of a table's model.
@@ -128,13 +134,8 @@ impl RunFolder {
         &self,
         read: impl FnOnce(serde_json::Value) -> serde_json::Result<T>,
     ) -> Result<T, ModelError> {
-        #[derive(Deserialize)]
-        struct Stored {
-            format_version: u32,
-            table: serde_json::Value,
-        }
         let path = self.0.join(TABLE);
-        let Stored { format_version, table } = read_json(&path)?;
+        let StoredTable { format_version, table } = read_json(&path)?;
         scorebound_files::check_version(format_version, FORMAT_VERSION).in_file(&path)?;
         read(table).in_file(&path)
     }

@@ -15,7 +15,7 @@ use crate::mixture::Mixture;
 /// The most rows that a yardstick or a spread is taken from.
 pub const MEASURED: usize = 4000;
 /// What is added to each standardised variance, so that only a long way counts as far.
-const BLUR: f64 = 0.4;
+const BLUR: f64 = 1.0;
 
 /// The mean of the modelled numbers, and the map from an offset to coordinates in which distance is measured.
 #[derive(Clone, Debug, Serialize, Deserialize)]

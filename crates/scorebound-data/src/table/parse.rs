@@ -86,8 +86,8 @@ pub(crate) fn parse(mut sheet: Arc<Sheet>, options: &OpenOptions) -> Result<Pars
     }
     let row_names = picked.id.map_or_else(|| sheet.row_names.clone(), all_of);
 
-    let mut remarks = sheet.remarks.clone();
-    remarks.add(picked.remarks.clone());
+    let mut remarks = picked.remarks.clone();
+    remarks.add(sheet.remarks.clone());
     remarks.warnings.extend(doubts(&sheet, &picked, &columns, &row_names));
     remarks.skipped.extend((!lacking.is_empty()).then(|| format!("the model's {}, which it lacks", quoted(&lacking))));
     let labels = picked.label.map(|at| all_of(at).iter().map(|cell| label(cell)).collect());

@@ -29,7 +29,7 @@ fn the_description_has_the_count_the_shape_and_the_rule() {
     assert_eq!(
         Data::open(&file, Split::Train, &choice("", "kind", "id")).unwrap().describe(),
         format!(
-            "Read 180 rows of 2 columns (`x`, `y`) from {}. Split train: all but every tenth item. \
+            "Read 180 rows of 2 columns (`x`, `y`) from {}. Split train: all but a random tenth. \
              Skipped: column 2 (`kind`); 1 line above the table.",
             file.display()
         )

@@ -42,7 +42,7 @@ fn the_checksum_finds_a_damaged_file_in_any_split() {
         let folder = Folder::new();
         let files: Vec<_> = (0..12).map(|n| folder.write(&format!("{n:02}.png"), &whole)).collect();
         std::fs::write(&files[damaged], &whole[..whole.len() - 20]).unwrap();
-        let checksum = || open_split(folder.path(), split)?.checksum();
+        let checksum = || scorebound_data::Data::open(folder.path(), split, &every_tenth())?.checksum();
         assert_error(checksum(), &[&format!("{damaged:02}.png"), "replace or remove it"]);
         std::fs::remove_file(&files[damaged]).unwrap();
         checksum().unwrap();
@@ -56,7 +56,7 @@ fn a_fingerprint_never_changes() {
     let folder = Folder::new();
     let array = folder.write("a.npy", float_npy(&[5000], &rows));
     for (source, expected) in [("digits".into(), "f3093a61491fd0f0"), (array, "8a30afebd3e150fc")] {
-        let data = scorebound_data::Data::open(source, Split::Train, &Default::default()).unwrap();
+        let data = scorebound_data::Data::open(source, Split::Train, &every_tenth()).unwrap();
         assert_eq!(data.fingerprint().unwrap(), expected);
     }
 }

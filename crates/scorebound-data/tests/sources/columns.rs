@@ -33,7 +33,7 @@ fn a_choice_that_cannot_be_met_says_why() {
     assert_error(table_with(TREES, &choice("width", "width", "")), &["no column is left"]);
     assert_error(table_with("a,a\n1,2", &choice("a", "", "")), &["several columns", "number"]);
     assert_error(table_with("1,2\n3,4", &choice("a", "", "")), &["no header", "from 1 to 2"]);
-    assert_error(Data::open("digits", scorebound_data::Split::All, &choice("a", "", "")), &["CSV and Parquet"]);
+    assert_error(Data::open("digits", scorebound_data::Split::All, &choice("a", "", "")), &["are for tables"]);
     assert_error(table(TREES), &["line 2, column 1 (`ID`)", "‘drop’", "‘id’"]);
     assert_error(table("x,flag\n1.5,True"), &["column 2 (`flag`)", "`True`", "‘drop’"]);
 }

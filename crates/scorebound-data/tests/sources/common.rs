@@ -74,6 +74,11 @@ pub fn options(change: impl FnOnce(&mut OpenOptions)) -> OpenOptions {
     options
 }
 
+/// The options of a run from an earlier release.
+pub fn every_tenth() -> OpenOptions {
+    options(|options| options.hold_out = scorebound_data::HoldOut::EveryTenth)
+}
+
 /// Lists are separated by commas, and an empty text chooses nothing.
 pub fn choice(keep: &str, drop: &str, id: &str) -> OpenOptions {
     let list = |names: &str| names.split_terminator(',').map(String::from).collect::<Vec<_>>();

@@ -138,13 +138,17 @@ fn parquet_has_labels_beside_images_and_in_tables() {
 fn given_columns_stay_with_their_rows_in_each_split() {
     let text: String = (0..20).map(|row| format!("{row}.5,{},{}\n", 2 * row, 3 * row)).collect();
     let path = Folder::new();
-    let given = options(|options| options.given = vec!["c".into(), "a".into()]);
+    let given = {
+        let mut given = every_tenth();
+        given.given = vec!["c".into(), "a".into()];
+        given
+    };
     let data = Data::open(path.write("a.csv", format!("a,b,c\n{text}")), Split::Test, &given).unwrap();
     assert_eq!((data.given_columns(), data.shape()), (&["c".to_owned(), "a".to_owned()][..], &[1][..]));
     let again = data.reopen(Split::All, &OpenOptions::default()).unwrap().skip(1).get(0).unwrap();
     assert_eq!((again.values, again.given), (vec![38.0], vec![57.0, 19.5]));
     assert_error(table_with("a,b,c\n1,2,\n", &given), &["line 2", "`c`", "missing"]);
-    assert_error(Data::open("digits", Split::All, &given), &["CSV or Parquet"]);
+    assert_error(Data::open("digits", Split::All, &given), &["those of a table"]);
 }
 
 #[test]

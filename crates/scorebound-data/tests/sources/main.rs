@@ -12,6 +12,8 @@ mod labels;
 mod named_splits;
 mod parquet_tables;
 mod refusals;
+mod schemas;
+mod spellings;
 mod splits;
 mod tables;
 mod transforms;

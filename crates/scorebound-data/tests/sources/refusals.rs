@@ -52,7 +52,7 @@ fn a_folder_of_tables_names_one() {
 #[test]
 fn other_formats_are_named() {
     let folder = Folder::new();
-    for (name, cause) in [("a.xlsx", "as CSV"), ("a.tar.gz", "unpack"), ("a.h5", ".npy"), ("a.feather", "Parquet")] {
+    for (name, cause) in [("a.xlsx", "damaged"), ("a.tar.gz", "unpack"), ("a.h5", ".npy"), ("a.feather", "Parquet")] {
         assert_error(open(folder.write(name, "?")), &[name, cause]);
     }
 }

@@ -36,7 +36,18 @@ fn digits_are_scikit_learns() {
 }
 
 #[test]
-fn other_sources_hold_out_every_tenth_item() {
+fn other_sources_hold_out_a_random_tenth_that_never_changes() {
+    let rows = Data::from_array((0..1000).map(f64::from).collect(), &[1]).unwrap();
+    let [train, test] = [Split::Train, Split::Test].map(|split| values(rows.reopen(split, &options(|_| ()))).concat());
+    assert!(train.len() == 900 && test.len() == 100 && test.iter().all(|row| !train.contains(row)));
+    assert_eq!(test[..4], [2.0, 4.0, 32.0, 33.0]);
+    // Rows that repeat in a cycle of ten are held out from each place in it.
+    assert!((0..10).all(|place| test.iter().any(|row| row % 10.0 == f64::from(place))));
+}
+
+#[test]
+fn earlier_runs_hold_out_every_tenth_item() {
+    let open_split = |path, split| Data::open(path, split, &every_tenth());
     let folder = Folder::new();
     let file = |len: u8| folder.write("a.npy", npy("|u1", &[len.into()], &(0..len).collect::<Vec<_>>()));
     assert!(!Data::has_own_splits(file(25)));
@@ -102,7 +113,7 @@ fn npz_and_parquet_have_splits() {
 #[test]
 fn items_held_back_are_evenly_spread_and_not_kept() {
     let rows: Vec<f64> = (0..20).map(f64::from).collect();
-    let train = Data::from_array(rows, &[1]).unwrap().reopen(Split::Train, &options(|_| ())).unwrap();
+    let train = Data::from_array(rows, &[1]).unwrap().reopen(Split::Train, &every_tenth()).unwrap();
     let [kept, held] = train.hold_back(3).map(|data| values(Ok(data)).concat());
     assert_eq!(held, [5.0, 12.0, 18.0]);
     assert_eq!(kept, floats(&[0, 1, 2, 3, 4, 6, 7, 8, 10, 11, 13, 14, 15, 16, 17]));

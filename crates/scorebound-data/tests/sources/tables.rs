@@ -54,7 +54,6 @@ fn bad_cells_are_named_by_line_and_column() {
         ("x,y\n1,2\n3,\n4,5", ["line 3, column 2", "missing"]),
         ("NA,NA\n1,2", ["line 1, column 1", "`NA`"]),
         ("1,cat\n2,3", ["line 1, column 2", "`cat`"]),
-        ("x;y\n1.234,5;2", ["line 2, column 1", "thousands"]),
         ("x,y\ncat,dog\n1,2", ["line 2", "second row of text"]),
         ("x\noops\n1", ["line 2", "second row of text"]),
         ("x\n1\n\"\"\n2", ["line 3, column 1", "missing"]),
@@ -68,9 +67,15 @@ fn bad_cells_are_named_by_line_and_column() {
 
 #[test]
 fn ambiguous_tables_are_refused() {
-    for text in
-        ["x;y\n1,234;2\n5,678;3", "x;y\n1,5;2.5", "x\n1,5\n2,25", "0,1,2\n3,4,5", "0,1\n0.5,0.25\n1,0", "0\n0.5"]
-    {
+    for text in [
+        "x;y\n1,234;2\n5,678;3",
+        "x;y\n1,5;2\n2.5;3",
+        "x;y\n1.234;2\n5.678;3",
+        "x\n1,5\n2,25",
+        "0,1,2\n3,4,5",
+        "0,1\n0.5,0.25\n1,0",
+        "0\n0.5",
+    ] {
         let result = table(text);
         assert!(matches!(result, Err(DataError::Ambiguous { .. })), "{text:?}: {result:?}");
     }

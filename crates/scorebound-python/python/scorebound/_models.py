@@ -61,9 +61,17 @@ class NativeModel(Model):
             )
         if not isinstance(guidance, Real):
             raise InputError(f"`guidance` must be a number, not {guidance!r}")
-        if self.schema and is_instance(condition, "pandas", "Series") and set(map(str, condition.index)) & set(self._names):
+        if (
+            self.schema
+            and is_instance(condition, "pandas", "Series")
+            and set(map(str, condition.index)) & set(self._names)
+        ):
             condition = condition.to_frame().T.infer_objects()
-        if self.schema and is_instance(condition, "pandas", "DataFrame") and set(map(str, condition)) & set(self._names):
+        if (
+            self.schema
+            and is_instance(condition, "pandas", "DataFrame")
+            and set(map(str, condition)) & set(self._names)
+        ):
             yield self._native.given(None, frame(condition), float(guidance))
             return
         if not (self.classes or self.given) and (condition is not None or guidance != 1):

@@ -1,6 +1,6 @@
 //! The rows of `given_data` as conditions.
 
-use scorebound_data::{Dataset, Labels, OpenOptions, Split};
+use scorebound_data::{DataError, Dataset, Labels, OpenOptions, Split};
 use scorebound_diffusion::{Condition, Given};
 use scorebound_table::TableModel;
 
@@ -56,6 +56,12 @@ pub fn of_table(source: &Source, model: &Model, table: &TableModel) -> Result<Gi
         }
     };
     let (items, mut conditions) = (source::items(&data)?, Vec::new());
+    // A misspelt name must not pass for a column of gaps.
+    let is_empty = |at: &usize| items.iter().all(|item| item.given[*at].is_nan());
+    if let Some(at) = (0..data.given_columns().len()).find(is_empty) {
+        let problem = format!("it has no values of the model's given column `{}`", data.given_columns()[at]);
+        return Err(DataError::Mismatch { place: data.name().into(), problem }.into());
+    }
     let cells = || items.iter().flat_map(|item| &item.values);
     let is_full = !cells().any(|cell| cell.is_nan());
     // A conditional model that is given whole rows is asked for others under their conditions.

@@ -32,7 +32,7 @@ fn a_pictures_score_is_its_own_however_it_is_saved_and_whatever_is_beside_it() {
     let clean = scores("photos");
     let score = |source: &str| sandbox.json(&format!("eval run --data {source} --steps 4"));
     sandbox.copy(&sandbox.path("photos"), "moved");
-    assert_eq!(number(&score("moved")["log_p_ode"]), number(&score("photos/09.png")["log_p_ode"]));
+    assert_eq!(number(&score("moved")["log_p_ode"]), number(&score("photos/02.png")["log_p_ode"]));
     assert!(score("photos/09.png")["log_p_ode"]["stderr"].is_f64());
     save(&sandbox, "photos/!.png", &picture(50, 8));
     assert!(score("photos")["samples"] == 13 && score("photos")["notes"].to_string().contains("has changed"));

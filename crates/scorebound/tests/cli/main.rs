@@ -11,6 +11,7 @@ mod long_evaluations;
 mod long_samples;
 mod long_training;
 mod manual;
+mod mixed_tables;
 mod ownership;
 mod precision;
 mod quality;

@@ -90,3 +90,24 @@ fn the_results_open_whole() {
     }
     sandbox.run("report . --out page.html");
 }
+
+/// A run on a table from before there were schemas keeps its standardised columns, and holds out every tenth row.
+#[test]
+fn the_run_of_a_table_keeps_its_transform_and_its_split() {
+    let sandbox = stored();
+    let words = "eval table/run --data table/rows.csv --steps 32 --out";
+    sandbox.run(&format!("{words} again"));
+    assert_holds(
+        &sandbox.stored("again/result.json")["per_sample"],
+        &sandbox.stored("table/scores/result.json")["per_sample"],
+        "scores",
+    );
+    sandbox.run("train --data table/rows.csv --out table/run --resume --steps 40");
+    sandbox.run(&format!("{words} resumed-again"));
+    assert_holds(
+        &sandbox.stored("resumed-again/result.json")["per_sample"],
+        &sandbox.stored("table/resumed/result.json")["per_sample"],
+        "resumed",
+    );
+    sandbox.fails("predict table/run --data table/rows.csv", 2, "has no schema");
+}

@@ -101,7 +101,7 @@ fn columns_are_found_by_name_and_scores_carry_their_ids() {
         assert_eq!(column(&sandbox.text("scores.csv"), "name")[..2], ["p0", "p1"]);
         sandbox.text("scores.csv")
     };
-    sandbox.fails("train --config small.toml --data all.csv --id patient --out run", 1, "smokes");
+    sandbox.fails("train --config small.toml --data all.csv --id patient --numeric smokes --out run", 1, "smokes");
     sandbox.run("train --config small.toml --data all.csv --id patient --drop smokes,spare --out run");
     sandbox.run("train --config small.toml --data all.csv --id 1 --columns age,mass --out kept");
     let first = scores("run --data all.csv");
@@ -133,7 +133,7 @@ fn a_change_in_any_row_is_noticed() {
     sandbox.write("rows.csv", &first);
     sandbox.run(words);
     // The first is trained on, and the second held out.
-    for (changed, cause) in [(2501, "holds other data"), (2509, "held out")] {
+    for (changed, cause) in [(2501, "holds other data"), (2508, "held out")] {
         rows[changed].swap(0, 1);
         sandbox.write("rows.csv", plain(&rows));
         sandbox.fails(&format!("{words} --steps 8"), 2, cause);

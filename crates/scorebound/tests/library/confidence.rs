@@ -78,7 +78,7 @@ fn the_sdes_likelihood_of_a_trained_network_integrates_to_one() {
     let data = Data::from_array(rows.collect(), &[2]).unwrap();
     // So poorly trained that its ELBO is visibly loose.
     let job = Train::new(data)
-        .recipe("[network]\nwidth = 16\nblocks = 1\ngaussian = false")
+        .recipe("data.schema = false\n[network]\nwidth = 16\nblocks = 1\ngaussian = false")
         .steps(60)
         .batch_size(4)
         .learning_rate(0.05);

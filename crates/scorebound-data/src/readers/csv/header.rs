@@ -34,7 +34,7 @@ impl Header {
         let lead = text.rows().take_while(|row| filled(row) == 0 || !is_data(row));
         let start = lead.enumerate().filter(|(_, row)| filled(row) > 0).last().map_or(0, |(at, _)| at + 1);
         let Some((above, first)) = text.rows().enumerate().nth(start) else {
-            return Err(DataError::invalid(&text.place, "it has no rows of numbers; give a table of numeric columns"));
+            return Err(DataError::invalid(&text.place, "it has no rows of numbers or other data below its header"));
         };
         let texts: Vec<_> = text
             .rows()

@@ -95,7 +95,7 @@ impl Text {
 /// decimal commas and no header (`1,5;2,5`), and those with spaces between the cells.
 fn delimiter(bytes: &[u8]) -> u8 {
     let start = String::from_utf8_lossy(&bytes[..bytes.len().min(SNIFFED)]).replace('\r', "\n");
-    let lines = Vec::from_iter(start.lines().map(str::trim).filter(|line| !line.is_empty()));
+    let lines = Vec::from_iter(start.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("# ")));
     // The last line of a longer file's start is cut short.
     let lines = &lines[..lines.len() - usize::from(bytes.len() > SNIFFED && lines.len() > 2)];
     let last = lines.last().copied().unwrap_or_default();
@@ -107,7 +107,7 @@ fn delimiter(bytes: &[u8]) -> u8 {
                 .filter(|cell| !cell.is_empty())
                 .all(|cell| is_finite(cell.trim()))
     };
-    if let Some(mark) = [';', '\t', '|', ','].into_iter().find(|mark| sets_off_numbers(*mark)) {
+    if let Some(mark) = [';', '\t', '|', ',', ' '].into_iter().find(|mark| sets_off_numbers(*mark)) {
         return mark as u8;
     }
     let sniffed =
