@@ -83,7 +83,7 @@ impl Estimate {
     }
 
     /// As a share of `count` items. One of 0 or 1 is not certain, so its error is at least Agresti and Coull's.
-    pub(crate) fn of_items(self, count: usize) -> Self {
+    pub fn of_items(self, count: usize) -> Self {
         let padded = count as f64 + 4.0;
         let centre = (self.mean * count as f64 + 2.0) / padded;
         Self { stderr: self.stderr.max((centre * (1.0 - centre) / padded).sqrt()), ..self }

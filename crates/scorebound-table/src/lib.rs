@@ -32,7 +32,7 @@ pub use fit::{Effort, Fitted};
 pub use model::{Point, TableModel, row_of};
 pub use outliers::{Judge, Verdict};
 pub use predict::Prediction;
-pub use yardstick::Yardstick;
+pub use yardstick::{Views, Yardstick};
 
 /// The most numbers, counts and dates for which a table has mixtures and a network of single cells.
 pub const MOST_NUMBERS: usize = 256;

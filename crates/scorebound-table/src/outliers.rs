@@ -10,7 +10,7 @@ use crate::answer::{Answer, log_density, quantile};
 use crate::coded::{Rows, Variable, Variables};
 use crate::model::{Parts, TableModel};
 use crate::search::Plan;
-use crate::yardstick::{Spread, Yardstick};
+use crate::yardstick::{Spread, Views, Yardstick};
 
 /// The noise at which a row's dimension is measured, which is that of λ = 8.
 const FINE: f64 = 3.4e-4;
@@ -72,8 +72,8 @@ impl Judge {
         &self.model
     }
 
-    /// How odd a row is in each of a [`Yardstick`]'s two views.
-    pub fn views(&self, row: &[f64]) -> [f64; 2] {
+    /// How odd a row is in each of a [`Yardstick`]'s views.
+    pub fn views(&self, row: &[f64]) -> Views {
         let TableModel { schema, variables, parts } = &self.model;
         parts.spread.views(schema, variables, &parts.mixture, row)
     }

@@ -2,7 +2,8 @@
 //!
 //! A row is looked at in two views. In x, where each column is normal, it is odd if the mixtures find it unlikely. In
 //! the data's own units it is odd if it lies far from the rest, which x hides where it squeezes a long tail. Its score
-//! is the larger of the two surprises, each measured among rows that the mixtures have not seen.
+//! is the larger of the two surprises, each measured among rows that the mixtures have not seen. A cell
+//! that breaks a rule or has a new category needs no such measure: its chance is known.
 
 use nalgebra::{DMatrix, DVector};
 use scorebound_data::Schema;
@@ -16,6 +17,9 @@ use crate::mixture::Mixture;
 pub const MEASURED: usize = 4000;
 /// What is added to each standardised variance, so that only a long way counts as far.
 const BLUR: f64 = 1.0;
+
+/// How odd a row is in x and in the data's units, and the surprise of its worst broken rule or new category.
+pub type Views = [f64; 3];
 
 /// The mean of the modelled numbers, and the map from an offset to coordinates in which distance is measured.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,9 +53,8 @@ impl Spread {
         self.mean.len() <= variables.numbers.len() && self.whitening.ncols() == self.mean.len()
     }
 
-    /// How odd a row is in x, and in the data's units. Each cell counts from what it gives on average, so that rows with
-    /// other gaps can be compared.
-    pub fn views(&self, schema: &Schema, variables: &Variables, mixture: &Mixture, row: &[f64]) -> [f64; 2] {
+    /// A row's views. Each cell counts from what it gives on average, so that rows with other gaps can be compared.
+    pub fn views(&self, schema: &Schema, variables: &Variables, mixture: &Mixture, row: &[f64]) -> Views {
         let (coded, [numbers, categories]) = (variables.code(schema, row), variables.modelled);
         let (mut whole, mut given) = (coded.middle(), coded.middle());
         whole.x.iter_mut().zip(&coded.spans).take(numbers).for_each(|(x, span)| *x = span.at(0.5));
@@ -60,6 +63,7 @@ impl Spread {
         let evidence = |known: &Known| mixture.given(known, &[]).log_evidence;
         let mut unlikely =
             if variables.count() > numbers + categories { evidence(&given) } else { 0.0 } - evidence(&whole);
+        let mut broken = 0.0_f64;
         for at in (0..schema.modelled()).filter(|&at| !row[at].is_nan()) {
             unlikely += match variables.at_column(at) {
                 // A number that is rare by itself counts half as much again.
@@ -67,12 +71,15 @@ impl Spread {
                 Some(Variable::Category(it)) if whole.levels[it].is_some() => {
                     variables.shares[it].iter().map(|share| share * share.ln()).sum()
                 }
-                _ => -schema.log_share(row, at),
+                _ => {
+                    broken = broken.max(-schema.log_share(row, at));
+                    -schema.log_share(row, at)
+                }
             };
         }
         let offset =
             |at: usize, _| Some(row[variables.numbers[at]] - self.mean[at]).filter(|it| !it.is_nan()).unwrap_or(0.0);
-        [unlikely, 0.5 * (&self.whitening * DVector::from_fn(self.mean.len(), offset)).norm_squared()]
+        [unlikely, 0.5 * (&self.whitening * DVector::from_fn(self.mean.len(), offset)).norm_squared(), broken]
             .map(|view| view.min(f64::MAX))
     }
 }
@@ -88,7 +95,7 @@ pub struct Yardstick {
 
 impl Yardstick {
     /// That of rows with these views.
-    pub fn new(rows: &[[f64; 2]]) -> Self {
+    pub fn new(rows: &[Views]) -> Self {
         let sorted = |mut values: Vec<f64>| {
             values.sort_by(f64::total_cmp);
             values
@@ -101,8 +108,8 @@ impl Yardstick {
     }
 
     /// The score of a row with these views: about the negative log of the chance of one as odd, in nats.
-    pub fn score(&self, views: [f64; 2]) -> f64 {
-        surprise(&self.views[0], views[0]).max(surprise(&self.views[1], views[1]))
+    pub fn score(&self, views: Views) -> f64 {
+        surprise(&self.views[0], views[0]).max(surprise(&self.views[1], views[1])).max(views[2])
     }
 
     /// The scores of its own rows, in rising order.

@@ -29,10 +29,10 @@ impl Span {
         Self { low: x, high: x }
     }
 
-    /// The point below which this share of the standard normal's probability within the interval lies.
+    /// The point below which this share of the standard normal's probability within the interval lies. A gap stays NaN.
     pub fn at(self, share: f64) -> f64 {
         let Self { low, high } = self;
-        if high - low < 0.02 {
+        if high - low < 0.02 || low.is_nan() {
             low + share * (high - low)
         } else if low > 0.0 {
             -Self { low: -high, high: -low }.at(1.0 - share)

@@ -126,7 +126,7 @@ impl Derived {
                 rows.iter().map(|&at| simple.term(columns[target][at]) - simple.total(&row(at), None)).sum::<f64>()
                     / rows.len() as f64;
             simple.constant = (0..=15)
-                .map(|decimals| round(mean, decimals))
+                .map(|decimals| if is_of_logs { round(mean.exp(), decimals).ln() } else { round(mean, decimals) })
                 .find(|&constant| obeys(&Sum { constant, ..simple.clone() }))
                 .unwrap_or(mean);
             simple

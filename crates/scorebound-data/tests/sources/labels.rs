@@ -5,7 +5,8 @@ use std::path::Path;
 use scorebound_data::{Data, DataError, Dataset, Labels, OpenOptions, Split};
 
 use crate::common::{
-    Folder, assert_error, fixture, float_npy, gzip, idx, items, npy, npz, options, plain_png, table_with, values,
+    Folder, assert_error, every_tenth, fixture, float_npy, gzip, idx, items, npy, npz, options, plain_png, table_with,
+    values,
 };
 
 fn asking(labels: &str) -> OpenOptions {

@@ -33,6 +33,8 @@ fn one_mixed_table_saved_in_many_ways() {
     }
     assert_eq!(written(table_with("colour,shape\nred,round\nblue,None", &mixed())), ["red|round", "blue|None"]);
     assert_eq!(written(table_with("site,2019,2020\nnorth,1,2\nsouth,3,4", &mixed())), ["north|1|2", "south|3|4"]);
+    assert_eq!(written(table_with("leaf,400,410,420,430\noak,1,2,4,3", &mixed())), ["oak|1|2|4|3"]);
+    assert_eq!(written(table_with("Ann,1950,2020\nBo,1961,2019", &mixed())), ["Ann|1950|2020", "Bo|1961|2019"]);
     assert_eq!(written(table_with("x,y\nNA,NA\n1,2", &mixed())), ["|", "1|2"]);
     assert_eq!(written(table_with("cost,share\n$3.50,12%\n\"$1,200.00\",7%", &mixed())), ["$3.50|12%", "$1200.00|7%"]);
 }

@@ -104,7 +104,7 @@ impl Header {
 }
 
 /// The header of a table whose cells may be words, with its place among the rows. It is the first row that is as wide
-/// as the table, if that has a word above a column of numbers, or no number at all.
+/// as the table, if that has a word above a column of numbers, or no numbers other than a scale.
 fn above_words(text: &Text) -> Option<(usize, Row)> {
     let rows = text.rows().take(TOP).enumerate();
     let mut rows = Vec::from_iter(
@@ -126,9 +126,19 @@ fn above_words(text: &Text) -> Option<(usize, Row)> {
     let has_no_number = |row: &Row| !row.cells.iter().any(|cell| is_finite(cell));
     // Another row of words above the numbers means that the first was a title, or that this one has units.
     let is_followed = below.first().is_none_or(|(_, next)| has_word_above_numbers(next) && has_no_number(next));
-    let is_header =
-        has_word_above_numbers(&first) || has_no_number(&first) && first.cells.iter().any(|cell| !is_value(cell));
+    let has_word = first.cells.iter().any(|cell| !is_value(cell));
+    let has_scale = is_scale(&first) && !below.iter().any(|(_, row)| is_scale(row));
+    let is_header = has_word_above_numbers(&first) || has_word && (has_no_number(&first) || has_scale);
     (is_header && !is_followed).then_some((place, first))
+}
+
+/// Whether a row's numbers are like the names of columns: several years in order, or at least four even steps.
+fn is_scale(row: &Row) -> bool {
+    let numbers = Vec::from_iter(row.cells.iter().filter_map(|cell| cell.parse::<f64>().ok()));
+    let steps = Vec::from_iter(numbers.windows(2).map(|pair| pair[1] - pair[0]));
+    let are_years = numbers.iter().all(|number| (1800.0..=2200.0).contains(number) && number.fract() == 0.0);
+    let are_even = steps.len() >= 3 && steps.iter().all(|step| (step / steps[0] - 1.0).abs() < 1e-6);
+    are_even || are_years && !steps.is_empty() && steps.iter().all(|step| step * steps[0] > 0.0)
 }
 
 fn index_width(names: &[String]) -> usize {

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use scorebound_data::{Data, Dataset, Item, Schema};
 use scorebound_diffusion::Condition;
 use scorebound_eval::{OddCell, OddRow};
-use scorebound_table::{Judge, MOST_NUMBERS, Rows, TableModel, Yardstick};
+use scorebound_table::{Judge, MOST_NUMBERS, Rows, TableModel, Views, Yardstick};
 
 use crate::error::{Result, refusal};
 use crate::work::for_batches;
@@ -72,7 +72,7 @@ impl Panel {
         &self.judges[self.folds.get(index).copied().unwrap_or(item.key() as usize % self.judges.len())]
     }
 
-    fn views(&self, data: &Data, are_own: bool) -> Result<Vec<[f64; 2]>> {
+    fn views(&self, data: &Data, are_own: bool) -> Result<Vec<Views>> {
         let views = |at: usize| {
             let item = data.get(at)?;
             let judge = self.judge(if are_own { at } else { usize::MAX }, &item);

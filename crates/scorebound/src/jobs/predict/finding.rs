@@ -124,15 +124,16 @@ impl Predictions {
                 let values = Vec::from_iter(cells.iter().filter_map(|(cell, truth)| value(cell, *truth)));
                 (!values.is_empty()).then(|| Estimate::of(values))
             };
+            let share = |is: &dyn Fn(&PredictedCell, f64) -> Option<f64>| Some(mean(is)?.of_items(cells.len()));
             PredictedColumn {
                 name: target.name.clone(),
                 predicted: rows.iter().filter(|row| matches!(row.cells.get(at), Some(Some(_)))).count(),
                 checked: cells.len(),
                 error: mean(&|cell, truth| cell.interval.map(|_| (cell.value - truth).abs() / unit)),
-                coverage: mean(&|cell, truth| {
+                coverage: share(&|cell, truth| {
                     cell.interval.map(|[low, high]| f64::from((low..=high).contains(&truth)))
                 }),
-                accuracy: mean(&|cell, truth| cell.probability.map(|_| f64::from(cell.value == truth))),
+                accuracy: share(&|cell, truth| cell.probability.map(|_| f64::from(cell.value == truth))),
                 log_loss: mean(&|cell, _| cell.truth_probability.map(|share| 0.0 - share.max(1e-12).ln())),
             }
         };
