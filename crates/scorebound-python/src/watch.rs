@@ -37,7 +37,7 @@ impl News {
     fn hear(&mut self, event: Event) {
         let start = |total, detail: &str| Some(Bar { done: 0, total, detail: detail.into() });
         match (event, &mut self.bar) {
-            (Event::Status(text), _) => self.lines.push(("say", text.into())),
+            (Event::Status(text), _) => self.lines.push(("say", as_keywords(text))),
             (Event::Note(text), _) => self.lines.push(("say", format!("note: {}", as_keywords(text)))),
             (Event::Warning(text), _) => self.lines.push(("warn", as_keywords(text))),
             (Event::Estimating(calls), bar) => *bar = start(calls, "network calls"),

@@ -138,7 +138,7 @@ impl Derived {
 
     /// If the rule is a difference, the one column that is the total of the others.
     pub(super) fn total_among_sources(&self) -> Option<usize> {
-        let Rule::Sum(Sum { terms: terms @ _, .. }) = &self.rule else { return None };
+        let Rule::Sum(Sum { terms, .. }) = &self.rule else { return None };
         let mut added = terms.iter().filter(|(_, factor)| *factor > 0.0);
         added.next().filter(|_| added.next().is_none() && terms.len() > 1).map(|(at, _)| *at)
     }

@@ -39,14 +39,17 @@ fn in_most(columns: &[Vec<f64>], is_so: impl Fn(&[f64]) -> bool) -> bool {
     2 * columns.iter().filter(|column| is_so(column)).count() > columns.len()
 }
 
-/// Whether in most columns the last value is the sum of three or more above it, as a spreadsheet rounds it.
+/// Whether the last value is the sum of those above it, as a spreadsheet rounds it: in most columns, or in two of a table
+/// that is too long for chance.
 fn ends_in_totals(columns: &[Vec<f64>]) -> bool {
-    in_most(columns, |column| {
+    let is_summed = |column: &[f64]| {
         column.split_last().is_some_and(|(last, above)| {
             let sum: f64 = above.iter().filter(|value| !value.is_nan()).sum();
             above.len() >= 3 && (last - sum).abs() < 1e-3 * sum.abs()
         })
-    })
+    };
+    let is_long = |column: &&Vec<f64>| column.iter().filter(|value| value.abs() > 0.0).count() > 10;
+    in_most(columns, is_summed) || columns.iter().filter(is_long).filter(|column| is_summed(column)).count() >= 2
 }
 
 /// Whether in most columns the first value is the only whole one or far from the others, or the first row alone

@@ -27,6 +27,7 @@ fn one_mixed_table_saved_in_many_ways() {
         "kind;size;count\r\noak;1,5;3\r\nNA;2,5;N/A\r\nash;-;4\r\noak;1.234,5;5\r\n;;\r\n",
         "Trees of 2024\n\nkind\tsize\tcount\noak\t1.5\t3\nnull\t2.5\tNaN\n\nash\t?\t4\noak\t1,234.5\t5\n# exported today",
         "Trees,,\n,,\nkind,size,count\noak,1.5,3\n#N/A,2.5,None\n,,\nash,na,4\nOAK,\"1,234.5\",5",
+        "```\nkind,size,count\noak,1.5,3\n,2.5,\nash,,4\noak,1234.5,5\n\nSource: the survey\n```",
         "oak,1.5,3\n,2.5,\nash,,4\noak,1234.5,5",
     ] {
         assert_eq!(written(table_with(text, &mixed())), expected, "{text:?}");

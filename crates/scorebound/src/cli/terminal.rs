@@ -56,7 +56,7 @@ impl Terminal {
             self.cancel.fetch_or(dashboard.is_stopped(), Relaxed);
         }
         match event {
-            Event::Status(text) => self.say(text),
+            Event::Status(text) => self.say(&as_flags(text)),
             Event::Note(text) => self.say(&format!("note: {}", as_flags(text))),
             Event::Warning(text) => self.say(&format!("warning: {}", as_flags(text))),
             Event::Estimating(calls @ Some(_)) => self.start(calls, "{wide_bar} {pos}/{len} network calls  {eta} left"),
