@@ -46,8 +46,8 @@ def test_results_are_the_command_lines(frame):
     model = sb.train(frame, drop="ward", id="number", steps=20, out="run")
     assert model.columns == ["Mass", "age", "dose"] and model.training["steps"] == 20
     for words, result in [
-        ("eval run --bounds --samples 6 --steps 32 --seed 3", sb.bounds(model, seed=3, **QUICK)),
-        ("sample run --samples 6 --steps 32 --threshold 2,0", sb.sample("run", threshold=[2, 0], **QUICK)),
+        ("eval run --bounds --samples 6 --steps 128 --seed 3", sb.bounds(model, 6, steps=128, seed=3)),
+        ("sample run --samples 6 --steps 32 --threshold 2,0", sb.sample("run", threshold=[2, 0], seed=0, **QUICK)),
         ("modes run --from 1,0,0 --lambda 8", sb.modes(model, [1, 0, 0], 8)),
     ]:
         printed = json.loads(program(f"{words} --json --out theirs --overwrite"))
@@ -103,17 +103,18 @@ def test_a_frames_scores_join_back(frame):
     scores.save("scores")
     assert_array_equal(frame.join(sb.load_result("scores").to_pandas())["elbo"], expected)
     held_out = frame.join(sb.likelihood(model, frame, split="test", steps=32).to_pandas())["elbo"]
-    assert_array_equal(held_out[9::10], expected[9::10])
+    assert held_out.count() == 6
+    assert_array_equal(held_out.dropna(), expected[held_out.notna()])
     assert sb.likelihood(model, shuffled.loc[690], steps=32).elbo.mean == expected[1]
     assert sb.likelihood(model, frame, id="number", steps=32).per_sample["name"][1] == str(2**60 + 1)
     assert sb.likelihood(model, frame, id="ward", limit=1, steps=32).per_sample["name"][0] == "=A1"
     assert list(sb.sample(model, **QUICK).to_pandas())[-3:] == model.columns
 
-    frame.loc[650, "age"] = None
+    frame.loc[650, "age"] = np.inf
     with pytest.raises(sb.InputError, match=r"row 650, column 2 \(`age`\)"):
         sb.likelihood(model, frame)
-    with pytest.raises(sb.InputError, match="`drop`"):
-        sb.train(frame)
+    frame.loc[650, "age"] = None
+    assert [kind for _, kind, *_ in sb.train(frame, steps=2).schema] == ["number"] * 3 + ["constant", "ID"]
 
 
 def test_a_trained_model_learns_its_data():

@@ -75,9 +75,11 @@ def test_a_cache_serves_only_its_own_pictures_and_network():
 
 
 def test_the_distances_are_their_definitions():
-    own, reference = 1.2 * gaussian.draw(300, 1) + 0.2, gaussian.draw(200, 2)
+    own, reference = sb.sample(gaussian.model(mean=0.2, std=1.2), 300, steps=32, seed=0), gaussian.draw(200, 2)
+    own.x = own.x.astype(np.float32).astype(np.float64)
     result = sb.quality(own, reference)
-    x, y = ((it - reference.mean(0)) / reference.std(0, ddof=1) for it in (own, reference))
+    assert result.features == "standardised values" and sb.quality(own.x, reference).features == "normal scores"
+    x, y = ((it - reference.mean(0)) / reference.std(0, ddof=1) for it in (own.x, reference))
 
     def kernel(a, b):
         values = (a @ b.T / 3 + 1) ** 3

@@ -154,7 +154,7 @@ pub struct Blended<'a> {
 /// What is wanted beside ε̂.
 enum Derivative {
     None,
-    Gradient(Tensor<2>),
+    Gradient(Box<Tensor<2>>),
     Divergence,
 }
 
@@ -185,7 +185,9 @@ impl<'a> Blended<'a> {
                 Derivative::None => {
                     Some(self.network.predict(query).map(|noise| Differentiated { derivative: noise.clone(), noise })?)
                 }
-                Derivative::Gradient(direction) => Some(self.network.predict_with_gradient(query, direction.clone())?),
+                Derivative::Gradient(direction) => {
+                    Some(self.network.predict_with_gradient(query, (**direction).clone())?)
+                }
                 Derivative::Divergence => self.network.predict_with_divergence(query)?,
             };
             if own.is_none() || weights.iter().all(|weight| *weight == 0.0) {
@@ -193,8 +195,11 @@ impl<'a> Blended<'a> {
             }
         }
         let u = rows::read(query.points.clone());
-        let direction =
-            if let Derivative::Gradient(direction) = derivative { Some(rows::read(direction.clone())) } else { None };
+        let direction = if let Derivative::Gradient(direction) = derivative {
+            Some(rows::read((**direction).clone()))
+        } else {
+            None
+        };
         let of_row = |(row, (known, wanted)): (usize, &(Known, Vec<bool>))| {
             let (cells, variance) = (row * dim..(row + 1) * dim, noise_variance(query.log_snr[row]));
             let direction = direction.as_ref().map(|direction| &direction[cells.clone()]);
@@ -237,7 +242,7 @@ impl Predictor for Blended<'_> {
     }
 
     fn predict_with_gradient(&self, query: Query, direction: Tensor<2>) -> Result<Differentiated, PredictError> {
-        Ok(self.answer(query, &Derivative::Gradient(direction))?.expect("every network has a gradient"))
+        Ok(self.answer(query, &Derivative::Gradient(direction.into()))?.expect("every network has a gradient"))
     }
 
     fn predict_with_divergence(&self, query: Query) -> Result<Option<Differentiated>, PredictError> {

@@ -45,10 +45,10 @@ impl Features {
         let Ok(shape) = reference.shape().try_into() else {
             only_with("images", "features", network.is_some())?;
             let units = standardising(reference)?;
-            let kind = transform
-                .schema()
-                .map_or(Kind::Standardised(units.clone()), |schema| Kind::Cells(schema.clone(), units));
-            return Ok(Self { name: "standardised values".into(), kind });
+            return Ok(match transform.schema() {
+                Some(schema) => Self { name: "normal scores".into(), kind: Kind::Cells(schema.clone(), units) },
+                None => Self { name: "standardised values".into(), kind: Kind::Standardised(units) },
+            });
         };
         let (path, batch_size) = (network.unwrap_or(Path::new(USUAL)), if is_gpu(device.burn()) { 64 } else { 2 });
         let name = path.to_string_lossy();
