@@ -31,6 +31,17 @@ pub enum Transform {
         /// L, from 2 to 65,536.
         levels: u32,
     },
+    /// Levels that are spread from `lowest` to 1, and then become (value − mean)/std, as torchvision's `Normalize` does.
+    NormalizedLevels {
+        /// L, from 2 to 65,536.
+        levels: u32,
+        /// The lowest level's value before that: 0 or −1.
+        lowest: f64,
+        /// Each channel's mean.
+        mean: Vec<f64>,
+        /// Each channel's standard deviation.
+        std: Vec<f64>,
+    },
     /// (value − mean)/std. The n entries apply to n equal, consecutive blocks of the values: the
     /// columns of a vector, or the channels of an image.
     Standardize {
@@ -62,6 +73,9 @@ impl Transform {
         match self {
             Self::Identity => values.to_vec(),
             Self::Levels { .. } | Self::UnitLevels { .. } => self.of_pixels(values, Pixels::centre),
+            Self::NormalizedLevels { mean, std, .. } => {
+                by_block(&self.of_pixels(values, Pixels::centre), mean.len(), |i, v| (v - mean[i]) / std[i])
+            }
             Self::Table(schema) => schema.x(values),
             Self::Standardize { mean, std, .. } => by_block(values, mean.len(), |i, v| (v - mean[i]) / std[i]),
         }
@@ -69,13 +83,30 @@ impl Transform {
 
     /// The inverse of [`apply`](Self::apply), neither clipped nor rounded. A table gives only its numbers.
     pub fn invert(&self, x: &[f64]) -> Vec<f64> {
+        let level = |pixels: Pixels, x| pixels.decode(Code::Span(Span::point(x)));
         match self {
             Self::Identity => x.to_vec(),
-            Self::Levels { .. } | Self::UnitLevels { .. } => {
-                self.of_pixels(x, |pixels, x| pixels.decode(Code::Span(Span::point(x))))
+            Self::Levels { .. } | Self::UnitLevels { .. } => self.of_pixels(x, level),
+            Self::NormalizedLevels { mean, std, .. } => {
+                self.of_pixels(&by_block(x, mean.len(), |i, x| x * std[i] + mean[i]), level)
             }
             Self::Table(schema) => schema.numbers().zip(x).map(|((_, column), &x)| column.value(x)).collect(),
             Self::Standardize { mean, std, .. } => by_block(x, mean.len(), |i, x| x * std[i] + mean[i]),
+        }
+    }
+
+    /// The gradient of a log-density in an item's values, from its gradient `in_x`. That of levels stays in x.
+    pub fn gradient(&self, values: &[f64], in_x: &[f64]) -> Vec<f64> {
+        match self {
+            Self::Standardize { std, .. } => by_block(in_x, std.len(), |i, slope| slope / std[i]),
+            Self::Table(schema) => {
+                let mut gradient = vec![0.0; values.len()];
+                for ((at, column), &slope) in schema.numbers().zip(in_x).filter(|((at, _), _)| !values[*at].is_nan()) {
+                    gradient[at] = column.slope(values[at], slope);
+                }
+                gradient
+            }
+            _ => in_x.to_vec(),
         }
     }
 
@@ -103,6 +134,7 @@ impl Transform {
         match *self {
             Self::Levels { levels } => Some(Pixels { levels, lowest: -1.0 }),
             Self::UnitLevels { levels } => Some(Pixels { levels, lowest: 0.0 }),
+            Self::NormalizedLevels { levels, lowest, .. } => Some(Pixels { levels, lowest }),
             _ => None,
         }
     }
@@ -146,9 +178,10 @@ impl Transform {
     pub fn check(&self, shape: &[usize]) -> Result<()> {
         let usable = match self {
             Self::Identity => true,
-            Self::Levels { .. } | Self::UnitLevels { .. } => self.pixels().is_some_and(|pixels| pixels.is_valid()),
+            _ if self.pixels().is_some_and(|pixels| !pixels.is_valid()) => false,
+            Self::Levels { .. } | Self::UnitLevels { .. } => true,
             Self::Table(schema) => schema.is_valid() && shape == [schema.dim()],
-            Self::Standardize { mean, std, .. } => {
+            Self::Standardize { mean, std, .. } | Self::NormalizedLevels { mean, std, .. } => {
                 [Some(&mean.len()), Some(&std.len())] == [shape.first(); 2]
                     && mean.iter().all(|mean| mean.is_finite())
                     && std.iter().all(|std| std.is_normal() && *std > 0.0)
@@ -158,9 +191,26 @@ impl Transform {
         usable.then_some(()).ok_or_else(|| DataError::invalid("the data transform", needs))
     }
 
-    /// The distance in `x` between neighbouring levels, or `None` for floats.
+    /// The distance in `x` between neighbouring levels, or `None` for floats. Where channels differ, it is the
+    /// geometric mean of theirs.
     pub fn bin_width(&self) -> Option<f64> {
-        self.pixels().map(Pixels::width)
+        match self.bin_widths()[..] {
+            [] => None,
+            [only] => Some(only),
+            ref all => Some((all.iter().map(|width| width.ln()).sum::<f64>() / all.len() as f64).exp()),
+        }
+    }
+
+    /// That distance for each of some equal, consecutive blocks of the values. Floats have none.
+    pub fn bin_widths(&self) -> Vec<f64> {
+        let stds = if let Self::NormalizedLevels { std, .. } = self { &std[..] } else { &[1.0] };
+        stds.iter().filter_map(|std| Some(self.pixels()?.width() / std)).collect()
+    }
+
+    /// The least and the greatest x of any level.
+    pub fn range_in_x(&self) -> [f64; 2] {
+        let ends = |level: f64| self.apply(&vec![level; self.bin_widths().len()]).into_iter();
+        [ends(0.0).fold(f64::MAX, f64::min), ends(self.levels().map_or(0.0, top)).fold(f64::MIN, f64::max)]
     }
 
     /// What to add to log p(x), for `x` of `dim` values, to get the log-density in the user's units:

@@ -51,5 +51,5 @@ pub use mixture::{Derivatives, Mixture, MixtureError};
 pub use model::ScoreModel;
 pub use noise::Noise;
 pub use predictor::{Differentiated, PredictError, Predictor, Signature};
-pub use process::{Process, RangeError, Scaling, log_normal, noise_variance};
+pub use process::{LARGEST_LOG_SNR, Process, RangeError, Scaling, log_normal, noise_variance};
 pub use query::{Cells, Condition, Query};

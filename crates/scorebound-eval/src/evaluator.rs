@@ -12,7 +12,7 @@ use scorebound_table::TableModel;
 
 use crate::counted::Counted;
 use crate::determinism;
-use crate::{Calls, Estimators, EvalError};
+use crate::{Calls, Estimators, EvalError, Shares, Support};
 
 /// Evaluates one model with one seed.
 #[derive(Clone)]
@@ -39,6 +39,7 @@ pub struct Evaluator<'a> {
     chosen_ends: [bool; 2],
     /// Why the model has no gradient, if it has none.
     gradient_fault: Option<String>,
+    pub(crate) support: Option<(Support, Shares)>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -50,13 +51,28 @@ impl<'a> Evaluator<'a> {
         estimators: Estimators,
         seed: u64,
     ) -> Result<Self, EvalError> {
+        let evaluator = Self::unchecked(model, conditions, estimators, seed)?;
+        let pair = Solver::new(&evaluator.model, Noise::new(0), &[0, 1])
+            .given([0, 1].map(|index| evaluator.condition(index).clone()));
+        let gradient_fault = DeviceFailure::catch(|| determinism::check(&pair)).map_err(EvalError::Device)??;
+        evaluator.take_calls();
+        Ok(Self { gradient_fault, ..evaluator })
+    }
+
+    /// [`Self::new`] for a model that has passed its check before.
+    pub fn unchecked(
+        model: &'a dyn Predictor,
+        conditions: &[Condition],
+        estimators: Estimators,
+        seed: u64,
+    ) -> Result<Self, EvalError> {
         let signature = model.signature();
         if signature.dim() == 0 {
             return Err(EvalError::Settings(format!("the model's shape, {:?}, has no values", signature.shape)));
         }
         // A CPU is fastest while a batch fits its cache, and a GPU needs a large one to be kept busy.
         let (values, most) = if is_gpu(&signature.device) { (1 << 19, 8192) } else { (49_152, 512) };
-        let evaluator = Self {
+        Ok(Self {
             model: Counted::new(model),
             batch_size: Arc::new((values / signature.dim()).clamp(2, most).into()),
             signature,
@@ -71,12 +87,14 @@ impl<'a> Evaluator<'a> {
             cells: Arc::default(),
             chosen_ends: [false; 2],
             gradient_fault: None,
-        };
-        let pair = Solver::new(&evaluator.model, Noise::new(0), &[0, 1])
-            .given([0, 1].map(|index| evaluator.condition(index).clone()));
-        let gradient_fault = DeviceFailure::catch(|| determinism::check(&pair)).map_err(EvalError::Device)??;
-        evaluator.take_calls();
-        Ok(Self { gradient_fault, ..evaluator })
+            support: None,
+        })
+    }
+
+    /// Cuts the model to a support: its densities of data, and its samples by the plain SDE and ODE. `shares` holds what
+    /// is known already of how much lies inside.
+    pub fn with_support(self, support: Option<Support>, shares: &Shares) -> Self {
+        Self { support: support.map(|support| (support, shares.clone())), ..self }
     }
 
     /// Sets how many samples go through the model at once. It changes no result beyond rounding,
@@ -218,6 +236,26 @@ impl<'a> Evaluator<'a> {
         &self.conditions[classes.shares.iter().position(is_drawn).unwrap_or(0)]
     }
 
+    /// Another index that has the same condition and other noise. Those of successive `number`s are about `apart` apart.
+    pub(crate) fn alias(&self, index: u64, number: u64, apart: u64) -> u64 {
+        index + number * apart.next_multiple_of(self.conditions.len() as u64)
+    }
+
+    /// Whether the samples or items have conditions that differ.
+    pub(crate) fn has_several_conditions(&self) -> bool {
+        self.conditions.iter().any(|other| *other != self.conditions[0])
+    }
+
+    /// The index of another of several conditions, at random.
+    pub(crate) fn other_index(&self, index: u64, number: u64) -> u64 {
+        index + 1 + (self.noise.uniform("other", index, number) * (self.conditions.len() - 1) as f64) as u64
+    }
+
+    /// The place of a sample's condition, counted from 0, if it takes one of several in turn.
+    pub(crate) fn condition_place(&self, index: u64) -> Option<u64> {
+        (self.conditions.len() > 1 && !self.draws_classes).then(|| index % self.conditions.len() as u64)
+    }
+
     /// The name of the class of the sample with this index, if it has one.
     pub(crate) fn class(&self, index: u64) -> Option<String> {
         let condition = match self.asked(index) {
@@ -229,7 +267,7 @@ impl<'a> Evaluator<'a> {
 
     /// That name, or else the place of its condition if there are several, counted from 0.
     pub(crate) fn condition_name(&self, index: u64) -> Option<String> {
-        self.class(index).or((self.conditions.len() > 1).then(|| (index % self.conditions.len() as u64).to_string()))
+        self.class(index).or(self.condition_place(index).map(|place| place.to_string()))
     }
 
     /// An item's label, as the model spells it if it knows it.
@@ -297,7 +335,7 @@ impl<'a> Evaluator<'a> {
 
     /// The closed form that all samples share, if there is one.
     pub(crate) fn closed_form(&self) -> Option<&Mixture> {
-        self.closed_form_of(0).filter(|_| self.conditions.iter().all(|other| *other == self.conditions[0]))
+        self.closed_form_of(0).filter(|_| !self.has_several_conditions())
     }
 
     /// The true density of the sample or item `index` at the point `x`, if it is known.

@@ -29,6 +29,7 @@
 
 mod agreement;
 mod bounds;
+pub mod calibration;
 mod classify;
 mod closing;
 mod counted;
@@ -44,6 +45,7 @@ mod exact;
 mod groups;
 mod landscape;
 mod likelihood;
+mod log_prob;
 mod losses;
 mod measure;
 mod modes;
@@ -58,10 +60,13 @@ mod sampling;
 mod schedule;
 mod scoring;
 mod settings;
+mod support;
 mod uncertainty;
+mod weights;
 
 pub use agreement::Agreement;
 pub use bounds::{Bounds, BoundsRow};
+pub use calibration::{Calibration, CalibrationVerdict, RankHistogram, RankRow};
 pub use classify::{ClassRow, ClassSummary, Classification, Classifier};
 pub use closing::{Gap, PathsRow, Stage, StageRow};
 pub use counted::Calls;
@@ -74,6 +79,7 @@ pub use evaluator::Evaluator;
 pub use exact::Exact;
 pub use landscape::{Blur, Contest, ImageLandscape, Level};
 pub use likelihood::{Likelihood, LikelihoodGroup, LikelihoodRow, PathBound};
+pub use log_prob::PointDensity;
 pub use measure::{Column, Estimator, MeasuredRow};
 pub use modes::{ModeCurves, Modes};
 pub use ode::Solve;
@@ -85,8 +91,10 @@ pub use sampling::{SampleGroup, SampleRow, Samples, Variation};
 pub use schedule::{Candidate, Comparison, ScheduleBound, Target, Tuning};
 pub use scorebound_diffusion::solver::{Beyond, OdeSolver};
 pub use scoring::{Only, Scoring};
-pub use settings::{ElboKind, Estimators};
+pub use settings::{EXACT_ODE, ElboKind, Estimators};
+pub use support::{Shares, Support};
 pub use uncertainty::Status;
+pub use weights::{Weighted, WeightedRow};
 
 /// Changes whenever the same model, seed and settings would give other per-sample values.
 pub const ESTIMATOR_VERSION: u32 = 2;

@@ -74,6 +74,30 @@ pub struct LikelihoodRow {
 }
 
 impl LikelihoodRow {
+    /// The row of a model that is cut to a support. The lower bounds still hold inside it, so they stay as they are.
+    pub(crate) fn within(mut self, cut: Option<crate::support::Cut>) -> Self {
+        let Some(cut) = cut else {
+            let impossible = Estimate { mean: f64::NEG_INFINITY, stderr: f64::NAN };
+            [&mut self.elbo, &mut self.log_p_ode]
+                .into_iter()
+                .filter(|it| !it.mean.is_nan())
+                .for_each(|it| *it = impossible);
+            self.closing.iter_mut().for_each(|bound| bound.log_p_sde = impossible);
+            return Self {
+                log_p_sde: self.log_p_sde.map(|_| impossible),
+                log_p_forward: self.log_p_forward.map(|_| impossible),
+                elbo_error: None,
+                log_p_ode_error: None,
+                solve: Some(Solve { systematic_error: 0.0, status: Some(crate::Status::OutsideSupport) }),
+                ..self
+            };
+        };
+        self.log_p_ode.mean += cut.gain;
+        self.log_p_ode_error.iter_mut().for_each(|error| *error += cut.error);
+        self.solve.iter_mut().for_each(|solve| solve.systematic_error += cut.error);
+        self
+    }
+
     pub(crate) fn uncertain_elbo(&self) -> Uncertain {
         Uncertain::stored(self.elbo.mean, self.elbo_error, None)
     }
@@ -173,7 +197,7 @@ impl Likelihood {
         let has_run_away = |row: &&LikelihoodRow| {
             let oddness = (row.elbo.mean - median_elbo.unwrap_or(row.elbo).mean).abs();
             let gap = (row.elbo.mean - row.log_p_ode.mean).abs();
-            gap.is_nan() || gap > RUNAWAY * (dim as f64 + RUNAWAY) + oddness
+            row.elbo.mean != f64::NEG_INFINITY && (gap.is_nan() || gap > RUNAWAY * (dim as f64 + RUNAWAY) + oddness)
         };
         let has_forward = rows.iter().all(|row| row.log_p_forward.is_some());
         let bound = |at: usize| PathBound {

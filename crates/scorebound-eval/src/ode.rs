@@ -66,6 +66,15 @@ pub fn densities(evaluator: &Evaluator, solver: &Solver, points: &[Vec<f64>]) ->
     Ok(with_own_probes(evaluator, solver).ode_densities(points, evaluator.estimators.ode)?)
 }
 
+/// Each point's, with its gradient.
+pub fn with_gradients(
+    evaluator: &Evaluator,
+    solver: &Solver,
+    points: &[Vec<f64>],
+) -> Result<Vec<OdeDensity>, EvalError> {
+    Ok(with_own_probes(evaluator, solver).ode_gradients(points, evaluator.estimators.ode)?)
+}
+
 /// Samples of the ODE. Where that has even steps, they are as many as any sampler's.
 pub fn samples(evaluator: &Evaluator, solver: &Solver) -> Result<Vec<OdeDensity>, EvalError> {
     let mut by = evaluator.estimators.ode;

@@ -61,6 +61,9 @@ pub struct SampleRow {
     /// Its values of the given columns, if it has any.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "nulls_as_nan")]
     pub given: Vec<f64>,
+    /// If the samples take several conditions in turn, the place of its own, counted from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub condition: Option<u64>,
     /// The name of the row of given data that it belongs to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub given_row: Option<String>,
@@ -93,6 +96,7 @@ impl SampleRow {
             variation: None,
             log_p_true: evaluator.true_log_density(index, &x, log_snr),
             path: Vec::new(),
+            condition: evaluator.condition_place(index),
             given_row: None,
             cells: evaluator.row_of(index, &x),
             x,
@@ -172,6 +176,13 @@ impl Evaluator<'_> {
     /// each index has a row for each. With no indices it only checks the sampler.
     pub fn sample(&self, sampler: &Sampler, indices: &[u64]) -> Result<Vec<SampleRow>, EvalError> {
         sampler::check(self, sampler)?;
+        if self.support.is_some() && matches!(sampler, Sampler::Sde | Sampler::Ode) {
+            return self.inside_support(indices, |indices| self.uncut_samples(sampler, indices));
+        }
+        self.uncut_samples(sampler, indices)
+    }
+
+    fn uncut_samples(&self, sampler: &Sampler, indices: &[u64]) -> Result<Vec<SampleRow>, EvalError> {
         let rows = self.in_batches(indices, |indices| {
             let drawing = &self.for_samples(indices);
             if *sampler == Sampler::Ode {

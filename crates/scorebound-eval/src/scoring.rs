@@ -62,6 +62,8 @@ impl Scoring {
             Err(EvalError::Settings(
                 "dequantisation and the discrete ELBO are for quantised data, and this is continuous".into(),
             ))
+        } else if elbo == ElboKind::Discrete && matches!(transform, Transform::NormalizedLevels { .. }) {
+            Err(EvalError::Settings("the discrete ELBO needs levels that are not normalised by a mean and std".into()))
         } else if self.importance_draws > 1 && !is_dequantised {
             Err(EvalError::Settings("importance draws are points in a level's bin, so they need dequantisation".into()))
         } else {
@@ -158,13 +160,18 @@ impl Evaluator<'_> {
                 .filter(|_| *transform == Transform::Identity),
         };
         let rows = items.iter().enumerate().map(row).collect();
-        all_finite(rows, |row: &LikelihoodRow| {
+        let rows = all_finite(rows, |row: &LikelihoodRow| {
             (![has_elbo.then_some(row.elbo), row.log_p_forward, row.log_p_sde]
                 .iter()
                 .flatten()
                 .all(|score| score.mean.is_finite()))
             .then(|| format!("item {} ({})", row.index, row.name))
-        })
+        })?;
+        if self.support.is_none() {
+            return Ok(rows);
+        }
+        let (indices, values): (Vec<_>, Vec<_>) = items.iter().map(|it| (it.index, it.item.values.clone())).unzip();
+        Ok(rows.into_iter().zip(self.cuts(&values, &indices)?).map(|(row, cut)| row.within(cut)).collect())
     }
 
     /// The mean ELBO of these items alone, which needs no gradient: a cheap measure during training.
@@ -358,13 +365,11 @@ pub fn point(
         return Point { key, x: point.x, correction: point.offset, condition: point.condition, of_table };
     }
     let mut x = transform.apply(&item.values);
-    let correction = match transform.bin_width() {
-        Some(width) => scoring.dequantize.apply(
-            &mut x,
-            width,
-            evaluator.process(),
-            &mut evaluator.noise.stream("bin", key, draw as u64),
-        ),
+    let (widths, stream) = (transform.bin_widths(), &mut evaluator.noise.stream("bin", key, draw as u64));
+    let correction = match x.len().checked_div(widths.len()) {
+        Some(block) => (x.chunks_mut(block).zip(widths))
+            .map(|(x, width)| scoring.dequantize.apply(x, width, evaluator.process(), stream))
+            .sum(),
         None => transform.log_jacobian(x.len()),
     };
     Point { key, x, correction, condition, of_table: None }

@@ -9,7 +9,7 @@ use crate::EvalError;
 /// The default accuracy of the ODE in nats, where its divergence is exact.
 pub const USUAL_ACCURACY: f64 = 0.01;
 /// Up to this dimension the ODE's divergence is exact, at one input gradient for each.
-const EXACT_ODE: usize = 64;
+pub const EXACT_ODE: usize = 64;
 /// Up to this dimension all divergences are exact, those of forward paths and of even steps too.
 const ALL_EXACT: usize = 8;
 /// With probes, the default accuracy for each dimension. Their noise is several times as large.

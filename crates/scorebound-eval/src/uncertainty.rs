@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::Estimate;
 
 /// Half the width of a 95% interval, in standard errors.
-const HALF_WIDTH: f64 = 1.96;
+pub const HALF_WIDTH: f64 = 1.96;
 
 /// Whether the ODE's solver met its accuracy for a point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
@@ -21,6 +21,8 @@ pub enum Status {
     OutOfCalls,
     /// Its path left the range of a float, so it has no value.
     NotFinite,
+    /// It lies outside the support to which the model is cut, so its density is 0.
+    OutsideSupport,
 }
 
 /// A value with its error in two parts, all in nats.

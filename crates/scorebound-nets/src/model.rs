@@ -1,6 +1,6 @@
 //! A frozen network as a score model.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use burn::module::{Module, ModuleVisitor, Param};
 use burn::tensor::{Device, Tensor};
@@ -24,7 +24,7 @@ pub struct Model {
     /// The range within which that may be chosen, if it is wider.
     pub(crate) widest: Option<Process>,
     device: Device,
-    fingerprint: OnceLock<String>,
+    fingerprint: Arc<OnceLock<String>>,
 }
 
 impl Model {
@@ -32,7 +32,7 @@ impl Model {
     pub fn new(network: Network, transform: Transform) -> Self {
         let network = network.valid();
         let (process, device) = (network.blueprint().process, network.devices()[0].clone());
-        Self { network, transform, process, widest: None, device, fingerprint: OnceLock::new() }
+        Self { network, transform, process, widest: None, device, fingerprint: Arc::default() }
     }
 
     /// The network.
@@ -71,7 +71,7 @@ impl Model {
     /// The model with [other conditions](Network::with_conditioning).
     pub fn with_conditioning(&self, conditioning: Conditioning) -> Result<Self, ModelError> {
         let network = self.network.with_conditioning(conditioning)?.valid();
-        Ok(Self { network, fingerprint: OnceLock::new(), ..self.clone() })
+        Ok(Self { network, fingerprint: Arc::default(), ..self.clone() })
     }
 
     /// A copy on another device.

@@ -11,11 +11,51 @@ use scorebound::burn::tensor::Tensor;
 use scorebound::diffusion::{Differentiated, PredictError, Query, Signature, rows};
 use scorebound::{Condition, Predictor};
 
-use crate::watch::Errand;
+use crate::watch::{Errand, Line};
+
+/// A Python object whose methods a job calls on the caller's thread.
+#[derive(Clone)]
+pub struct Callee {
+    object: Arc<Py<PyAny>>,
+    caller: Sender<Errand>,
+}
+
+impl Callee {
+    pub fn new(object: Arc<Py<PyAny>>, line: &Line) -> Self {
+        Self { object, caller: line.sender.clone() }
+    }
+
+    /// The one array that a method gives for these points.
+    pub fn of_points(&self, method: &'static str, points: &[Vec<f64>]) -> Result<Vec<f64>, PredictError> {
+        let points = points.concat();
+        Ok(self.call(method, move |py| Ok(vec![bytes(py, &points)]))?.concat())
+    }
+
+    /// The arrays with which a method answers. The GIL is held only for that call.
+    fn call(
+        &self,
+        method: &'static str,
+        arguments: impl for<'py> FnOnce(Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> + Send + 'static,
+    ) -> Result<Vec<Vec<f64>>, PredictError> {
+        let (object, (reply, replies)) = (self.object.clone(), mpsc::channel());
+        let call = move |py: Python| {
+            let answers: Vec<PyBackedBytes> =
+                object.bind(py).call_method1(method, PyTuple::new(py, arguments(py)?)?)?.extract()?;
+            PyResult::Ok(answers.iter().map(|answer| pod_collect_to_vec(answer)).collect())
+        };
+        self.caller
+            .send(Errand::Call(Box::new(move |py| drop(reply.send(call(py))))))
+            .map_err(|_| PredictError::Cancelled)?;
+        replies.recv().map_err(|_| PredictError::Cancelled)?.map_err(|error| PredictError::Failed(error.into()))
+    }
+}
+
+fn bytes<'py>(py: Python<'py>, values: &[f64]) -> Bound<'py, PyAny> {
+    PyBytes::new(py, cast_slice(values)).into_any()
+}
 
 pub struct Foreign {
-    pub adapter: Arc<Py<PyAny>>,
-    pub caller: Sender<Errand>,
+    pub adapter: Callee,
     pub signature: Signature,
     pub identity: String,
     /// What is wrong with its gradient, if that cannot be used.
@@ -27,7 +67,7 @@ impl Foreign {
         self.gradient_fault.clone().map_or(Ok(()), |fault| Err(PredictError::NoGradient(fault)))
     }
 
-    /// The arrays with which one of the adapter's methods answers. The GIL is held only for that call.
+    /// The arrays with which one of the adapter's methods answers.
     fn ask(
         &self,
         method: &'static str,
@@ -42,20 +82,11 @@ impl Foreign {
         };
         let places = query.conditions.iter().map(place).collect::<Result<Vec<_>, _>>()?;
         let (points, direction) = (rows::read(query.points.clone()), direction.map(rows::read));
-        let (adapter, log_snr, (reply, replies)) = (self.adapter.clone(), query.log_snr.clone(), mpsc::channel());
-        let call = move |py: Python| {
-            let bytes = |values: &[f64]| PyBytes::new(py, cast_slice(values)).into_any();
-            let mut arguments = vec![bytes(&points), bytes(&log_snr), places.into_pyobject(py)?];
-            arguments.extend(direction.as_deref().map(bytes));
-            let answers: Vec<PyBackedBytes> =
-                adapter.bind(py).call_method1(method, PyTuple::new(py, arguments)?)?.extract()?;
-            PyResult::Ok(answers.iter().map(|answer| pod_collect_to_vec(answer)).collect::<Vec<Vec<f64>>>())
-        };
-        self.caller
-            .send(Errand::Call(Box::new(move |py| drop(reply.send(call(py))))))
-            .map_err(|_| PredictError::Cancelled)?;
-        let answers =
-            replies.recv().map_err(|_| PredictError::Cancelled)?.map_err(|error| PredictError::Failed(error.into()))?;
+        let log_snr = query.log_snr.clone();
+        let answers = self.adapter.call(method, move |py| {
+            let arguments = [bytes(py, &points), bytes(py, &log_snr), places.into_pyobject(py)?];
+            Ok(arguments.into_iter().chain(direction.map(|direction| bytes(py, &direction))).collect())
+        })?;
         Ok(answers.into_iter().map(|values| rows::like(&query.points, values)).collect())
     }
 }

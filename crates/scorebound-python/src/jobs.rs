@@ -11,7 +11,7 @@ use serde_json::{Map, json};
 
 use crate::errors::refused;
 use crate::keywords::configure;
-use crate::model::{Function, Model};
+use crate::model::{Model, model_of};
 use crate::result::Result;
 use crate::source::Source;
 use crate::watch::{self, Line};
@@ -48,10 +48,9 @@ pub fn run(
     let (py, mut job, line) = (keywords.py(), job(name)?, Line::default());
     configure(&mut *job, &keywords)?;
     let input = |given: &Bound<PyAny>| {
-        Ok(match (given.cast::<Source>(), given.cast::<Function>()) {
-            (Ok(source), _) => Input::Source(source.get().0.clone()),
-            (_, Ok(function)) => Input::Model(function.get().model(&line)?.into()),
-            _ => Input::Model(given.cast::<Model>()?.get().0.clone().into()),
+        Ok(match given.cast::<Source>() {
+            Ok(source) => Input::Source(source.get().0.clone()),
+            Err(_) => Input::Model(model_of(given, &line)?.into()),
         })
     };
     let inputs = Inputs { given: inputs.iter().map(input).collect::<PyResult<_>>()?, ..Inputs::default() };
@@ -63,6 +62,11 @@ pub fn run(
         Product::Path(path) => path.into_py_any(py),
     };
     Ok((product?, answer.json.to_string()))
+}
+
+#[pyfunction]
+pub fn stored_seed(folder: PathBuf) -> Option<u64> {
+    catalog::stored_seed(&folder)
 }
 
 #[pyfunction]

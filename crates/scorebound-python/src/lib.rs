@@ -3,6 +3,7 @@
 
 mod errors;
 mod foreign;
+mod inference;
 mod jobs;
 mod keywords;
 mod model;
@@ -24,8 +25,9 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        jobs::{describe, is_model, run},
-        model::{Function, Model},
+        inference::{first_points, log_prob, reweight},
+        jobs::{describe, is_model, run, stored_seed},
+        model::{Function, Memory, Model},
         result::Result,
         source::Source,
     };
@@ -38,6 +40,13 @@ mod _native {
     #[pyfunction]
     fn devices() -> String {
         scorebound::catalog::list_devices(scorebound::catalog::as_keywords).0.to_string()
+    }
+
+    /// What a diffusers scheduler's config says of its model. Both are JSON.
+    #[pyfunction]
+    fn scheduler(config: &str) -> PyResult<String> {
+        let config = serde_json::from_str(config).map_err(crate::errors::refused)?;
+        Ok(scorebound::nets::diffusers::describe_scheduler(config).map_err(crate::errors::refused)?.to_string())
     }
 
     #[pyfunction]

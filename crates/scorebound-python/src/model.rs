@@ -6,15 +6,16 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use scorebound::burn::tensor::DType;
-use scorebound::catalog::ConditionList;
+use scorebound::catalog::{self, ConditionList};
 use scorebound::data::Transform;
 use scorebound::diffusion::{Classes, Scaling, Signature};
+use scorebound::eval::Support;
 use scorebound::{ComputeDevice, Condition, Load, Process};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::errors::{raised, refused};
-use crate::foreign::Foreign;
+use crate::foreign::{Callee, Foreign};
 use crate::keywords::configure;
 use crate::source::Source;
 use crate::watch::{Line, briefly};
@@ -25,7 +26,31 @@ pub struct Model(pub scorebound::Model);
 
 /// A Python function, as the package's adapter of it and its description.
 #[pyclass(frozen, module = "scorebound._native")]
-pub struct Function(Arc<Py<PyAny>>, Description);
+pub struct Function(Arc<Py<PyAny>>, Description, catalog::Memory);
+
+/// What jobs have found out about a function.
+#[pyclass(frozen, module = "scorebound._native")]
+pub struct Memory(catalog::Memory);
+
+#[pymethods]
+impl Memory {
+    #[new]
+    fn new() -> Self {
+        Self(catalog::Memory::default())
+    }
+
+    fn under_other_conditions(&self) -> Self {
+        Self(self.0.under_other_conditions())
+    }
+}
+
+/// A [`Model`] or a [`Function`] as the model for one job, which calls Python through `line`.
+pub fn model_of(given: &Bound<PyAny>, line: &Line) -> PyResult<scorebound::Model> {
+    match given.cast::<Function>() {
+        Ok(function) => function.get().model(line),
+        Err(_) => Ok(given.cast::<Model>()?.get().0.clone()),
+    }
+}
 
 #[derive(Clone, Deserialize)]
 struct Description {
@@ -41,6 +66,8 @@ struct Description {
     gradient_fault: Option<String>,
     transform: Transform,
     is_latent: bool,
+    /// Whether the adapter's method `contains` cuts it to a region.
+    has_support: bool,
     notes: Vec<String>,
     /// The names of its conditions, if those are classes.
     classes: Option<Vec<String>>,
@@ -51,15 +78,19 @@ struct Description {
 #[pymethods]
 impl Function {
     #[new]
-    fn new(adapter: Py<PyAny>, description: &str) -> PyResult<Self> {
-        Ok(Self(adapter.into(), serde_json::from_str(description).map_err(refused)?))
+    fn new(adapter: Py<PyAny>, description: &str, memory: &Memory) -> PyResult<Self> {
+        Ok(Self(adapter.into(), serde_json::from_str(description).map_err(refused)?, memory.0.clone()))
+    }
+
+    #[getter]
+    fn adapter(&self, py: Python) -> Py<PyAny> {
+        self.0.clone_ref(py)
     }
 }
 
 impl Function {
-    /// The model for one job, which calls through `line`. Only the adapter knows the function's own α and type. To the
-    /// estimators it is in f64.
-    pub fn model(&self, line: &Line) -> PyResult<scorebound::Model> {
+    /// Only the adapter knows the function's own α and type. To the estimators it is in f64.
+    fn model(&self, line: &Line) -> PyResult<scorebound::Model> {
         let it = self.1.clone();
         let process = Process::new(it.scaling, it.lambda_min, it.lambda_max).map_err(raised)?;
         let mut signature = Signature::new(it.shape, process, ComputeDevice::cpu().burn().clone());
@@ -67,17 +98,17 @@ impl Function {
         if let Some(names) = it.classes {
             signature.conditioning = Classes::new(names.into_iter().map(|name| (name, 1.0))).into();
         }
-        let foreign = Foreign {
-            adapter: self.0.clone(),
-            caller: line.sender.clone(),
-            signature,
-            identity: it.identity,
-            gradient_fault: it.gradient_fault,
-        };
+        let adapter = Callee::new(self.0.clone(), line);
+        let foreign =
+            Foreign { adapter: adapter.clone(), signature, identity: it.identity, gradient_fault: it.gradient_fault };
         let conditions =
             it.conditions.map(|count| ConditionList::Conditions((0..count).map(Condition::Index).collect()));
         let model = scorebound::Model::new(&it.name, foreign).with_open_ends(it.open_ends[0], it.open_ends[1]);
         let model = if it.is_latent { model.of_latents() } else { model }.with_transform(it.transform);
+        let contains =
+            move |points: &[Vec<f64>]| Ok(adapter.of_points("contains", points)?.iter().map(|it| *it > 0.0).collect());
+        let model =
+            if it.has_support { model.with_support(Support::new(contains)) } else { model }.with_memory(self.2.clone());
         Ok(it.notes.into_iter().fold(model.with_conditions(conditions, None), scorebound::Model::with_note))
     }
 }

@@ -60,6 +60,12 @@ impl Result {
         Ok(PyByteArray::new(py, cast_slice(&self.0.sample_values().map_err(raised)?)))
     }
 
+    /// The values of its weighted samples in f64, and the places of the resampled ones.
+    fn weighted<'py>(&self, py: Python<'py>) -> (Bound<'py, PyByteArray>, Vec<usize>) {
+        let (values, resampled) = self.0.weighted_samples().unwrap_or_default();
+        (PyByteArray::new(py, cast_slice(&values)), resampled)
+    }
+
     /// `values` are the samples of a result that has them, in f64.
     fn save(&self, py: Python, folder: PathBuf, overwrite: bool, values: Option<&[u8]>) -> PyResult<()> {
         briefly(py, || match values {

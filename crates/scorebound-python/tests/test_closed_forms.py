@@ -1,6 +1,7 @@
 """Every way to write a Gaussian gives that Gaussian's answers."""
 
 import gaussian
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -118,3 +119,14 @@ def test_paths_close_the_bounds_of_a_conditional_flow(mixture):
     assert upper.mean - lower.mean < exact["bias_bound"] / 2
     native = sb.likelihood(mixture[0].model["name"], gaussian.draw(8), paths=16, steps=128)
     assert_allclose(scores.per_sample["log_p_sde"], native.per_sample["log_p_sde"], atol=5e-3)
+
+
+def test_jax_with_x64_takes_weights_in_f32():
+    def noise(x, t):
+        return gaussian.function(xp=jnp)(
+            jax.lax.conv(x[:, None], np.ones((1, 1, 1), np.float32), (1,), "SAME")[:, 0], t
+        )
+
+    with jax.enable_x64():
+        found = sb.from_jax(noise, shape=(3,), prediction="epsilon", process=sb.VP()).log_prob(gaussian.draw(4))
+    assert_allclose(found, gaussian.log_density(gaussian.draw(4)), atol=2e-3)

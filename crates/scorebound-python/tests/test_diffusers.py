@@ -1,5 +1,9 @@
 """diffusers' models beside scorebound's own kernels, and beside their own pipelines."""
 
+import contextlib
+import copy
+
+import accelerate
 import diffusers
 import numpy as np
 import pytest
@@ -184,3 +188,75 @@ def test_what_is_not_known_is_refused():
             sb.from_diffusers(*arguments)
     with pytest.raises(sb.InputError, match="takes no `condition`"):
         sb.bounds(sb.from_diffusers(net, diffusers.DDPMScheduler()), condition=[1])
+
+
+def test_every_scheduler_is_read_as_load_reads_it():
+    net, known = diffusers.UNet2DModel(**PLAIN), 0
+    net.save_pretrained("net")
+    kinds = [kind for kind in vars(diffusers.schedulers)["__all__"] if kind.endswith("Scheduler")]
+    schedulers = [diffusers.DDPMScheduler(4000), diffusers.DDPMScheduler(8000, prediction_type="v_prediction")]
+    for kind in kinds:
+        # Some need packages that are not installed.
+        with contextlib.suppress(ImportError):
+            schedulers.append(getattr(diffusers, kind)())
+    for scheduler in schedulers:
+        scheduler.save_pretrained("scheduler")
+        try:
+            native = sb.load("net", scheduler="scheduler")
+        except sb.Error:
+            with pytest.raises(sb.InputError, match="not known"):
+                sb.from_diffusers(net, scheduler)
+            continue
+        model, known = sb.from_diffusers(net, scheduler), known + 1
+        assert_allclose([model.lambda_min, model.lambda_max], [native.lambda_min, native.lambda_max], atol=1e-9)
+        if isinstance(model.process, sb.Discrete):
+            signal = model.process.at(model.process._table)[0] ** 2
+            assert_allclose(signal, scheduler.alphas_cumprod, rtol=1e-3, atol=1e-6, err_msg=type(scheduler).__name__)
+    assert known >= 27
+
+
+def test_an_exported_flow_keeps_its_range_and_betas_changed_by_hand_count():
+    run = sb.train("digits", steps=2, prediction="flow", recipe="[network]\nchannels = [8, 16]\ngroups = 4")
+    model = sb.from_diffusers(diffusers.DDPMPipeline.from_pretrained(sb.export(run, "flow")))
+    assert (model.lambda_min, model.lambda_max) == (run.lambda_min, run.lambda_max)
+    scheduler = diffusers.DDIMScheduler()
+    scheduler.alphas_cumprod = torch.linspace(0.99, 0.001, 1000)
+    assert abs(sb.from_diffusers(diffusers.UNet2DModel(**PLAIN), scheduler).lambda_max - np.log(99)) < 1e-4
+
+
+@pytest.mark.filterwarnings("ignore:.*half precision")
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_edm_is_preconditioned_in_f32_around_a_half_precision_network(dtype):
+    net, scheduler = diffusers.UNet2DModel(**PLAIN).to(dtype).eval(), diffusers.EDMEulerScheduler()
+    x, sigma = torch.rand(1, 3, 4, 4) * 2 - 1, torch.tensor([0.002])
+    with torch.no_grad():
+        output = net(scheduler.precondition_inputs(x, sigma).to(dtype), scheduler.precondition_noise(sigma)).sample
+    expected = (x - scheduler.precondition_outputs(x, output.float(), sigma)) / sigma
+    assert_allclose(
+        noise_of(sb.from_diffusers(net, scheduler, dtype=dtype), x, -2 * np.log(0.002)), expected, atol=1e-3
+    )
+
+
+def test_offloaded_and_fp8_weights_give_the_values_of_plain_ones():
+    plain, pixels = (
+        diffusers.UNet2DModel(**PLAIN).eval(),
+        np.random.default_rng(0).integers(0, 256, (2, 4, 4, 3), np.uint8),
+    )
+    plain.to(torch.float8_e4m3fn).float()
+    offloaded, narrow = accelerate.cpu_offload(copy.deepcopy(plain), "cpu"), copy.deepcopy(plain)
+    narrow.enable_layerwise_casting(storage_dtype=torch.float8_e4m3fn, compute_dtype=torch.bfloat16)
+    models = (sb.from_diffusers(net, diffusers.DDPMScheduler()) for net in (plain, offloaded, narrow))
+    results = [sb.likelihood(model, pixels, steps=32, lambda_min=-5, lambda_max=5) for model in models]
+    for result in results:
+        assert_allclose(result.per_sample["log_p_ode"], results[0].per_sample["log_p_ode"], atol=0.01)
+        assert "training mode" not in str(result)
+    assert narrow.conv_in.weight.dtype == torch.float8_e4m3fn and offloaded.conv_in.weight.is_meta
+
+
+def test_a_network_that_was_distilled_with_guidance_needs_its_embedding():
+    blocks = {"down_block_types": ("CrossAttnDownBlock2D", "DownBlock2D"), "up_block_types": ("UpBlock2D",) * 2}
+    net = diffusers.UNet2DConditionModel(
+        cross_attention_dim=6, attention_head_dim=2, time_cond_proj_dim=8, **blocks, **BLOCKS
+    )
+    with pytest.raises(sb.InputError, match="`timestep_cond`"):
+        sb.bounds(sb.from_diffusers(net, diffusers.DDIMScheduler()), condition=torch.randn(1, 5, 6))

@@ -8,6 +8,8 @@ import zuko
 from numpy.testing import assert_allclose
 from sbi.inference import FMPE, NPSE
 from sbi.neural_nets import posterior_flow_nn, posterior_score_nn
+from sbi.neural_nets.embedding_nets import FCEmbedding, PermutationInvariantEmbedding
+from sbi.utils import BoxUniform
 
 import scorebound as sb
 
@@ -52,19 +54,21 @@ def test_a_tight_torchdiffeq_solve_of_a_score_sde():
     mlp.double()
 
     def slope(t, state):
-        x = state[0].detach().requires_grad_()
+        x = state[0]
         drift = -0.5 * (0.1 + 19.9 * t) * (x - noise_of(x, t.expand(len(x))) / scales(t)[1])
-        rows = [torch.autograd.grad(drift[:, axis].sum(), x, retain_graph=True)[0][:, axis] for axis in range(2)]
-        return drift.detach(), sum(rows)
+        return drift, sum(torch.autograd.grad(drift[:, at].sum(), x, create_graph=True)[0][:, at] for at in range(2))
 
-    x, ends = bananas(32).double(), torch.tensor([1e-3, 1.0], dtype=torch.float64)
+    x, ends = bananas(32).double().requires_grad_(), torch.tensor([1e-3, 1.0], dtype=torch.float64)
     path, change = torchdiffeq.odeint(slope, (x, x.new_zeros(32)), ends, atol=1e-9, rtol=1e-9)
     expected = torch.distributions.Normal(0, 1).log_prob(path[1]).sum(1) + change[1]
+    expected, gradient = expected.detach(), torch.autograd.grad(expected.sum(), x)[0]
     alpha, sigma = scales(ends[0])
     process = sb.VP(0.1, 20, lambda_max=2 * float((alpha / sigma).log()))
     model = sb.from_torch(noise_of, shape=(2,), prediction="epsilon", process=process)
     assert_allclose(sb.likelihood(model, x).per_sample["log_p_ode"], expected, atol=0.005)
     assert_allclose(sb.likelihood(model, x, tolerance=1e-8).per_sample["log_p_ode"], expected, atol=5e-4)
+    for accuracy, error in [(None, 0.01), (1e-6, 1e-4)]:
+        assert_allclose(torch.autograd.grad(model.log_prob(x, accuracy=accuracy).sum(), x)[0], gradient, atol=error)
 
 
 SMALL = {"hidden_features": 32, "num_layers": 2}
@@ -92,12 +96,58 @@ def test_sbis_posteriors(kind):
     assert_allclose(ours.per_sample["log_p_ode"], posterior.log_prob(near, x=x[0]), atol=0.02)
 
     model = sb.from_sbi(posterior.set_default_x(x[0]))
-    drawn, theirs = sb.sample(model, 1000, sampler="ode", steps=128).x, posterior.sample_via_ode((1000,)).numpy()
+    drawn, theirs = (
+        sb.sample(model, 1000, sampler="ode", steps=128, seed=0).x,
+        posterior.sample_via_ode((1000,)).numpy(),
+    )
     assert (np.abs(drawn.mean(0) - theirs.mean(0)) < 0.2 * theirs.std(0)).all()
     bounds = sb.bounds(model, 64, steps=128)
-    assert bounds.kl_upper.mean > -3 * bounds.kl_upper.stderr and "prior's support" in str(bounds)
+    assert bounds.kl_upper.mean > -3 * bounds.kl_upper.stderr
+    assert "not cut to the prior's support" in str(ours) and "support" not in str(bounds)
     with pytest.raises(sb.InputError, match="needs the observation"):
         sb.bounds(sb.from_sbi(estimator))
     if kind != "composed":
         with pytest.raises(sb.InputError, match="independent trials"):
             sb.likelihood(sb.from_sbi(posterior.set_default_x(x[:4])), near[:4])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_sbis_posterior_is_cut_to_its_priors_support():
+    prior = BoxUniform(torch.zeros(2), torch.ones(2))
+    theta, inference = prior.sample((1000,)), SBI["flow"](prior=prior, show_progress_bars=False)
+    inference.append_simulations(theta, theta + 0.2 * torch.randn(1000, 2)).train(max_num_epochs=20)
+    posterior, points = inference.build_posterior(), torch.tensor([[0.1, 0.1], [0.3, 0.05], [-0.05, 0.1]])
+    model, corner, middle = sb.from_sbi(posterior), torch.tensor([-0.1, -0.1]), torch.tensor([0.4, 0.4])
+    assert posterior.leakage_correction(corner[None]) < 0.85
+    for x in (corner, middle, corner):
+        expected = posterior.log_prob(points, x=x)
+        assert expected[2] == -np.inf
+        assert_allclose(model.log_prob(points, x), expected, atol=0.04)
+    scores = sb.likelihood(model, points, condition=corner)
+    assert_allclose(scores.per_sample["log_p_ode"], expected, atol=0.04)
+    assert len(scores.warnings) == 1 and "outside the prior's support" in scores.warnings[0]
+
+    drawn, again = (sb.sample(model, 64, condition=corner, sampler="ode", seed=0, batch_size=it) for it in (64, 50))
+    assert_allclose(drawn.x, again.x, atol=1e-3)
+    assert_allclose(drawn.per_sample["log_density"], model.log_prob(drawn.x, corner), atol=0.02)
+    assert prior.support.check(torch.tensor(sb.sample(model, 64, condition=corner, steps=32).x)).all()
+
+    likelihood = torch.distributions.Normal(corner, 0.2)
+    weighted = sb.reweight(model, lambda theta: likelihood.log_prob(theta).sum(1), 1024, condition=corner, seed=0)
+    truth = (likelihood.cdf(torch.ones(2)) - likelihood.cdf(torch.zeros(2))).log().sum()
+    assert abs(weighted.log_evidence.mean - truth) < 3 * weighted.log_evidence.stderr < 0.15
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_sbis_trials_may_be_padded_with_nan():
+    prior = torch.distributions.MultivariateNormal(torch.zeros(2), torch.eye(2))
+    theta = prior.sample((300,))
+    x = theta[:, None] + 0.5 * torch.randn(300, 4, 2)
+    x[::2, 2:] = torch.nan
+    trials = PermutationInvariantEmbedding(FCEmbedding(2, 4, num_hiddens=8), 4, num_hiddens=8, output_dim=4)
+    inference = FMPE(
+        prior, posterior_flow_nn(z_score_x="none", embedding_net=trials, **SMALL), show_progress_bars=False
+    )
+    inference.append_simulations(theta, x, exclude_invalid_x=False).train(max_num_epochs=2)
+    posterior = inference.build_posterior()
+    assert_allclose(sb.from_sbi(posterior).log_prob(theta[:4], x[0]), posterior.log_prob(theta[:4], x=x[:1]), atol=0.01)

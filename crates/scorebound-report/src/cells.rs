@@ -25,6 +25,11 @@ impl Cell {
         Self { column: column.into(), value: value.into().filter(|value| value.is_finite()).map(Value::Number) }
     }
 
+    /// A log-density, which may be −∞.
+    pub fn log_density(column: &str, nats: impl Into<Option<f64>>) -> Self {
+        Self { column: column.into(), value: nats.into().filter(|nats| *nats < f64::INFINITY).map(Value::Number) }
+    }
+
     /// Text.
     pub fn text<'a>(column: &str, value: impl Into<Option<&'a String>>) -> Self {
         Self { column: column.into(), value: value.into().cloned().map(Value::Text) }

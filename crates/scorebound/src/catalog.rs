@@ -11,7 +11,8 @@
 
 pub use crate::devices::{DeviceChoice, list_devices};
 pub use crate::job::{Answer, Command, Input, InputSpec, Inputs, Job, Product, Returns, Takes};
-pub use crate::results::ResultKind;
+pub use crate::model::Memory;
+pub use crate::results::{ResultKind, stored_seed};
 pub use crate::settings::{ConditionList, Field, Kind, Settings, Slot, Value};
 pub use crate::spelling::{as_flags, as_keywords, keyword};
 use crate::{jobs, tools};

@@ -6,11 +6,28 @@ use std::sync::Arc;
 use scorebound_backend::{Backend, ComputeDevice, is_gpu};
 use scorebound_data::Transform;
 use scorebound_diffusion::{Mixture, Predictor, Signature};
+use scorebound_eval::{Shares, Support};
 use scorebound_nets::TrainedOn;
 use scorebound_table::{Blended, TableModel};
 use scorebound_train::Weights;
 
+use crate::jobs::KnownRange;
 use crate::settings::ConditionList;
+
+/// What jobs have found out about a model, and need not find again. Clones share it.
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    pub(crate) range: KnownRange,
+    pub(crate) shares: Shares,
+}
+
+impl Memory {
+    /// What still holds once a [`Condition::Index`](crate::Condition) stands for another condition.
+    #[must_use]
+    pub fn under_other_conditions(&self) -> Self {
+        Self { range: self.range.clone(), shares: Shares::default() }
+    }
+}
 
 /// A model, with the map from its data's units to its `x`. Clones share the weights.
 #[derive(Clone)]
@@ -30,6 +47,8 @@ pub struct Model {
     /// Conditions and guidance that came with the model, for a job that has none of its own.
     pub(crate) conditions: Option<ConditionList>,
     pub(crate) guidance: Option<f64>,
+    pub(crate) support: Option<Support>,
+    pub(crate) memory: Memory,
     /// At least one. Only a network has more.
     pub(crate) devices: Vec<ComputeDevice>,
 }
@@ -60,7 +79,7 @@ impl Model {
     /// continuous time is. Jobs then go on at those ends for as long as its density moves.
     #[must_use]
     pub fn with_open_ends(self, noisy: bool, clean: bool) -> Self {
-        Self { open_ends: [noisy, clean], ..self }
+        Self { open_ends: [noisy, clean], memory: Memory::default(), ..self }
     }
 
     /// Gives every job on this model these conditions and this guidance. Two models that are compared can then each have
@@ -68,6 +87,19 @@ impl Model {
     #[must_use]
     pub fn with_conditions(self, conditions: Option<ConditionList>, guidance: Option<f64>) -> Self {
         Self { conditions, guidance, ..self }
+    }
+
+    /// Cuts the model to a region, such as a prior's support. Its densities of data are −∞ outside and renormalised inside,
+    /// and its samples by the plain SDE and ODE lie inside. The bounds and the distance stay those of the whole model.
+    #[must_use]
+    pub fn with_support(self, support: Support) -> Self {
+        Self { support: Some(support), memory: self.memory.under_other_conditions(), ..self }
+    }
+
+    /// Shares the memory of an earlier model that computed the same function.
+    #[must_use]
+    pub fn with_memory(self, memory: Memory) -> Self {
+        Self { memory, ..self }
     }
 
     /// Adds something that every result of this model should say.
@@ -152,6 +184,8 @@ impl Model {
             open_ends: [false; 2],
             conditions: None,
             guidance: None,
+            support: None,
+            memory: Memory::default(),
             devices,
         }
     }

@@ -212,6 +212,25 @@ impl Ordered {
         self.is_discrete
     }
 
+    /// Whether some of its values stand for whole intervals of x.
+    pub fn has_intervals(&self) -> bool {
+        self.grid.is_some() || !self.atoms.is_empty()
+    }
+
+    /// The slope of a row's log-likelihood in this value, given that of the model's log-density `in_x`. A value that has
+    /// a probability has none.
+    pub fn slope(&self, value: f64, in_x: f64) -> f64 {
+        if self.is_discrete || self.locate(value).2.is_some_and(|atom| atom.is_spike) {
+            return 0.0;
+        }
+        let step = (1e-5 / self.curve.at(value)[1]).max(2.0 * self.half_step());
+        let at = |value: f64| {
+            let x = self.span(value).at(0.5);
+            in_x * x + self.log_share(value) - normal::log_density(x)
+        };
+        (at(value + step) - at(value - step)) / (2.0 * step)
+    }
+
     /// Whether a value lies so far from the rest that training passes over it.
     pub fn is_extreme(&self, value: f64) -> bool {
         !is_within(self.fences, value)

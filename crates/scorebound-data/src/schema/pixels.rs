@@ -48,6 +48,6 @@ impl Coding for Pixels {
     }
 
     fn is_valid(&self) -> bool {
-        (2..=MOST_LEVELS).contains(&self.levels)
+        (2..=MOST_LEVELS).contains(&self.levels) && self.lowest < 1.0
     }
 }

@@ -24,6 +24,8 @@ pub struct Solver<'a> {
     pub(super) room: usize,
     /// How many steps of the underlying noise one step of a solver spans.
     pub(super) stride: usize,
+    /// Whether the ODE's solvers keep the points of a path.
+    pub(super) keeps_knots: bool,
 }
 
 impl<'a> Solver<'a> {
@@ -39,6 +41,7 @@ impl<'a> Solver<'a> {
             probes: None,
             room: 512,
             stride: 1,
+            keeps_knots: false,
         }
     }
 

@@ -21,6 +21,10 @@ pub struct Bridge {
 fn units(transform: &Transform, dim: usize) -> Vec<[f64; 2]> {
     let of = |at: usize| match transform {
         Transform::UnitLevels { .. } => [2.0, -1.0],
+        Transform::NormalizedLevels { lowest, mean, std, .. } => {
+            let [std, mean] = [std, mean].map(|values| values[at * values.len() / dim]);
+            [2.0 * std / (1.0 - lowest), 2.0 * (mean - lowest) / (1.0 - lowest) - 1.0]
+        }
         Transform::Standardize { mean, std, .. } => [std, mean].map(|values| values[at * values.len() / dim]),
         _ => [1.0, 0.0],
     };
@@ -50,7 +54,7 @@ impl Bridge {
         for (one, other) in [(a, b), (b, a)] {
             let is_unclear = match other {
                 Transform::Standardize { .. } => one.levels().is_some(),
-                Transform::Identity => matches!(one, Transform::UnitLevels { .. }),
+                Transform::Identity => matches!(one, Transform::UnitLevels { .. } | Transform::NormalizedLevels { .. }),
                 _ => false,
             };
             if is_unclear {

@@ -18,8 +18,13 @@ pub struct Fields(Map<String, Value>);
 impl Fields {
     /// The class that the file names, and its fields without the bookkeeping ones.
     pub fn read(path: &Path) -> Result<(Option<String>, Self), ModelError> {
-        let mut fields = Self(read_json(path)?);
-        let class = fields.take("_class_name").in_file(path)?;
+        Self::of(read_json(path)?).in_file(path)
+    }
+
+    /// The same of a config in memory.
+    pub fn of(config: Map<String, Value>) -> Result<(Option<String>, Self), String> {
+        let mut fields = Self(config);
+        let class = fields.take("_class_name")?;
         fields.0.retain(|key, _| !key.starts_with('_'));
         Ok((class, fields))
     }

@@ -158,21 +158,13 @@ fn check_betas(betas: &[f64], table: &[f64]) -> Result<(), ModelError> {
 
 /// What [`export`] leaves in a config that diffusers has no field for. It passes over those that start with an underscore.
 #[derive(Deserialize)]
-struct Stored {
-    _scorebound_log_snr: Option<Vec<f64>>,
-    _scorebound_range: Option<[f64; 2]>,
+pub struct Stored {
+    /// The table of λ, in a scheduler's config.
+    pub _scorebound_log_snr: Option<Vec<f64>>,
+    /// A flow's range of λ, in the same.
+    pub _scorebound_range: Option<[f64; 2]>,
     _scorebound_transform: Option<Transform>,
     _scorebound_conditioning: Option<Conditioning>,
-}
-
-/// The table of λ, in a scheduler's config.
-pub fn stored_table(config: &Path) -> Result<Option<Vec<f64>>, ModelError> {
-    Ok(read_json::<Stored>(config)?._scorebound_log_snr)
-}
-
-/// A flow's range of λ, in the same.
-pub fn stored_range(config: &Path) -> Result<Option<[f64; 2]>, ModelError> {
-    Ok(read_json::<Stored>(config)?._scorebound_range)
 }
 
 /// The data transform, in a U-Net's config.

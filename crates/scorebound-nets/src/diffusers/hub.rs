@@ -7,7 +7,8 @@ use super::files::{self, Files, INDEX, Imported};
 use super::weight_files::FULL;
 use crate::ModelError;
 use crate::error::require;
-use crate::hub::{Repository, check_readable, is_json, is_offline};
+use crate::hub::environment::is_offline;
+use crate::hub::{Repository, check_readable, is_json};
 
 /// Gives the model's files to `open`. A model that is whole in the cache is used without asking the hub.
 pub fn open(name: &str, open: &dyn Fn(&Files) -> Result<Imported, ModelError>) -> Result<Imported, ModelError> {

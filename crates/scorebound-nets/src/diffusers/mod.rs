@@ -55,6 +55,12 @@ fn with_files_of<T>(folder: &Path, then: impl FnOnce(Files) -> T) -> T {
     })
 }
 
+/// What a scheduler's config says of its model, as JSON: the `process` and its `widest` range, the `timesteps`, the
+/// `prediction`, the pixels' `transform`, and `notes`. The error says why the config is refused.
+pub fn describe_scheduler(config: serde_json::Map<String, serde_json::Value>) -> Result<serde_json::Value, String> {
+    scheduler::Scheduler::parse(config, None).map(|scheduler| serde_json::json!(scheduler))
+}
+
 /// Opens `OWNER/NAME` or `OWNER/NAME@REVISION` from the Hugging Face hub or its cache.
 pub fn open_hub(name: &str, scheduler: Option<&Path>, device: &Device) -> Result<Imported, ModelError> {
     hub::open(name, &|files| files.open(scheduler, device))

@@ -4,12 +4,15 @@ use std::f64::consts::FRAC_PI_2;
 use std::path::Path;
 
 use scorebound_data::Transform;
-use scorebound_diffusion::{Process, Scaling};
+use scorebound_diffusion::{LARGEST_LOG_SNR, Process, Scaling};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::config::Fields;
 use super::export;
 use crate::clock::Clock;
 use crate::error::InFile;
+use crate::folder::read_json;
 use crate::network::Edm;
 use crate::{ModelError, Prediction};
 
@@ -19,7 +22,7 @@ const FLOW_RANGE: [f64; 2] = [-16.0, 10.0];
 
 /// Schedulers that share DDPM's forward process and give the network its timestep index. They
 /// differ only in how they sample.
-const DDPM_FAMILY: [&str; 15] = [
+const DDPM_FAMILY: [&str; 21] = [
     "DDPM",
     "DDPMParallel",
     "DDIM",
@@ -35,28 +38,54 @@ const DDPM_FAMILY: [&str; 15] = [
     "LMSDiscrete",
     "KDPM2Discrete",
     "KDPM2AncestralDiscrete",
+    "DDIMInverse",
+    "DPMSolverMultistepInverse",
+    "DPMSolverSDE",
+    "SASolver",
+    "RePaint",
+    "UnCLIP",
 ];
 
+/// These have DDPM's betas or a flow's times, but their networks jump to the end of the ODE.
+const CONSISTENCY: [&str; 4] = ["LCM", "TCD", "FlowMatchLCM", "CMStochasticIterative"];
+
 /// Those that only inherit `rescale_betas_zero_snr`, from the scheduler that the model was trained with.
-const NEVER_RESCALED: [&str; 6] = ["PNDM", "DEIS", "DPMSolverSinglestep", "Heun", "LMS", "KDPM2"];
+const NEVER_RESCALED: [&str; 11] = [
+    "PNDM",
+    "DEIS",
+    "DPMSolverSinglestep",
+    "Heun",
+    "LMS",
+    "KDPM2",
+    "DPMSolverMultistepInverse",
+    "DPMSolverSDE",
+    "SASolver",
+    "RePaint",
+    "UnCLIP",
+];
 
 /// Fields that steer diffusers' samplers and leave the model as it is.
-const SAMPLER_FIELDS: [&str; 34] = [
+const SAMPLER_FIELDS: [&str; 40] = [
     "algorithm_type",
     "clip_sample_range",
     "correct_steps",
+    "corrector_order",
     "disable_corrector",
     "dynamic_thresholding_ratio",
+    "eta",
     "euler_at_final",
     "final_sigmas_type",
     "flow_shift",
     "interpolation_type",
     "lambda_min_clipped",
     "lower_order_final",
+    "noise_sampler_seed",
     "predict_x0",
+    "predictor_order",
     "sample_max_value",
     "sampling_eps",
     "set_alpha_to_one",
+    "set_alpha_to_zero",
     "shift_terminal",
     "sigma_max",
     "sigma_min",
@@ -66,6 +95,7 @@ const SAMPLER_FIELDS: [&str; 34] = [
     "solver_p",
     "solver_type",
     "steps_offset",
+    "tau_func",
     "tensor_format",
     "time_shift_type",
     "timestep_spacing",
@@ -78,6 +108,7 @@ const SAMPLER_FIELDS: [&str; 34] = [
     "variance_type",
 ];
 
+#[derive(Serialize)]
 pub struct Scheduler {
     pub process: Process,
     pub timesteps: Clock,
@@ -93,24 +124,32 @@ pub struct Scheduler {
 impl Scheduler {
     /// `listed` is the class that the pipeline's index names. diffusers builds that one, so its defaults hold.
     pub fn read(path: &Path, listed: Option<&str>) -> Result<Self, ModelError> {
-        let (class, mut fields) = Fields::read(path)?;
+        Self::parse(read_json(path)?, listed).in_file(path)
+    }
+
+    pub fn parse(config: Map<String, Value>, listed: Option<&str>) -> Result<Self, String> {
+        let stored = export::Stored::deserialize(&config).map_err(|error| error.to_string())?;
+        let (class, mut fields) = Fields::of(config)?;
         let class = class.as_deref().or(listed).unwrap_or("DDPMScheduler");
         let built = listed.and_then(|class| class.strip_suffix("Scheduler")).filter(|name| DDPM_FAMILY.contains(name));
         let scheduler = match class.strip_suffix("Scheduler") {
             Some("ScoreSdeVe") => Self::variance_exploding(&mut fields),
             Some("FlowMatchEulerDiscrete" | "FlowMatchHeunDiscrete") => {
-                Self::flow(&mut fields, export::stored_range(path)?)
+                Self::flow(&mut fields, stored._scorebound_range)
             }
             Some("EDMEuler" | "EDMDPMSolverMultistep") => Self::edm(&mut fields),
             Some(name) if DDPM_FAMILY.contains(&name) => {
-                Self::discrete(built.unwrap_or(name), &mut fields, export::stored_table(path)?)
+                Self::discrete(built.unwrap_or(name), &mut fields, stored._scorebound_log_snr)
             }
+            Some(name) if CONSISTENCY.contains(&name) => Err(format!(
+                "`_class_name` is {class}, which is for consistency models, whose network predicts no score and so gives no density"
+            )),
             _ => Err(format!(
                 "`_class_name` is {class}, which is not of DDPM's family, flow matching's or EDM's, nor ScoreSdeVeScheduler"
             )),
         };
         fields.discard(&SAMPLER_FIELDS);
-        scheduler.and_then(|scheduler| fields.finish().map(|()| scheduler)).in_file(path)
+        scheduler.and_then(|scheduler| fields.finish().map(|()| scheduler))
     }
 
     fn of_pixels(process: Process, timesteps: Clock, prediction: Prediction) -> Self {
@@ -220,7 +259,8 @@ impl Scheduler {
             notes.push("The last timestep has no signal (λ = −∞), so the range ends at the one before it.".into());
         }
         let table = exported.filter(|exact| !is_rescaled && export::betas(exact) == betas).unwrap_or(table);
-        let process = Process::new(Scaling::VariancePreserving, table[table.len() - 1], table[0]);
+        // Thousands of timesteps go on long after the signal is gone.
+        let process = Process::new(Scaling::VariancePreserving, table[table.len() - 1].max(-LARGEST_LOG_SNR), table[0]);
         let process = process.map_err(|error| format!("the betas are unusable: {error}"))?;
         Ok(Self { notes, ..Self::of_pixels(process, Clock::Table(table), prediction) })
     }
@@ -242,10 +282,16 @@ fn timestep_count(fields: &mut Fields) -> Result<usize, String> {
 
 fn betas(name: &str, fields: &mut Fields) -> Result<Vec<f64>, String> {
     let count = timestep_count(fields)?;
-    let usual = if name.starts_with("Heun") || name.starts_with("KDPM2") { (0.00085, 0.012) } else { (1e-4, 0.02) };
+    let usual = if ["Heun", "KDPM2", "DPMSolverSDE"].iter().any(|start| name.starts_with(start)) {
+        (0.00085, 0.012)
+    } else {
+        (1e-4, 0.02)
+    };
     let (start, end): (f64, f64) =
         (fields.take("beta_start")?.unwrap_or(usual.0), fields.take("beta_end")?.unwrap_or(usual.1));
-    let schedule = fields.take("beta_schedule")?.unwrap_or_else(|| "linear".to_owned());
+    let schedule = fields
+        .take("beta_schedule")?
+        .unwrap_or(if name == "UnCLIP" { "squaredcos_cap_v2" } else { "linear" }.to_owned());
     let spaced = |from: f64, to: f64| (0..count).map(move |step| from + (to - from) * step as f64 / (count - 1) as f64);
     let cosine = |step: usize| ((step as f64 / count as f64 + 0.008) / 1.008 * FRAC_PI_2).cos().powi(2);
     let betas: Vec<f64> = match (fields.take("trained_betas")?, schedule.as_str()) {

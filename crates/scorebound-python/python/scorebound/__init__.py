@@ -4,6 +4,7 @@ Get a model from `load`, `train`, `from_torch`, `from_jax`, `from_diffusers` or 
 
     result = scorebound.bounds(model, samples=64)
     scores = scorebound.likelihood(model, x)
+    log_p = model.log_prob(x)
 
 Each command of the command line is a function here, and each flag a keyword, with `_` for `-`.
 """
@@ -13,12 +14,14 @@ from ._commands import eval, schedule
 from ._diffusers import from_diffusers
 from ._errors import Error, InputError, ScoreboundWarning
 from ._functions import from_jax, from_torch
+from ._inference import reweight
 from ._jobs import *  # noqa: F403
 from ._models import Model, devices, load
 from ._native import __version__
-from ._processes import EDM, VP, Discrete, Flow, Process
+from ._processes import EDM, VP, Cosine, Discrete, Flow, Interpolant, Process, SubVP
 from ._results import (
     Bounds,
+    Calibration,
     Classification,
     Comparison,
     Distance,
@@ -28,6 +31,7 @@ from ._results import (
     Predictions,
     Quality,
     Result,
+    Reweighted,
     Samples,
     load_result,
 )
@@ -37,14 +41,17 @@ __all__ = [
     "EDM",
     "VP",
     "Bounds",
+    "Calibration",
     "Classification",
     "Comparison",
+    "Cosine",
     "Discrete",
     "Distance",
     "Error",
     "Estimate",
     "Flow",
     "InputError",
+    "Interpolant",
     "Likelihood",
     "Model",
     "Outliers",
@@ -52,8 +59,10 @@ __all__ = [
     "Process",
     "Quality",
     "Result",
+    "Reweighted",
     "Samples",
     "ScoreboundWarning",
+    "SubVP",
     "__version__",
     "devices",
     "eval",
@@ -63,6 +72,7 @@ __all__ = [
     "from_torch",
     "load",
     "load_result",
+    "reweight",
     "schedule",
 ]
 __all__ += _jobs.__all__

@@ -1,12 +1,15 @@
 """Any framework's arrays as NumPy's."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+# From points, their condition and whether a gradient is wanted, to the log-densities and any gradient.
+Solve = Callable[[NDArray[Any], Any, bool], tuple[Floats, ...]]
 
 
 def is_instance(value: object, module: str, name: str) -> bool:

@@ -19,6 +19,8 @@ DOUBTFUL_SLOPE, NOT_THE_SLOPE = 0.02, 0.1
 NOISIEST = -36.0
 # The range of λ is covered in this many calls, or for samples of up to this many values in one.
 SWEEPS, SMALL = 3, 1024
+# The most conditions with NaN that are tried.
+MOST_PADDED = 4
 
 
 @contextmanager
@@ -72,6 +74,7 @@ class Checks:
 
     def run(self) -> Floats:
         """Refuses a model that fails. Returns the size of its ε̂ at fixed points."""
+        self.nan_is_padding()
         output = self._output(self.first)
         if fault := self._not_finite(output, "output"):
             raise InputError(f"the model's {fault}")
@@ -89,6 +92,13 @@ class Checks:
             output = self._output(call) if self.gradient_fault else self._gradient_is_the_slope(log_snr, call)
             sizes.append(np.linalg.norm(a * call.x.reshape(output.shape) + b * output + 1, axis=1))
         return np.concatenate(sizes)
+
+    def nan_is_padding(self) -> None:
+        """Refuses a condition whose NaN reaches the output."""
+        rows = self._adapter.conditions.rows_with_nan()[:MOST_PADDED] if self._adapter.conditions else []
+        for row in rows:
+            if np.isnan(self._output(self._draw(self._grid[1:2], row))).any():
+                raise InputError(f"condition {row} holds NaN")
 
     def _with_gradient(self, call: Call, direction: Floats) -> list[Floats]:
         shaped = direction.reshape(call.x.shape)

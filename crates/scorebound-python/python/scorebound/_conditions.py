@@ -31,9 +31,15 @@ class Conditions:
                 f"the parts of a condition must have one row, or equally many; these have {sorted(counts)}"
             )
         self.count = max(counts)
-        for leaf in self._leaves:
-            if leaf.dtype.kind == "f" and np.isnan(leaf).any():
-                raise InputError(f"condition {np.argwhere(np.isnan(leaf))[0, 0]} holds NaN")
+
+    def rows_with_nan(self) -> list[int]:
+        """A model may take NaN for padding, as sbi's embeddings of trials do."""
+        places = (np.argwhere(np.isnan(leaf))[:, 0] for leaf in self._leaves if leaf.dtype.kind == "f")
+        return sorted({int(row) for rows in places for row in rows})
+
+    def form(self) -> Any:
+        """The type and shape of one condition."""
+        return map_leaves(lambda leaf: (leaf.dtype.kind, leaf.shape[1:]), self._tree)
 
     def select(self, rows: NDArray[np.intp], convert: Callable[[NDArray[Any]], Any]) -> Any:
         """These rows, with numbers passed through `convert`, and anything else, such as prompts, as a list."""

@@ -12,7 +12,7 @@ from ._models import Model
 from ._run import run
 from ._settings import Path
 
-__all__ = ["bounds", "classify", "compare", "demo", "distance", "export", "landscape", "likelihood", "merge", "modes", "outliers", "predict", "quality", "report", "sample", "schedule_bound", "schedule_tune", "train"]
+__all__ = ["bounds", "calibrate", "classify", "compare", "demo", "distance", "export", "landscape", "likelihood", "merge", "modes", "outliers", "predict", "quality", "report", "sample", "schedule_bound", "schedule_tune", "train"]
 
 
 def demo(out: Path | None = None, **settings: Unpack[_keywords.DemoSettings]) -> dict[str, _results.Result]:
@@ -86,6 +86,15 @@ def predict(model: Model | Path, data: Any, target: Sequence[str | int] | None =
     `target`: The columns to predict. Their cells are hidden from the model, and show its error. The default is the empty cells.
     """
     return cast(_results.Predictions, run("predict", [model], settings, data=data, target=target))
+
+
+def calibrate(model: Model | Path, data: Any, **settings: Unpack[_keywords.CalibrateSettings]) -> _results.Calibration:
+    """Check that a conditional model's credible regions hold the truth as often as they claim, on held-out pairs of a truth and its condition.
+
+    `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
+    `data`: The pairs, which the model was not trained on. The first 1,000 are used, unless `limit` says otherwise.
+    """
+    return cast(_results.Calibration, run("calibrate", [model], settings, data=data))
 
 
 def classify(model: Model | Path, data: Any, **settings: Unpack[_keywords.ClassifySettings]) -> _results.Classification:

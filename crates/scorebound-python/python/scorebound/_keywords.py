@@ -339,6 +339,16 @@ class PredictKeywords(TypedDict, total=False):
 class PredictSettings(CommonKeywords, PredictKeywords, OutKeywords, RowsKeywords, SelectionKeywords, ColumnChoiceKeywords): ...
 
 
+class CalibrateKeywords(TypedDict, total=False):
+    samples: int
+    """The samples among which each truth is ranked. The default is 99."""
+    accuracy: float
+    """The error in nats that the ODE may leave in each log-density. The default is 0.01 up to D = 64."""
+
+
+class CalibrateSettings(CommonKeywords, ConditionKeyword, CalibrateKeywords, OutKeywords, RowsKeywords, SelectionKeywords, ColumnChoiceKeywords, ModelUseKeywords, ConditionChoiceKeywords): ...
+
+
 class ClassifyKeywords(TypedDict, total=False):
     valid_data: Any
     """Labelled data on which the cutoff and the temperature are chosen. A run has chosen them on its own validation items."""

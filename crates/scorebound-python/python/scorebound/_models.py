@@ -14,7 +14,7 @@ from ._arrays import is_instance, to_numpy
 from ._errors import InputError
 from ._frames import frame
 from ._keywords import LoadSettings
-from ._settings import Path
+from ._settings import LogProbSettings, Path
 
 
 class Model:
@@ -41,6 +41,35 @@ class Model:
     def _opened(self, condition: Any, guidance: Any, classes: Any) -> Any:
         """A context that gives the extension's model for one job. `classes` are a function's conditions as classes."""
         raise NotImplementedError
+
+    def _opened_again(self, condition: Any, guidance: Any) -> Any:
+        """`_opened` for calls that come again and again, of which only the first checks the model."""
+        return self._opened(condition, guidance, None)
+
+    def _check_convention(self, native: Any, data: _native.Source) -> None:
+        """Refuses a model that fits this data far better under another process or prediction."""
+
+    def _as_data(self, data: Any, resize: bool) -> Any:
+        """Data as the model takes it. Only a latent model changes any."""
+        return data
+
+    def log_prob(self, x: Any, condition: Any = None, **settings: Unpack[LogProbSettings]) -> Any:
+        """The ODE's log-density at each point of x, in nats: an array of the same kind as x, on the same device.
+
+        x is one point or has any leading axes, and `condition` is one for all points or one for each. A tensor of
+        PyTorch or JAX can be differentiated once in x. There is no gradient in the condition or the model's weights.
+        """
+        from ._inference import log_prob
+
+        return log_prob(self, x, condition, settings)
+
+    def encode(self, pictures: Any, *, resize: bool = False) -> Any:
+        """For a diffusers pipeline with an autoencoder, the latents of some PIL images, a uint8 array or a folder."""
+        raise InputError(f"{self.name} has no autoencoder")
+
+    def decode(self, latents: Any) -> list[Any]:
+        """For such a pipeline, the PIL images of some latents or of a result's samples."""
+        raise InputError(f"{self.name} has no autoencoder")
 
     def __repr__(self) -> str:
         return f"<scorebound.Model {self.name}, shape {self.shape}, λ from {self.lambda_min:g} to {self.lambda_max:g}>"

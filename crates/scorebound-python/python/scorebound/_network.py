@@ -41,6 +41,15 @@ class Network(Protocol):
     def borrowed(self, first: list[Call]) -> AbstractContextManager[None]:
         """Makes the function ready for calls such as these, and afterwards leaves it as it was."""
 
+    def again(self) -> "Network":
+        """The network for another job, which keeps what this one has found or compiled."""
+
+    def array(self, values: NDArray[Any]) -> Any:
+        """The values as the function takes them."""
+
+    def evaluate_afresh(self, call: Call) -> Floats:
+        """The output, by nothing that was compiled before."""
+
     def digest(self, update: Callable[[bytes], None]) -> None:
         """Passes on the weights, where they can be found."""
 

@@ -55,6 +55,8 @@ class Result:
     intervals: dict[str, dict[str, float]]
     """The `low` and `high` end of each estimate's 95% interval."""
 
+    _places: tuple[str, ...] = ("index",)
+
     def __init__(self, native: _native.Result) -> None:
         self._native = native
         self._index: Any = None
@@ -68,7 +70,7 @@ class Result:
     def per_sample(self) -> dict[str, NDArray[Any]]:
         """The columns of `--per-sample`, with one value for each sample or item, in order."""
         columns = self._columns(None)
-        return columns | ({"index": columns["index"].astype(np.int64)} if columns else {})
+        return columns | {name: columns[name].astype(np.int64) for name in self._places if name in columns}
 
     def _columns(self, values: bytes | None) -> dict[str, NDArray[Any]]:
         columns = self._native.columns(values)
@@ -149,7 +151,9 @@ class Likelihood(Result):
 
 
 class Samples(Result):
-    """Samples with their densities."""
+    """Samples with their densities. Under several conditions, `per_sample["condition"]` numbers each one's own."""
+
+    _places = ("index", "condition")
 
     samples: int
     log_density: Estimate
@@ -181,6 +185,48 @@ class Samples(Result):
             return table
         rows = self.rows().rename(columns=lambda name: f"{name}_" if name in table else name)
         return pandas.concat([table, rows], axis=1)
+
+
+class Reweighted(Result):
+    """A model's samples, weighted toward a target. Read its `warnings` before trusting it."""
+
+    samples: int
+    log_evidence: Estimate
+    """The log of the target's integral."""
+    effective_samples: float
+    pareto_k: float
+    """The shape of the weights' tail. Above 0.7 they cannot be trusted."""
+    x: NDArray[np.float64]
+    """The samples."""
+    weights: NDArray[np.float64]
+    """Their weights, which sum to 1."""
+    draws: NDArray[np.float64]
+    """As many unweighted draws from the target, resampled from `x`. They hold repeats."""
+
+    def __init__(self, native: _native.Result) -> None:
+        super().__init__(native)
+        values, resampled = native.weighted()
+        self.x = np.frombuffer(values).reshape(self.samples, *self.model["shape"][:-1], -1)
+        self.weights, self.draws = self.per_sample["weight"], self.x[resampled]
+        self.pareto_k = math.nan if self.pareto_k is None else self.pareto_k
+
+
+class Calibration(Result):
+    """Whether credible regions hold the truth as often as they claim. `per_sample` has each pair's ranks."""
+
+    samples: int
+    verdict: str
+    """One of "calibrated", "undecided", "too-narrow", "too-wide", "biased" and "misshapen"."""
+    p_value: float
+    coverage: dict[str, Estimate]
+    """For each level, such as "0.9", the share of truths in that credible region."""
+    coverage_bands: dict[str, dict[str, float]]
+    """The `low` and `high` end of the range that holds 95% of those shares if the model is right."""
+    histograms: list[dict[str, Any]]
+    """For the density and each value: the ranks' `counts`, their `band`, a `p_value` and a `verdict`."""
+    log_posterior: Estimate
+    information: Estimate
+    """A lower bound on what the model learns from a condition. The prior itself would pass, and has 0."""
 
 
 class Predictions(Result):

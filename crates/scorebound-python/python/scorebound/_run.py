@@ -4,6 +4,7 @@ import json
 import operator
 import os
 import pathlib
+import secrets
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -42,6 +43,10 @@ def run(job: str, given: Sequence[Any], keywords: Mapping[str, Any], **positiona
     models = [it for it in inputs if isinstance(it, Model) and takes != "folders"]
     data, out = settings.get("data"), settings.get("out")
     settings |= {name: to_numpy(it).ravel().tolist() for name, it in settings.items() if kinds.get(name) == "numbers"}
+    for name in settings.keys() & {"data", "reference", "from_"} if models else ():
+        settings[name] = models[0]._as_data(settings[name], settings.get("resize", False))
+    if job == "sample":
+        choose_seed(settings)
     attach(settings, [name for name, kind in kinds.items() if kind == "source"], models[0] if models else None)
     display, threads = Display(settings.pop("progress", None)), thread_count(settings.pop("threads", None))
     condition, guidance, classes = take_conditions(settings, "classes" in kinds, models)
@@ -53,6 +58,9 @@ def run(job: str, given: Sequence[Any], keywords: Mapping[str, Any], **positiona
             else saved(it, stack)
             for it, name in zip(inputs, names, strict=False)
         ]
+        for model, native in zip(inputs, opened, strict=True):
+            if is_among(model, models) and "data" in settings and classes is None and guidance == 1:
+                model._check_convention(native, settings["data"])
         product, printed = _native.run(job, opened, settings, threads, display)
         product = wrapped(product, printed, out)
     if isinstance(product, Samples) and models:
@@ -65,6 +73,13 @@ def run(job: str, given: Sequence[Any], keywords: Mapping[str, Any], **positiona
         if warning not in display.warned:
             warn(warning)
     return product
+
+
+def choose_seed(settings: dict[str, Any]) -> None:
+    """Draws without a seed are new in each call. Shards must share a seed, and a folder goes on with its own."""
+    if "seed" not in settings and "shard" not in settings:
+        stored = _native.stored_seed(settings["out"]) if "out" in settings and not settings.get("overwrite") else None
+        settings["seed"] = secrets.randbits(32) if stored is None else stored
 
 
 def optional_model(first: Any, settings: dict[str, Any]) -> list[Any]:

@@ -22,16 +22,22 @@ from ._settings import FunctionSettings
 
 # The least noise at the start, in units of the data's spread. A job starts from more if its accuracy needs that.
 START, FLOW_START = 100.0, 3000.0
-NOTE = "These are the estimator's own densities, which are neither cut to the prior's support nor rescaled for that."
+UNCUT = "These densities are not cut to the prior's support. For that, give `from_sbi` the posterior or a `prior`."
+CUT = (
+    "Densities of data, and samples by the plain SDE and ODE, are cut to the prior's support and renormalised. "
+    "Bounds and distances are of the uncut model."
+)
 
 
-def from_sbi(estimator: Any, *, name: str | None = None) -> Model:
+def from_sbi(estimator: Any, *, prior: Any = None, name: str | None = None) -> Model:
     """What sbi's `NPSE` or `FMPE` returns from `train()`, or a posterior that was built from it.
 
-    A job's `condition` is the observation x, and its data are parameters θ, in their own units.
+    A job's `condition` is the observation x, and its data are parameters θ, in their own units. As in sbi, the
+    model is cut to the support of the `prior`, which a posterior knows, and renormalised there.
     """
     from sbi.neural_nets.estimators.flowmatching_estimator import FlowMatchingEstimator
     from sbi.neural_nets.estimators.score_estimator import ConditionalScoreEstimator
+    from sbi.utils.sbiutils import within_support
 
     from ._torch import TorchNetwork
 
@@ -70,23 +76,26 @@ def from_sbi(estimator: Any, *, name: str | None = None) -> Model:
     network = partial(TorchNetwork, function, estimator, None, None)
     shape = tuple(estimator.input_shape)
     name = name or type(estimator).__name__
-    return FunctionModel(name, shape, prediction, process, network, settings, as_rows, True, [NOTE])
+    prior = getattr(posterior, "prior", None) if prior is None else prior
+    support = None if prior is None or is_unbounded(prior) else partial(within_support, prior)
+    notes = [UNCUT] if prior is None else [CUT] * bool(support)
+    return FunctionModel(
+        name, shape, prediction, process, network, settings, as_rows, True, notes, "variance-preserving", support
+    )
+
+
+def is_unbounded(prior: Any) -> bool:
+    """Whether a prior is one of PyTorch's own on all of the space. Any other is asked about each point."""
+    from torch.distributions import constraints
+
+    support = prior.support if type(prior).__module__.startswith("torch.") else None
+    while isinstance(support, constraints.independent):
+        support = support.base_constraint
+    return support is constraints.real
 
 
 def floats(tensor: Any) -> Floats:
     return to_numpy(tensor).astype(np.float64).ravel()
-
-
-class FlooredFlow(Flow):
-    """A flow whose data, at t = 0, holds noise of size `floor` already: `σ/α = t/(1 − t) + floor`."""
-
-    def __init__(self, floor: float, noisiest: float) -> None:
-        super().__init__(0, lambda_min=-2 * math.log(noisiest), lambda_max=-2 * math.log(floor))
-        self.floor = floor
-
-    def at(self, log_snr: Floats) -> tuple[Floats, Floats]:
-        odds = np.maximum(np.exp(-0.5 * log_snr) - self.floor, 0)
-        return 1 / (1 + odds), odds / (1 + odds)
 
 
 def of_flow(estimator: Any) -> tuple[Callable[..., Any], Process, float]:
@@ -96,7 +105,8 @@ def of_flow(estimator: Any) -> tuple[Callable[..., Any], Process, float]:
         return estimator(centred + (1 - time[:, None]) * estimator.mean_0, condition, time) + estimator.mean_0
 
     noisiest = FLOW_START * max(floats(estimator.std_0).max(), 1)
-    return predict, FlooredFlow(max(float(estimator.noise_scale), 1e-5), noisiest), 1.0
+    floor = max(float(estimator.noise_scale), 1e-5)
+    return predict, Flow(0, noise_floor=floor, lambda_min=-2 * math.log(noisiest)), 1.0
 
 
 def of_score(estimator: Any) -> tuple[Callable[..., Any], Process, float]:

@@ -323,7 +323,7 @@ impl Finding for eval::Likelihood {
         ];
         let mut cells = vec![Cell::number("index", row.index as f64), Cell::text("name", &row.name)];
         for (name, estimate) in estimates {
-            cells.push(Cell::number(name, estimate.map(|it| it.mean)));
+            cells.push(Cell::log_density(name, estimate.map(|it| it.mean)));
             cells.push(Cell::number(&format!("{name}_stderr"), estimate.map(|it| it.stderr)));
         }
         cells.extend([

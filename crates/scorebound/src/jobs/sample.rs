@@ -333,6 +333,7 @@ impl Finding for Drawn {
             Cell::text("variation", json!(row.variation).as_str().map(String::from).as_ref()),
             Cell::number("log_p_true", row.log_p_true),
             Cell::text("class", &row.class),
+            Cell::number("condition", row.condition.map(|place| place as f64)),
             Cell::text("given_row", &row.given_row),
             Cell::number("log_density_error", row.log_density_error),
             status_cell(row.solve),

@@ -19,5 +19,5 @@ pub use file::{Finished, ResultFile, ResultKind};
 pub use finding::{Extreme, Finding, Intervals, LISTED, Row, View, estimates, intervals_of, lowest, outward, strip};
 pub use header::{Header, RESULT};
 pub use journal::{JOURNAL, JOURNAL_VALUES, Journal};
-pub use output::{Output, write_plots};
-pub use warnings::{poor_prior, too_few_steps};
+pub use output::{Output, stored_seed, write_plots};
+pub use warnings::{poor_prior, too_few_steps, unsolved_among};

@@ -15,6 +15,14 @@ use crate::{Event, Progress};
 
 const REMEDY: &str = "choose another ‘out’, or pass ‘overwrite’";
 
+/// The seed of the result or the unfinished evaluation in a folder, if it holds one.
+pub fn stored_seed(folder: &Path) -> Option<u64> {
+    Stored::read(folder)
+        .ok()
+        .map(|stored| stored.header.about.seed)
+        .or(about_journal(folder).map(|(about, _)| about.seed))
+}
+
 /// The claim on a result's folder and on its per-sample table, where the job has those.
 pub struct Output<'a> {
     folder: Option<Folder>,

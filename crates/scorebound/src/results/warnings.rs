@@ -22,13 +22,19 @@ pub fn too_few_steps(steps: usize) -> Vec<String> {
 
 /// Says how many rows missed the ODE's accuracy, and why.
 pub fn unsolved(rows: &[impl Row]) -> Vec<String> {
+    unsolved_among(&Vec::from_iter(rows.iter().map(|row| row.solve()?.status)))
+}
+
+/// The same from each row's status.
+pub fn unsolved_among(rows: &[Option<Status>]) -> Vec<String> {
     let reasons = [
         (Status::OutOfCalls, "The ODE used up its calls", "Their errors are larger; raise ‘max_calls’ to lower them."),
         (Status::BeyondRange, "The density still moves at an end of the range of λ", "Their errors are larger."),
         (Status::NotFinite, "The ODE's path left the range of a float", "They have no value, and nor has the mean."),
+        (Status::OutsideSupport, "The point lies outside the prior's support", "Their log-density is −∞."),
     ];
     let warning = |(status, what, advice): (Status, &str, &str)| {
-        let count = rows.iter().filter_map(Row::solve).filter(|solve| solve.status == Some(status)).count();
+        let count = rows.iter().filter(|row| **row == Some(status)).count();
         (count > 0).then(|| format!("{what} for {count} of {} rows, whose status is {status}. {advice}", rows.len()))
     };
     reasons.into_iter().filter_map(warning).collect()

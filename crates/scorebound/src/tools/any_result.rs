@@ -7,11 +7,11 @@ use crate::job::Returns;
 use crate::jobs::{self, Measures};
 use crate::results::{ResultFile, ResultKind};
 
-/// Those of the commands, and that of a program's own estimator.
+/// Those of the commands, and those of the jobs that call a program's own code.
 pub fn kinds() -> Vec<ResultKind> {
     let returned = jobs::all().into_iter().map(|job| job.command().returns);
     let kinds = returned.filter_map(|returns| if let Returns::Result(kind) = returns { kind } else { None });
-    kinds.chain([ResultKind::of::<Measures>()]).collect()
+    kinds.chain([ResultKind::of::<Measures>(), ResultKind::of::<scorebound_eval::Weighted>()]).collect()
 }
 
 impl ResultFile {

@@ -118,6 +118,18 @@ impl Conditions {
         Ok(())
     }
 
+    /// Refuses conditions that were given for data, unless there is one for all items or one of these `counts` of them.
+    pub fn check_count(&self, counts: &[usize]) -> Result<()> {
+        let count = self.listed.len();
+        if self.told.is_some() && count != 1 && !counts.contains(&count) {
+            Err(refusal(format!("there are {count} ‘conditions’ for {} items; give one for each", counts[0])))
+        } else if self.fixes_cells() {
+            Err(refusal("cells are fixed only for samples; to score or predict some columns given others, use predict"))
+        } else {
+            Ok(())
+        }
+    }
+
     /// Whether the rows have some of a table's modelled cells fixed.
     pub fn fixes_cells(&self) -> bool {
         matches!(self.listed.first(), Some(Condition::Cells(_)))

@@ -24,5 +24,5 @@ pub use rows::{Stderr, Work};
 pub use sample_files::{SampleFiles, ValueFile, sample_cell, sample_columns, stored_values};
 pub(crate) use schedule_study::StudyChoice;
 pub use schedule_study::{Study, term_cell, term_intervals};
-pub use selection::{TRAINED_ON, count_among};
+pub use selection::{TRAINED_ON, count_among, points_in_x};
 pub use tables::{find_column, for_batches};

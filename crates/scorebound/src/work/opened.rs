@@ -28,6 +28,8 @@ pub struct Opened<'a> {
     pub transform: &'a Transform,
     /// Whether a table may lack some of the model's columns.
     pub may_lack_columns: bool,
+    /// Whether an earlier job has checked the model on its devices.
+    pub is_checked: bool,
     /// Whether the program chose the noisy and the clean end of the range.
     is_chosen: [bool; 2],
     /// One on each device, over the job's range of λ.
@@ -141,6 +143,7 @@ impl Usage {
             progress,
             transform,
             may_lack_columns: false,
+            is_checked: false,
             is_chosen,
             copies,
         })
@@ -189,7 +192,12 @@ impl Opened<'_> {
         self.conditions.check()?;
         let listed = if self.conditions.are_drawn { &[Condition::Class(0)] } else { &self.conditions.listed[..] };
         for model in &self.copies {
-            let evaluator = Evaluator::new(&**model, listed, estimators.clone(), self.about.seed)?
+            let new = if self.is_checked { Evaluator::unchecked } else { Evaluator::new };
+            // Guidance changes how much of a model lies inside its support.
+            let shares =
+                if self.conditions.guidance.is_some() { &Default::default() } else { &self.model.memory.shares };
+            let evaluator = new(&**model, listed, estimators.clone(), self.about.seed)?
+                .with_support(self.model.support.clone(), shares)
                 .with_units(&self.model.transform)
                 .with_table(self.model.table().cloned())
                 .with_chosen_ends(self.is_chosen)
@@ -204,7 +212,8 @@ impl Opened<'_> {
             };
             let evaluator = self.settings.batch_size.into_iter().fold(evaluator, Evaluator::with_batch_size);
             memory::check(Need::batch(evaluator.batch_size().min(share), self.about.dim, estimators.steps, footprint))?;
-            if let Some(network) = self.model.network().filter(|_| is_rounded || is_gpu(&model.signature().device)) {
+            let is_compared = !self.is_checked && (is_rounded || is_gpu(&model.signature().device));
+            if let Some(network) = self.model.network().filter(|_| is_compared) {
                 let reference = reference.get_or_insert_with(|| network.on(ComputeDevice::cpu().burn()));
                 agreements.push(match self.conditions.guidance {
                     Some(weight) => {

@@ -26,9 +26,9 @@ pub fn are_in_x(data: &Data, transform: &Transform, are_points: bool) -> Result<
     }
     let share =
         |is: &dyn Fn(f64) -> bool| values.iter().filter(|value| is(**value)).count() as f64 / values.len() as f64;
-    let lowest = transform.apply(&[0.0])[0];
-    let margin = (1.0 - lowest) / 8.0;
-    let reaches_down = lowest == 0.0 || share(&|value| value < -margin) > 0.01;
-    let is_within = share(&|value| (lowest - margin..=1.0 + margin).contains(&value)) > 0.99;
+    let [lowest, highest] = transform.range_in_x();
+    let margin = (highest - lowest) / 8.0;
+    let reaches_down = lowest == 0.0 || share(&|value| value < (-margin).max(0.5 * lowest)) > 0.01;
+    let is_within = share(&|value| (lowest - margin..=highest + margin).contains(&value)) > 0.99;
     Ok(reaches_down && is_within || are_points && (is_within || share(&|value| value < 0.0) > 0.1))
 }

@@ -46,16 +46,8 @@ impl Selection {
         let whole = self.read(opened, source, split, &options)?;
         let data = whole.clone().take(self.limit.unwrap_or(usual_limit));
         opened.progress.tell(Event::Status(&whole.describe()));
-        let count = opened.conditions.listed.len();
-        if opened.conditions.told.is_some() && ![1, data.len(), whole.len()].contains(&count) {
-            return Err(refusal(format!("there are {count} ‘conditions’ for {} items; give one for each", data.len())));
-        } else if opened.conditions.fixes_cells() {
-            return Err(refusal(
-                "cells are fixed only for samples; to score or predict some columns given others, use predict",
-            ));
-        } else if opened.model.trained_on.is_some()
-            && (self.table.categorical.is_some() || self.table.numeric.is_some())
-        {
+        opened.conditions.check_count(&[data.len(), whole.len()])?;
+        if opened.model.trained_on.is_some() && (self.table.categorical.is_some() || self.table.numeric.is_some()) {
             return Err(refusal(
                 "‘categorical’ and ‘numeric’ are for training; a model knows the kinds of its columns",
             ));
@@ -190,6 +182,12 @@ impl Selection {
     fn read(&self, opened: &Opened, source: &Source, split: Split, options: &OpenOptions) -> Result<Data> {
         Ok(opened.transform.admit(source.open(split, options, self.limit.unwrap_or(TEST_DRAWS))?)?)
     }
+}
+
+/// Whether the values of a source are on the scale of a quantised model's x, and on no other.
+pub fn points_in_x(source: &Source, opened: &Opened) -> Result<bool> {
+    let floats = source.open(Split::All, &Selection::default().standing(opened, source).options, 0)?;
+    Ok(floats.levels().is_none() && points::are_in_x(&floats, opened.transform, false)?)
 }
 
 /// How many of the items have one of these keys.

@@ -26,6 +26,8 @@ const HALVES: &str = "unet/diffusion_pytorch_model.fp16.bin";
 #[derive(Clone, Copy, Debug)]
 enum Fault {
     Status(u16),
+    /// The hub is busy this many times, and then answers.
+    Busy(usize),
     /// The connection ends half-way through the length that it promised.
     Cut,
     /// The same with no length promised, so that only the content shows it.
@@ -43,6 +45,7 @@ struct Served {
     files: BTreeMap<&'static str, Vec<u8>>,
     fault: Option<(&'static str, Fault)>,
     asked: Vec<String>,
+    tokens: Vec<String>,
 }
 
 /// The hub, and a folder in which the binary knows no other.
@@ -69,6 +72,10 @@ fn answer(mut stream: &TcpStream, served: &Mutex<Served>) -> io::Result<()> {
         let name =
             if path == "/api/models/me/tiny/revision/main" { LISTING } else { path.trim_start_matches("/store/") };
         served.asked.push(name.into());
+        served.tokens.extend(request.iter().filter(|line| line.to_lowercase().starts_with("authorization")).cloned());
+        if let Some((file, Fault::Busy(times))) = served.fault.filter(|(file, _)| *file == name) {
+            served.fault = times.checked_sub(1).map(|left| (file, Fault::Busy(left)));
+        }
         let siblings: Vec<_> = served.files.keys().map(|name| json!({ "rfilename": name })).collect();
         let listing = (name == LISTING).then(|| json!({ "sha": COMMIT, "siblings": siblings }).to_string().into());
         match listing.or_else(|| served.files.get(name).cloned()) {
@@ -76,11 +83,13 @@ fn answer(mut stream: &TcpStream, served: &Mutex<Served>) -> io::Result<()> {
             None => (Vec::new(), Some(Fault::Status(404))),
         }
     };
-    let sized = |status: u16, body: &[u8]| head(status, &format!("Content-Length: {}\r\n", body.len()));
+    let sized =
+        |status: u16, body: &[u8]| head(status, &format!("Retry-After: 0\r\nContent-Length: {}\r\n", body.len()));
     let (half, error) = (&body[..body.len() / 2], br#"{"error":"no"}"#.as_slice());
     let (head, body) = match fault {
         None => (sized(200, &body), &body[..]),
         Some(Fault::Status(status)) => (sized(status, error), error),
+        Some(Fault::Busy(_)) => (sized(429, error), error),
         Some(Fault::Cut | Fault::Stall) => (sized(200, &body), half),
         Some(Fault::CutUnannounced) => (head(200, ""), half),
         Some(Fault::Silence) => (String::new(), &body[..0]),
@@ -143,16 +152,21 @@ impl Hub {
     }
 
     fn export(&self, model: &str, is_online: bool) -> Output {
+        self.export_with(model, is_online, &[])
+    }
+
+    fn export_with(&self, model: &str, is_online: bool, variables: &[(&str, &str)]) -> Output {
         let stalls = self.change(|served| matches!(served.fault, Some((_, Fault::Stall | Fault::Silence))));
         let mut command = self.sandbox.command(&format!("export {model} --out out --overwrite"));
-        for name in ["HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HF_TOKEN_PATH", "no_proxy"] {
-            command.env_remove(name);
+        for name in ["HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HF_TOKEN_PATH", "no_proxy", "http_proxy", "all_proxy"] {
+            command.env_remove(name).env_remove(name.to_uppercase());
         }
         command
             .env("HF_ENDPOINT", &self.endpoint)
             .env("NO_PROXY", "127.0.0.1")
             .env("HF_HUB_OFFLINE", if is_online { "0" } else { "1" })
-            .env("HF_HUB_DOWNLOAD_TIMEOUT", if stalls { "2" } else { "60" });
+            .env("HF_HUB_DOWNLOAD_TIMEOUT", if stalls { "2" } else { "60" })
+            .envs(variables.iter().copied());
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         runs_until(&mut child, || false);
         child.wait_with_output().unwrap()
@@ -229,6 +243,52 @@ fn a_failed_download_is_explained_and_leaves_nothing_in_the_cache() {
         scope.spawn(|| check(INDEX, &[]));
         scope.spawn(|| check(WEIGHTS, &[INDEX, SCHEDULER, UNET]));
     });
+}
+
+#[test]
+fn a_busy_hub_is_asked_again() {
+    let hub = Hub::new();
+    hub.change(|served| served.fault = Some((WEIGHTS, Fault::Busy(3))));
+    assert!(hub.weights(MODEL, ONLINE) == hub.weights_of(WEIGHTS));
+    assert_eq!(hub.asked().iter().filter(|name| *name == WEIGHTS).count(), 4);
+}
+
+#[test]
+#[cfg(unix)]
+fn variables_mean_what_they_do_in_python() {
+    let hub = Hub::new();
+    let home = hub.sandbox.path("home").display().to_string();
+    let variables = [("HOME", &*home), ("PLACE", "hf"), ("HF_HOME", "~/$PLACE"), ("HUGGING_FACE_HUB_TOKEN", "made-up")];
+    assert!(hub.export_with(MODEL, ONLINE, &variables).status.success());
+    assert_eq!(hub.sandbox.list("home/hf/hub"), ["models--me--tiny"]);
+    assert!(hub.change(|served| served.tokens[0].ends_with("Bearer made-up")));
+    let offline = hub.export_with(MODEL, ONLINE, &[("HF_HUB_OFFLINE", ""), ("TRANSFORMERS_OFFLINE", "1")]);
+    assert_failed(&offline, 1, "the cache has no hf:me/tiny", MODEL);
+}
+
+#[test]
+fn no_proxy_that_is_set_is_passed_by() {
+    // Each of the two proxies notes the first byte that it gets, and refuses.
+    let first_bytes = Arc::new(Mutex::new(Vec::new()));
+    let [http, socks] = ["http", "socks5"].map(|scheme| {
+        let (listener, first_bytes) = (TcpListener::bind("127.0.0.1:0").unwrap(), first_bytes.clone());
+        let address = format!("{scheme}://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                first_bytes.lock().unwrap().push((scheme, BufReader::new(&stream).fill_buf().unwrap()[0]));
+                stream.write_all(b"HTTP/1.1 403 Mock\r\nContent-Length: 0\r\n\r\n").unwrap();
+            }
+        });
+        address
+    });
+    let hub = Hub::new();
+    for (own, expected) in [(&*http, "http"), ("", "socks5")] {
+        let variables = [("NO_PROXY", ""), ("http_proxy", own), ("all_proxy", &socks)];
+        assert!(!hub.export_with(MODEL, ONLINE, &variables).status.success() && hub.asked().is_empty());
+        let (scheme, byte) = std::mem::take(&mut *first_bytes.lock().unwrap())[0];
+        assert!(scheme == expected && (byte == 5) == (scheme == "socks5"), "{scheme} got {byte}");
+    }
+    assert!(hub.export_with(MODEL, ONLINE, &[("all_proxy", &socks)]).status.success());
 }
 
 #[test]

@@ -286,3 +286,23 @@ fn a_run_on_a_table_resumes_and_other_jobs_take_its_model() {
     sandbox.run("outliers --data new.csv --out odd");
     sandbox.run("report . --out page.html");
 }
+
+#[test]
+fn a_model_of_a_mixed_table_is_calibrated_until_the_law_changes() {
+    let (sandbox, _) = with_rows();
+    sandbox.run("train --data t.csv --columns site,heat,visits,rain --given mass --steps 200 --out run");
+    let whole = sandbox.json("calibrate run --data new.csv --limit 120 --samples 19 --out whole");
+    assert!(whole["verdict"] == "calibrated" && number(&whole["information"]) > 0.2, "{whole}");
+    assert!(sandbox.list("whole").iter().any(|name| name.starts_with("coverage")));
+    for part in ["1/2 --out a", "2/2 --out b"] {
+        sandbox.run(&format!("calibrate run --data new.csv --limit 120 --samples 19 --shard {part}"));
+    }
+    assert_eq!(sandbox.json("merge a b")["histograms"][1]["counts"], whole["histograms"][1]["counts"]);
+
+    let busier = read(&sandbox, "new.csv").into_iter().map(|row| {
+        format!("{},{},{},{},{}\n", row["site"], row["heat"], row["mass"], value(&row, "visits") + 1.0, row["rain"])
+    });
+    sandbox.write("busy.csv", format!("site,heat,mass,visits,rain\n{}", String::from_iter(busier)));
+    let [said, _] = sandbox.run("calibrate run --data busy.csv --limit 120 --samples 19");
+    assert!(said.contains("biased in `visits`"), "{said}");
+}

@@ -22,7 +22,7 @@ fn the_same_data_split_in_two_is_at_no_distance() {
     table(&sandbox, "rows", "--samples 4000");
     let result = sandbox.json("quality rows.npy --data rows.npy");
     assert!(errors_from_zero(&result).abs() < 2.5 && number(&result["recall"]) > 0.9, "{result}");
-    assert!(result["features"] == "standardised values" && result["samples"] == 512 && result["warnings"][0].is_null());
+    assert!(result["features"] == "normal scores" && result["samples"] == 512 && result["warnings"][0].is_null());
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod confidence;
 mod distance;
+mod inference;
 mod jobs;
 mod own_network;
 mod steps;

@@ -47,7 +47,8 @@ impl Clock {
         }
     }
 
-    fn between(self, from: Time, to: Time) -> f64 {
+    /// The time from one λ to another.
+    pub fn between(self, from: Time, to: Time) -> f64 {
         match self {
             Self::Log => to.log_snr - from.log_snr,
             Self::Flow => (to.sigma - from.sigma) / ((1.0 + to.sigma) * (1.0 + from.sigma)),
@@ -55,7 +56,7 @@ impl Clock {
     }
 
     /// The slope of each value of the state, and last that of the state's log-density.
-    fn slopes(self, time: Time, u: &[f64], noise: &[f64], gain: f64) -> Vec<f64> {
+    pub fn slopes(self, time: Time, u: &[f64], noise: &[f64], gain: f64) -> Vec<f64> {
         let scale = self.scale(time);
         match self {
             // The factor −½σ of the state's slope is in the weights, which integrate it exactly.

@@ -3,7 +3,7 @@
 
 use super::adams::{Clock, History, MOST_ORDER, Time};
 use super::ends::Local;
-use super::walk::Walk;
+use super::walk::{Knot, Walk};
 use crate::solver::Solver;
 use crate::{PredictError, rows};
 
@@ -75,6 +75,7 @@ struct Sample {
     histories: [History; 2],
     step: Step,
     failures: usize,
+    keeps_knots: bool,
     /// The steps' errors so far, and the least that they could be.
     errors: [Errors; 2],
     walk: Walk,
@@ -95,6 +96,7 @@ pub fn walks(
         histories: [Clock::Log, Clock::Flow].map(History::new),
         step: Step { history: 0, order: 0, rung: FIRST_RUNG, to: Time::at(start), is_forced: true },
         failures: 0,
+        keeps_knots: solver.keeps_knots,
         errors: Default::default(),
         walk: Walk { u: u.to_vec(), ..Walk::default() },
     };
@@ -196,6 +198,10 @@ impl Sample {
         }
         self.histories = histories;
         self.walk.nodes.push(node);
+        if self.keeps_knots {
+            let (u, noise) = (self.walk.u.clone(), noise.into());
+            self.walk.knots.push(Knot { log_snr: to.log_snr, u, noise, gain: node.gain });
+        }
         let goes_on = to.log_snr != self.end;
         if goes_on {
             // A step may double, and while the first short steps are left behind it may double twice.

@@ -9,7 +9,7 @@ use burn::tensor::Tensor;
 
 use super::adams::GAUSS;
 use super::ends::Local;
-use super::walk::Walk;
+use super::walk::{Knot, Walk};
 use crate::rows::{self, dot};
 use crate::solver::{Solver, Trajectory, divergence, noise_of_sum};
 use crate::{Differentiated, PredictError, noise_variance};
@@ -123,7 +123,7 @@ pub fn walks(
 
     let mut at_next_node = divergence::along(solver, &grid);
     let mut path = Path { u: solver.upload(u.to_vec()), history: VecDeque::new() };
-    let (mut locals, mut misses) = (Vec::new(), Vec::new());
+    let (mut locals, mut misses, mut kept) = (Vec::new(), Vec::new(), Vec::new());
     for (log_snr, is_on_grid) in nodes {
         let step = (!path.history.is_empty()).then(|| (path.log_snr(), path.step(log_snr)));
         let unit = noise_variance(log_snr).sqrt().recip();
@@ -146,10 +146,11 @@ pub fn walks(
                 path.u = path.u + miss;
             }
         }
+        kept.extend((solver.keeps_knots && is_on_grid).then(|| [path.u.clone(), noise].map(rows::read)));
     }
     let (rules, calls) = (Rules::new(&grid), 1 + misses.len() / 2);
     let measures = rows::read_columns(locals).into_iter().zip(rows::read_columns(misses));
-    let walk = |(u, (locals, misses)): (&[f64], (Vec<f64>, Vec<f64>))| {
+    let walk = |row: usize, u: &[f64], (locals, misses): (Vec<f64>, Vec<f64>)| {
         let local = |(at, &log_snr): (&[f64], &f64)| Local {
             log_snr,
             change: 0.0,
@@ -161,7 +162,12 @@ pub fn walks(
         let mut nodes = Vec::from_iter(locals.chunks(4).zip(&grid).map(local));
         let of_density = rules.sum(&mut nodes, missed);
         let terms = Vec::from_iter(nodes.iter().map(|node| 0.5 * (grid[1] - grid[0]) * node.gain));
+        let knot = |(values, node): (&[Vec<f64>; 2], &Local)| {
+            let [u, noise] = values.each_ref().map(|all| all[row * u.len()..][..u.len()].to_vec());
+            Knot { log_snr: node.log_snr, u, noise, gain: node.gain }
+        };
         Walk {
+            knots: kept.iter().zip(&nodes).map(knot).collect(),
             u: u.to_vec(),
             step_error: of_path(&misses, missed) + of_density,
             probe_error: solver.probes.map_or(0.0, |_| noise_of_sum(&grid, &terms)),
@@ -170,7 +176,12 @@ pub fn walks(
             ..Walk::default()
         }
     };
-    Ok(rows::read(path.u).chunks(solver.dim()).zip(measures).map(walk).collect())
+    Ok(rows::read(path.u)
+        .chunks(solver.dim())
+        .zip(measures)
+        .enumerate()
+        .map(|(row, (u, measures))| walk(row, u, measures))
+        .collect())
 }
 
 /// The error of a path in nats. For each step, `misses` has what it missed times the score, and the product of their

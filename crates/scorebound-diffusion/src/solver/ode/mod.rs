@@ -10,6 +10,7 @@
 mod adams;
 mod adaptive;
 mod ends;
+mod gradient;
 mod grid;
 mod pilot;
 mod refine;
@@ -48,16 +49,44 @@ pub struct OdeDensity {
     pub is_out_of_calls: bool,
     /// `[λ, log p(x)]` at each node, from the noisy end.
     pub path: Vec<[f64; 2]>,
+    /// The gradient of `value` in `x`, from [`Solver::ode_gradients`].
+    pub gradient: Option<Vec<f64>>,
 }
 
 impl Solver<'_> {
     /// The ODE's log-density at each of these points `x`, which it follows to the prior.
     pub fn ode_densities(&self, points: &[Vec<f64>], by: OdeSolver) -> Result<Vec<OdeDensity>, PredictError> {
+        Ok(self.walks_to_prior(points, by)?.into_iter().map(|(density, _)| density).collect())
+    }
+
+    /// [`Self::ode_densities`] with their gradients. These take probes only if the densities do, with no accuracy for those.
+    pub fn ode_gradients(&self, points: &[Vec<f64>], by: OdeSolver) -> Result<Vec<OdeDensity>, PredictError> {
+        let mut keeping = self.clone();
+        keeping.keeps_knots = true;
+        let mut found = keeping.walks_to_prior(points, by)?;
+        let (accuracy, probes) = match by {
+            OdeSolver::Adaptive { accuracy, adds_probes, .. } => (accuracy, self.probes.filter(|_| !adds_probes)),
+            OdeSolver::AdamsBashforth { .. } => (0.0, self.probes),
+        };
+        found.iter_mut().filter(|(density, _)| density.value.is_nan()).for_each(|(_, walk)| walk.knots.clear());
+        let paths = Vec::from_iter(found.iter().map(|(_, walk)| &walk.knots[..]));
+        let gradients = gradient::gradients(&self.clone().with_probes(probes), &paths, accuracy)?;
+        let alpha = self.process().alpha(self.process().lambda_max());
+        let with_gradient = |((density, _), in_u): ((OdeDensity, Walk), Vec<f64>)| OdeDensity {
+            gradient: Some(in_u.iter().map(|slope| slope / alpha).collect()),
+            ..density
+        };
+        Ok(found.into_iter().zip(gradients).map(with_gradient).collect())
+    }
+
+    /// Each point's density, and its walk as listed from the noisy end.
+    fn walks_to_prior(&self, points: &[Vec<f64>], by: OdeSolver) -> Result<Vec<(OdeDensity, Walk)>, PredictError> {
         let ends = [self.process().lambda_max(), self.process().lambda_min()];
         let density = |(mut walk, x): (Walk, &Vec<f64>)| {
             let at_start = self.log_prior(&walk.u) - walk.change();
             walk.nodes.reverse();
-            self.density(x.clone(), &walk.u, at_start, &walk)
+            walk.knots.reverse();
+            (self.density(x.clone(), &walk.u, at_start, &walk), walk)
         };
         Ok(refine::walks(self, &self.to_u(points), ends, by)?.into_iter().zip(points).map(density).collect())
     }
@@ -98,6 +127,7 @@ impl Solver<'_> {
             beyond: Beyond::of(&walk.nodes, process, self.dim()),
             is_out_of_calls: walk.is_out_of_calls,
             path,
+            gradient: None,
         }
     }
 

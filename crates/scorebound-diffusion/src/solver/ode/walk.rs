@@ -14,6 +14,19 @@ pub struct Walk {
     pub floor: f64,
     pub calls: usize,
     pub is_out_of_calls: bool,
+    /// The points on the way, if the solver keeps them.
+    pub knots: Vec<Knot>,
+}
+
+/// A point of a path, and the model's answer there.
+#[derive(Clone)]
+pub struct Knot {
+    pub log_snr: f64,
+    pub u: Vec<f64>,
+    /// ε̂.
+    pub noise: Vec<f64>,
+    /// `σ·div ε̂`.
+    pub gain: f64,
 }
 
 impl Walk {

@@ -1,22 +1,21 @@
 //! Files from the Hugging Face hub, through its standard cache: `refs/REVISION` holds a commit, and
 //! `snapshots/COMMIT` holds the files. `.no_exist/COMMIT` has an empty file for each that the commit is known to lack.
 
+pub mod environment;
+mod request;
+
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
-use std::{env, fs, io};
+use std::{fs, io};
 
 use serde::Deserialize;
-use ureq::config::RedirectAuthHeaders;
-use ureq::tls::{RootCerts, TlsConfig};
 
+use self::environment::{cache, is_offline};
+use self::request::{explain, get};
 use crate::error::InFile;
 use crate::folder::read_json;
 use crate::{ModelError, weights};
-
-/// Seconds without a byte from the hub, unless `HF_HUB_DOWNLOAD_TIMEOUT` says otherwise.
-const PATIENCE: u32 = 60;
 
 /// One revision of a repository.
 pub struct Repository<'a> {
@@ -43,9 +42,7 @@ impl<'a> Repository<'a> {
             .ok_or_else(|| {
                 ModelError::Hub(format!("{label}: a model on the hub is named hf:OWNER/NAME or hf:OWNER/NAME@REVISION"))
             })?;
-        let cache =
-            variable("HF_HUB_CACHE").or(variable("HUGGINGFACE_HUB_CACHE")).map_or(home().join("hub"), PathBuf::from);
-        Ok(Self { label, name, revision, cache: cache.join(format!("models--{owner}--{model}")) })
+        Ok(Self { label, name, revision, cache: cache().join(format!("models--{owner}--{model}")) })
     }
 
     /// Where the cache would have its files.
@@ -90,10 +87,6 @@ impl<'a> Repository<'a> {
     }
 }
 
-pub fn is_offline() -> bool {
-    is_set("HF_HUB_OFFLINE")
-}
-
 pub fn is_json(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "json")
 }
@@ -121,8 +114,8 @@ struct Sibling {
 }
 
 fn list(repository: &str, revision: &str) -> Result<Listing, Box<dyn Error>> {
-    let answer = get(&format!("api/models/{repository}/revision/{}", revision.replace('/', "%2F")))?;
-    let listing: Listing = serde_json::from_str(&io::read_to_string(answer)?)
+    let address = format!("api/models/{repository}/revision/{}", revision.replace('/', "%2F"));
+    let listing: Listing = serde_json::from_str(&get(&address, |answer| io::read_to_string(answer))?)
         .map_err(|error| format!("what the hub sent is unusable as a list of files: {error}"))?;
     if is_plain(&listing.sha) { Ok(listing) } else { Err("the hub names no commit".into()) }
 }
@@ -132,7 +125,7 @@ fn download(address: &str, cache: &Path, path: &Path) -> Result<(), Box<dyn Erro
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     let unique = format!("unchecked-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
     let unchecked = cache.join("blobs").join(unique).with_extension(path.extension().unwrap_or_default());
-    scorebound_files::write_to_cache(&unchecked, get(address)?)?;
+    get(address, |answer| scorebound_files::write_to_cache(&unchecked, answer))?;
     let keep = || -> Result<(), Box<dyn Error>> {
         check_readable(&unchecked).map_err(|error| match error {
             ModelError::File { cause, .. } => format!("what the hub sent is unusable, and was not kept: {cause}"),
@@ -144,70 +137,9 @@ fn download(address: &str, cache: &Path, path: &Path) -> Result<(), Box<dyn Erro
     keep().inspect_err(|_| drop(fs::remove_file(&unchecked)))
 }
 
-fn patience() -> Duration {
-    let seconds = variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.trim().parse::<u32>().ok());
-    Duration::from_secs(seconds.filter(|&seconds| seconds > 0).unwrap_or(PATIENCE).into())
-}
-
-/// What went wrong with a request, and what to do about it.
-fn explain(error: Box<dyn Error>) -> String {
-    use io::ErrorKind::{ConnectionAborted, ConnectionReset, UnexpectedEof};
-    let is_cut = |error: &io::Error| matches!(error.kind(), UnexpectedEof | ConnectionReset | ConnectionAborted);
-    let error = match error.downcast::<io::Error>() {
-        Ok(error) => Box::new(ureq::Error::from(*error)),
-        Err(other) => other,
-    };
-    match error.downcast_ref() {
-        Some(ureq::Error::StatusCode(status @ (401 | 403 | 404))) => format!(
-            "the hub answers {status}. Check the name and the revision; a private or gated model needs HF_TOKEN"
-        ),
-        Some(ureq::Error::StatusCode(status)) => format!("the hub answers {status}; try again later"),
-        Some(ureq::Error::Timeout(_)) => {
-            format!("the hub sent nothing for {:?}; try again, or raise HF_HUB_DOWNLOAD_TIMEOUT", patience())
-        }
-        Some(ureq::Error::Io(error)) if is_cut(error) => "the connection broke off; try again".into(),
-        Some(ureq::Error::Io(error)) => error.to_string(),
-        _ => error.to_string(),
-    }
-}
-
-/// The token follows a redirect only to the same host.
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but AWS-LC takes a tenth of the whole build")]
-fn get(address: &str) -> Result<impl io::Read + use<>, ureq::Error> {
-    let endpoint = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
-    let mut request = ureq::get(format!("{}/{address}", endpoint.trim_end_matches('/')))
-        .config()
-        .tls_config(tls.build())
-        .redirect_auth_headers(RedirectAuthHeaders::SameHost)
-        .timeout_connect(Some(patience()))
-        .timeout_per_read(Some(patience()))
-        .build();
-    let stored = || fs::read_to_string(variable("HF_TOKEN_PATH").map_or(home().join("token"), PathBuf::from)).ok();
-    if let Some(token) = variable("HF_TOKEN").or_else(stored).filter(|_| !is_set("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
-        request = request.header("Authorization", format!("Bearer {}", token.trim()));
-    }
-    Ok(request.call()?.into_body().into_reader())
-}
-
 /// Whether `part` can be one part of a path and of an address as it is.
 fn is_plain(part: &str) -> bool {
     !part.is_empty()
         && !part.contains("..")
         && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
-}
-
-fn home() -> PathBuf {
-    let caches = variable("XDG_CACHE_HOME").map_or(env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from);
-    variable("HF_HOME").map_or(caches.join("huggingface"), PathBuf::from)
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-fn is_set(name: &str) -> bool {
-    variable(name).is_some_and(|value| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str()))
 }
