@@ -95,7 +95,8 @@ def of_torchdiffeq() -> Case:
     return Case("torchdiffeq", network, partial(solve, network, x), truth, partial(sb.likelihood, model, x))
 
 
-def of_sbi(method: Any) -> Case:
+def sbi_problem(method: Any) -> tuple[tuple[Any, Any], Any, Any, Any]:
+    """Simulations, the posterior given the first x, some of its samples, and their true log-densities."""
     prior = torch.distributions.MultivariateNormal(torch.zeros(DIM), torch.eye(DIM))
     theta = prior.sample((4000,))
     x = theta + 0.3 * theta.roll(1, 1) ** 2 + 0.3 * torch.randn(4000, DIM)
@@ -113,7 +114,16 @@ def of_sbi(method: Any) -> Case:
     ends = torch.tensor([tight.t_min, tight.t_max], dtype=torch.float64)
     flow = zuko.transforms.FreeFormJacobianTransform(slope, *ends, atol=1e-8, rtol=1e-8)
     base = zuko.distributions.DiagNormal(tight.mean_base[0], tight.std_base[0])
-    truth = zuko.distributions.NormalizingFlow(flow, base).log_prob(drawn.double())
+    return (
+        (theta, x),
+        posterior,
+        drawn,
+        zuko.distributions.NormalizingFlow(flow, base).log_prob(drawn.double()).detach(),
+    )
+
+
+def of_sbi(method: Any) -> Case:
+    _, posterior, drawn, truth = sbi_problem(method)
     ours = partial(sb.likelihood, sb.from_sbi(posterior), drawn)
     return Case(
         f"sbi {method.__name__}", posterior.vector_field_estimator.net, partial(posterior.log_prob, drawn), truth, ours

@@ -30,4 +30,4 @@ mod pieces;
 pub use device::{ComputeDevice, is_gpu};
 pub use failure::{DeviceFailure, read};
 pub use kind::{Backend, DeviceError};
-pub use pieces::{cut_for_threads, share_out, threads};
+pub use pieces::{cut_for_threads, share_out, threads, with_simd};

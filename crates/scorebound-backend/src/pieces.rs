@@ -1,15 +1,23 @@
-//! Independent pieces of work, side by side on the CPU's threads.
+//! Independent pieces of work, side by side on the CPU's threads or in its vectors.
 
 use std::ops::Range;
 
 use burn::tensor::Device;
 
 use crate::is_gpu;
+use crate::kernels::simd::{self, vectorized};
 use crate::kernels::threads;
 
 /// The threads of the present rayon pool, or within [`share_out`] this piece's share of them.
 pub fn threads() -> usize {
     threads::available()
+}
+
+/// Runs `work` with the processor's widest vector instructions. Only code that is inlined into it gets them, so mark the
+/// closure and all that it calls `#[inline(always)]`.
+#[inline(always)]
+pub fn with_simd<T>(work: impl FnOnce() -> T) -> T {
+    vectorized!(simd::InstructionSet::best(), |_simd| work())
 }
 
 /// `rows` in consecutive pieces of up to `most`, as many for each thread as long as none has fewer than `least`.

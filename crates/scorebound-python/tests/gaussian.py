@@ -56,6 +56,11 @@ def model(net=None, **settings):
     return sb.from_torch(net or function(), shape=(3,), prediction="epsilon", process=sb.VP(), **settings)
 
 
+def endless(net=None, **settings):
+    """A model whose range of λ has no ends, so that its density is the Gaussian's to any accuracy."""
+    return sb.from_torch(net or function("edm"), shape=(3,), prediction="epsilon", process=sb.EDM(), **settings)
+
+
 def draw(count, seed=0):
     return MEAN + np.sqrt(VARIANCE) * np.random.default_rng(seed).standard_normal((count, 3))
 

@@ -123,10 +123,10 @@ def test_paths_close_the_bounds_of_a_conditional_flow(mixture):
 
 def test_jax_with_x64_takes_weights_in_f32():
     def noise(x, t):
-        return gaussian.function(xp=jnp)(
+        return gaussian.function("edm", xp=jnp)(
             jax.lax.conv(x[:, None], np.ones((1, 1, 1), np.float32), (1,), "SAME")[:, 0], t
         )
 
     with jax.enable_x64():
-        found = sb.from_jax(noise, shape=(3,), prediction="epsilon", process=sb.VP()).log_prob(gaussian.draw(4))
+        found = sb.from_jax(noise, shape=(3,), prediction="epsilon", process=sb.EDM()).log_prob(gaussian.draw(4))
     assert_allclose(found, gaussian.log_density(gaussian.draw(4)), atol=2e-3)

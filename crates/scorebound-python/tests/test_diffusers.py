@@ -193,7 +193,7 @@ def test_what_is_not_known_is_refused():
 def test_every_scheduler_is_read_as_load_reads_it():
     net, known = diffusers.UNet2DModel(**PLAIN), 0
     net.save_pretrained("net")
-    kinds = [kind for kind in vars(diffusers.schedulers)["__all__"] if kind.endswith("Scheduler")]
+    kinds = [kind for kind in dir(diffusers) if kind.endswith("Scheduler")]
     schedulers = [diffusers.DDPMScheduler(4000), diffusers.DDPMScheduler(8000, prediction_type="v_prediction")]
     for kind in kinds:
         # Some need packages that are not installed.

@@ -17,7 +17,7 @@ import scorebound as sb
 def test_weights_give_the_evidence_and_the_target_of_a_half_space():
     def log_target(x):
         assert isinstance(x, torch.Tensor)
-        return torch.where(x[:, 2] > 0, 3 + gaussian.log_density(x.numpy(), gaussian.MEAN + 0.2) + 0 * x[:, 0], -np.inf)
+        return torch.where(x[:, 2] > 0, torch.tensor(3 + gaussian.log_density(x.numpy(), gaussian.MEAN + 0.2)), -np.inf)
 
     result = sb.reweight(gaussian.model(), log_target, seed=0, out="weighted")
     truth = 3 + torch.special.log_ndtr(torch.tensor(0.2 / 0.6**0.5)).item()
@@ -67,7 +67,7 @@ def test_calibration_tells_a_right_posterior_from_a_narrow_one_and_from_the_prio
     # The information is log 5, and the regions of the narrow one hold 1 − 0.1^0.64.
     assert np.log(5) - 0.3 < right.information.mean < np.log(5) + 0.1
     assert narrow.verdict == "too-narrow" and abs(narrow.coverage["0.9"].mean - 0.771) < 0.06
-    assert "overconfident" in str(narrow) and "<svg" in narrow._repr_html_()
+    assert "overconfident" in str(narrow) and narrow._repr_html_().count("<img") == 2
     with pytest.warns(sb.ScoreboundWarning, match="no use of its condition"):
         prior = sb.calibrate(posterior(5**0.5, 0), **pairs)
     assert prior.verdict == "calibrated" and abs(prior.information.mean) < 1e-3

@@ -24,11 +24,11 @@ def score(x):
 
 
 def jax_model():
-    return sb.from_jax(gaussian.function(xp=jnp), shape=(3,), prediction="epsilon", process=sb.VP())
+    return sb.from_jax(gaussian.function("edm", xp=jnp), shape=(3,), prediction="epsilon", process=sb.EDM())
 
 
 def test_each_kind_and_shape_of_array_comes_back():
-    model, x = gaussian.model(), gaussian.draw(6)
+    model, x = gaussian.endless(), gaussian.draw(6)
     for points in (x, x[0], x.reshape(2, 3, 3), x[:0]):
         for given in (points, torch.tensor(points), torch.tensor(points).float(), jnp.asarray(points)):
             found = model.log_prob(given)
@@ -41,13 +41,13 @@ def test_each_kind_and_shape_of_array_comes_back():
     assert np.isnan(found[0]) and found[1] == -np.inf and np.isfinite(found[2])
     with pytest.raises(sb.InputError, match="last axes"):
         model.log_prob(x.T)
-    with pytest.raises(sb.InputError, match="2 `conditions` for 6"):
+    with pytest.raises(sb.InputError, match="2 conditions for 6"):
         model.log_prob(x, condition=x[:2])
 
 
-@pytest.mark.parametrize(("process", "prediction"), [("vp", "epsilon"), ("edm", "sample"), ("flow-from-1", "flow")])
+@pytest.mark.parametrize(("process", "prediction"), [("edm", "epsilon"), ("edm", "sample"), ("flow-from-1", "flow")])
 def test_the_gradient_is_the_closed_forms(process, prediction):
-    own = {"vp": sb.VP(), "edm": sb.EDM(), "flow-from-1": sb.Flow(1)}[process]
+    own = {"edm": sb.EDM(), "flow-from-1": sb.Flow(1)}[process]
     model = sb.from_torch(gaussian.function(process, prediction), shape=(3,), prediction=prediction, process=own)
     x, shifts = torch.tensor(2 * gaussian.draw(8), requires_grad=True), gaussian.draw(8, 1)
     weights = torch.arange(1.0, 9.0)
@@ -66,12 +66,12 @@ def test_the_gradient_between_two_modes_and_in_the_datas_units():
 
     std, x = np.array([1e-3, 1.0, 1e3]), gaussian.draw(4)
     points = torch.tensor(5 + std * x, requires_grad=True)
-    gaussian.model(mean=5, std=std).log_prob(points).sum().backward()
+    gaussian.endless(mean=5, std=std).log_prob(points).sum().backward()
     assert_allclose(points.grad * torch.tensor(std), score(x), atol=0.01)
 
 
 def test_torch_transforms_and_what_has_no_gradient():
-    model, x = gaussian.model(), torch.tensor(gaussian.draw(4))
+    model, x = gaussian.endless(), torch.tensor(gaussian.draw(4))
     assert_allclose(torch.func.vmap(torch.func.grad(model.log_prob))(x), score(x), atol=0.01)
     with pytest.raises(sb.InputError, match="only once"):
         torch.autograd.functional.hessian(lambda x: model.log_prob(x) + (x**2).sum(), x[0])
@@ -83,7 +83,7 @@ def test_torch_transforms_and_what_has_no_gradient():
     assert_allclose(mode.detach(), gaussian.MEAN, atol=0.01)
 
 
-@pytest.mark.parametrize("make", [jax_model, gaussian.model])
+@pytest.mark.parametrize("make", [jax_model, gaussian.endless])
 def test_jax_differentiates_compiles_and_maps_it(make):
     model, x = make(), jnp.asarray(gaussian.draw(4))
     assert_allclose(jax.grad(model.log_prob)(x[0]), score(x[0]), atol=0.01)
@@ -101,9 +101,9 @@ def test_a_model_is_checked_once_and_again_when_it_changes(xp):
 
     def net(x, t):
         calls.append(len(x))
-        return gaussian.function(xp=xp)(x, t, state["shift"])
+        return gaussian.function("edm", xp=xp)(x, t, state["shift"])
 
-    model = (sb.from_torch if xp is torch else sb.from_jax)(net, shape=(3,), prediction="epsilon", process=sb.VP())
+    model = (sb.from_torch if xp is torch else sb.from_jax)(net, shape=(3,), prediction="epsilon", process=sb.EDM())
     x, counts = gaussian.draw(1), []
     for shift in (0.0, 0.0, 1.0):
         state["shift"] = shift

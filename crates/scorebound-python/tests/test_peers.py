@@ -60,7 +60,7 @@ def test_a_tight_torchdiffeq_solve_of_a_score_sde():
 
     x, ends = bananas(32).double().requires_grad_(), torch.tensor([1e-3, 1.0], dtype=torch.float64)
     path, change = torchdiffeq.odeint(slope, (x, x.new_zeros(32)), ends, atol=1e-9, rtol=1e-9)
-    expected = torch.distributions.Normal(0, 1).log_prob(path[1]).sum(1) + change[1]
+    expected = torch.distributions.Normal(0, scales(ends[1])[1]).log_prob(path[1]).sum(1) + change[1]
     expected, gradient = expected.detach(), torch.autograd.grad(expected.sum(), x)[0]
     alpha, sigma = scales(ends[0])
     process = sb.VP(0.1, 20, lambda_max=2 * float((alpha / sigma).log()))

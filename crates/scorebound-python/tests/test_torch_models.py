@@ -82,7 +82,10 @@ def test_only_a_model_in_training_mode_has_that_note():
 
 
 def test_nan_may_pad_a_condition():
-    model, padded = gaussian.model(lambda x, t, c: gaussian.function()(x, t, c.nanmean(1, True))), [[1.0, np.nan]]
+    model, padded = (
+        gaussian.endless(lambda x, t, c: gaussian.function("edm")(x, t, c.nanmean(1, True))),
+        [[1.0, np.nan]],
+    )
     assert_allclose(model.log_prob(gaussian.draw(2), padded), gaussian.log_density(gaussian.draw(2) - 1), atol=2e-3)
     with pytest.raises(sb.InputError, match="condition 1 holds NaN"):
         model.log_prob(gaussian.draw(2), [[1.0, 2.0], [np.nan, np.nan]])
@@ -90,5 +93,5 @@ def test_nan_may_pad_a_condition():
 
 def test_the_gradient_reaches_autograd():
     x = torch.tensor(gaussian.draw(4), requires_grad=True)
-    gaussian.model().log_prob(x).sum().backward()
+    gaussian.endless().log_prob(x).sum().backward()
     assert_allclose(x.grad, (gaussian.MEAN - x.detach().numpy()) / gaussian.VARIANCE, atol=0.01)

@@ -43,9 +43,10 @@ pub struct GalleryItem {
 }
 
 impl Section {
-    /// Its tables and notes as a piece of HTML, such as a notebook shows.
+    /// Its tables, plots and notes as a piece of HTML, such as a notebook shows.
     pub fn to_html(&self) -> String {
-        render("result.html", include_str!("result.html"), self)
+        let plots = Vec::from_iter(self.figures.iter().map(|it| (&it.title, data_url("svg+xml", it.svg().as_bytes()))));
+        render("result.html", include_str!("result.html"), context! { plots, ..minijinja::Value::from_serialize(self) })
     }
 }
 

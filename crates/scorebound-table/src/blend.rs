@@ -3,7 +3,8 @@
 //! The loss is quadratic in ε̂, so at each λ the best weight has a closed form, and the average is never worse than
 //! either of the two on the rows that chose it.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use burn::tensor::Tensor;
 use rayon::prelude::*;
@@ -14,13 +15,19 @@ use scorebound_diffusion::{
 use serde::{Deserialize, Serialize};
 
 use crate::coded::{Coded, Known, Variables};
+use crate::denoiser::{Denoised, Denoiser};
 use crate::examples::{example, features};
+use crate::lanes::Lanes;
 use crate::mixture::Mixture;
 use crate::model::TableModel;
 
 /// The weights are chosen at values of λ this far apart, on this many noisy rows at each.
 const SPACING: f64 = 2.5;
 const DRAWS: usize = 512;
+/// The most numbers that prepared conditions hold.
+const CACHED: usize = 1 << 23;
+/// Fewer rows are not worth another thread.
+const ROWS_PER_PIECE: usize = 64;
 
 /// The mixtures' weight by λ.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -87,7 +94,8 @@ impl Blend {
             let of_row = |row: usize| {
                 let ((_, known, wanted), cells) =
                     (&examples[row % examples.len()], row * dim.max(1)..(row + 1) * dim.max(1));
-                let mixed = exact(mixture, known, wanted, &u[cells.clone()], variance, None).0;
+                let prepared = Prepared::new(mixture, variables, known, wanted.clone());
+                let mixed = prepared.exact(&u[cells.clone()], variance, None, &mut Vec::new()).noise;
                 cells.zip(mixed).fold([0.0; 2], |[a, b], (at, mixed)| {
                     [a + (truth[at] - own[at]) * (mixed - own[at]), b + (mixed - own[at]).powi(2)]
                 })
@@ -118,30 +126,40 @@ impl Blend {
     }
 }
 
-/// The mixtures' ε̂, its divergence and its gradient. A value of x that is not wanted is an independent N(0, 1).
-fn exact(
-    mixture: &Mixture,
-    known: &Known,
-    wanted: &[bool],
-    u: &[f64],
-    variance: f64,
-    direction: Option<&[f64]>,
-) -> (Vec<f64>, f64, Vec<f64>) {
-    let (places, slope) =
-        (Vec::from_iter((0..wanted.len()).filter(|&at| wanted[at])), variance.sqrt() / (1.0 + variance));
-    let picked = |values: &[f64]| Vec::from_iter(places.iter().map(|&at| values[at]));
-    let found = mixture.given(known, &places).denoise(&picked(u), variance, direction.map(picked).as_deref());
-    let spread = |all: &[f64], own: Vec<f64>| {
-        let mut all = Vec::from_iter(all.iter().map(|value| value * slope));
-        places.iter().zip(own).for_each(|(&at, own)| all[at] = own);
-        all
-    };
-    let divergence = found.divergence + slope * (wanted.len() - places.len()) as f64;
-    (
-        spread(u, found.noise),
-        divergence,
-        direction.map(|direction| spread(direction, found.gradient)).unwrap_or_default(),
-    )
+/// What the mixtures and the network need of one condition.
+struct Prepared {
+    wanted: Vec<bool>,
+    denoiser: Denoiser,
+    features: Condition,
+}
+
+impl Prepared {
+    fn new(mixture: &Mixture, variables: &Variables, known: &Known, wanted: Vec<bool>) -> Self {
+        let denoiser = mixture.given(known, &Vec::from_iter((0..wanted.len()).filter(|&at| wanted[at]))).denoiser();
+        Self { denoiser, features: features(variables, known, &wanted), wanted }
+    }
+
+    /// The mixtures' ε̂. A value of x that is not wanted is an independent N(0, 1).
+    fn exact(&self, u: &[f64], variance: f64, direction: Option<&[f64]>, room: &mut Vec<Lanes>) -> Denoised {
+        if !self.wanted.contains(&false) {
+            return self.denoiser.denoise(u, variance, direction, room);
+        }
+        let picked =
+            |values: &[f64]| Vec::from_iter(values.iter().zip(&self.wanted).filter(|it| *it.1).map(|it| *it.0));
+        let found = self.denoiser.denoise(&picked(u), variance, direction.map(picked).as_deref(), room);
+        let slope = variance.sqrt() / (1.0 + variance);
+        let spread = |all: &[f64], own: Vec<f64>| {
+            let mut own = own.into_iter();
+            let either =
+                |(value, is_wanted): (&f64, &bool)| is_wanted.then(|| own.next()).flatten().unwrap_or(value * slope);
+            all.iter().zip(&self.wanted).map(either).collect()
+        };
+        Denoised {
+            divergence: found.divergence + slope * (u.len() - found.noise.len()) as f64,
+            noise: spread(u, found.noise),
+            gradient: spread(direction.unwrap_or_default(), found.gradient),
+        }
+    }
 }
 
 /// The diffusion model of a table's numbers. It takes the conditions that [`TableModel`] makes. Under any other, it is
@@ -149,6 +167,14 @@ fn exact(
 pub struct Blended<'a> {
     network: Box<dyn Predictor + 'a>,
     table: Arc<TableModel>,
+    cache: Mutex<Cache>,
+}
+
+/// The conditions that were asked about lately, since a solver asks about each at every step.
+#[derive(Default)]
+struct Cache {
+    known: HashMap<Vec<u64>, Arc<Prepared>>,
+    values: usize,
 }
 
 /// What is wanted beside ε̂.
@@ -161,26 +187,39 @@ enum Derivative {
 impl<'a> Blended<'a> {
     /// The model of this table with this diffusion network.
     pub fn new(network: Box<dyn Predictor + 'a>, table: Arc<TableModel>) -> Self {
-        Self { network, table }
+        Self { network, table, cache: Mutex::default() }
     }
 
-    fn known(&self, condition: &Condition) -> (Known, Vec<bool>) {
+    fn prepared(&self, condition: &Condition) -> Arc<Prepared> {
+        let (table, lock) = (&*self.table, || self.cache.lock().unwrap_or_else(PoisonError::into_inner));
+        let row = table.row(&[], condition);
         let wanted =
-            if let Condition::Cells(cells) = condition { cells.wanted.clone() } else { self.table.wanted(|_| true) };
-        (self.table.code(&self.table.row(&[], condition)).middle(), wanted)
+            if let Condition::Cells(cells) = condition { cells.wanted.clone() } else { table.wanted(|_| true) };
+        let key = Vec::from_iter(row.iter().map(|cell| cell.to_bits()).chain(wanted.iter().map(|&it| u64::from(it))));
+        if let Some(found) = lock().known.get(&key) {
+            return found.clone();
+        }
+        let prepared =
+            Arc::new(Prepared::new(&table.parts.mixture, &table.variables, &table.code(&row).middle(), wanted));
+        let mut cache = lock();
+        cache.values += prepared.denoiser.size() + table.variables.feature_count() + 2 * key.len();
+        if cache.values > CACHED {
+            *cache = Cache::default();
+        }
+        cache.known.insert(key, prepared.clone());
+        prepared
     }
 
     /// ε̂ and its derivative, which is ε̂ again if none is wanted. There is none if the network has no formula for it.
     fn answer(&self, query: Query, derivative: &Derivative) -> Result<Option<Differentiated>, PredictError> {
         let (table, [count, dim]) = (&*self.table, query.points.dims());
-        let known: Vec<_> = query.conditions.par_iter().map(|condition| self.known(condition)).collect();
-        let weight = |row: usize| table.parts.blend.at(query.log_snr[row], known[row].1.contains(&false));
+        let runs = query.conditions.chunk_by(|a, b| a == b);
+        let known = Vec::from_iter(runs.flat_map(|run| std::iter::repeat_n(self.prepared(&run[0]), run.len())));
+        let weight = |row: usize| table.parts.blend.at(query.log_snr[row], known[row].wanted.contains(&false));
         let weights = Vec::from_iter((0..count).map(weight));
         let mut own = None;
         if weights.iter().any(|weight| *weight < 1.0) {
-            let query = query
-                .clone()
-                .given(known.iter().map(|(known, wanted)| features(&table.variables, known, wanted)).collect());
+            let query = query.clone().given(known.iter().map(|it| it.features.clone()).collect());
             own = match derivative {
                 Derivative::None => {
                     Some(self.network.predict(query).map(|noise| Differentiated { derivative: noise.clone(), noise })?)
@@ -200,14 +239,14 @@ impl<'a> Blended<'a> {
         } else {
             None
         };
-        let of_row = |(row, (known, wanted)): (usize, &(Known, Vec<bool>))| {
+        let of_row = |room: &mut Vec<Lanes>, row: usize| {
             let (cells, variance) = (row * dim..(row + 1) * dim, noise_variance(query.log_snr[row]));
             let direction = direction.as_ref().map(|direction| &direction[cells.clone()]);
-            let (noise, divergence, gradient) =
-                exact(&table.parts.mixture, known, wanted, &u[cells], variance, direction);
-            (noise, if direction.is_some() { gradient } else { vec![divergence] })
+            let found = known[row].exact(&u[cells], variance, direction, room);
+            (found.noise, if direction.is_some() { found.gradient } else { vec![found.divergence] })
         };
-        let (noise, derivatives): (Vec<_>, Vec<_>) = known.par_iter().enumerate().map(of_row).unzip();
+        let in_pieces = (0..count).into_par_iter().with_min_len(ROWS_PER_PIECE);
+        let (noise, derivatives): (Vec<_>, Vec<_>) = in_pieces.map_init(Vec::new, of_row).unzip();
         let mixed = |exact: Vec<Vec<f64>>, own: Option<Tensor<2>>| {
             let values = exact
                 .iter()

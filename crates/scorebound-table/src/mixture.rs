@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::f64::consts::TAU;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use nalgebra::{DMatrix, DVector};
 use rand::{Rng, RngExt};
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::answer::Answer;
 use crate::coded::{Known, Variable};
+use crate::denoiser::{Denoiser, Shapes};
 use crate::sums::{draw, log_sum_exp, normalise};
 
 /// The most values that the cached [`Pattern`]s hold.
@@ -52,14 +53,21 @@ pub struct Mixture {
     /// Each scale's weight, and the scale.
     pub scales: Vec<[f64; 2]>,
     #[serde(skip)]
-    patterns: Arc<Mutex<Patterns>>,
+    patterns: Arc<Mutex<Cache>>,
 }
 
 #[derive(Debug, Default)]
-struct Patterns {
+struct Cache {
     /// By the hidden numbers and the wanted ones.
-    known: HashMap<[Vec<usize>; 2], Arc<[Pattern]>>,
+    known: HashMap<[Vec<usize>; 2], Arc<Patterns>>,
     values: usize,
+}
+
+/// Those of all components.
+#[derive(Debug)]
+struct Patterns {
+    all: Vec<Pattern>,
+    shapes: OnceLock<Arc<Shapes>>,
 }
 
 /// What a component has for one choice of hidden numbers, and of wanted ones among those.
@@ -75,7 +83,7 @@ struct Pattern {
 /// The wanted numbers, given what is known of a row.
 pub struct Conditional<'a> {
     mixture: &'a Mixture,
-    patterns: Arc<[Pattern]>,
+    patterns: Arc<Patterns>,
     dim: usize,
     /// The components that have any weight.
     active: Vec<usize>,
@@ -85,14 +93,6 @@ pub struct Conditional<'a> {
     means: Vec<f64>,
     /// The log-likelihood of what is known.
     pub log_evidence: f64,
-}
-
-/// ε̂ of a [`Conditional`].
-pub struct Denoised {
-    pub noise: Vec<f64>,
-    pub divergence: f64,
-    /// That of `⟨ε̂, direction⟩`.
-    pub gradient: Vec<f64>,
 }
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -117,7 +117,7 @@ impl Mixture {
         self.components[0].mean.len()
     }
 
-    fn patterns(&self, key: [Vec<usize>; 2]) -> Arc<[Pattern]> {
+    fn patterns(&self, key: [Vec<usize>; 2]) -> Arc<Patterns> {
         let lock = || self.patterns.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(found) = lock().known.get(&key) {
             return found.clone();
@@ -134,10 +134,12 @@ impl Mixture {
             };
             Pattern { covariance, log_given_volume, axes, variances }
         };
-        let (patterns, mut cache): (Arc<[_]>, _) = (self.components.iter().map(pattern).collect(), lock());
-        cache.values += patterns.len() * (2 * key[0].len().pow(2) + 24);
+        let patterns =
+            Arc::new(Patterns { all: self.components.iter().map(pattern).collect(), shapes: OnceLock::new() });
+        let mut cache = lock();
+        cache.values += patterns.all.len() * (3 * key[0].len().pow(2) + 24);
         if cache.values > CACHED {
-            *cache = Patterns::default();
+            *cache = Cache::default();
         }
         cache.known.insert(key, patterns.clone());
         patterns
@@ -153,7 +155,7 @@ impl Mixture {
         let (mut weights, mut means) = (Vec::new(), Vec::new());
         let (mut pull, mut on_hidden, mut shift) =
             (vec![0.0; self.dim()], vec![0.0; hidden.len()], vec![0.0; hidden.len()]);
-        for (component, pattern) in self.components.iter().zip(&*patterns) {
+        for (component, pattern) in self.components.iter().zip(&patterns.all) {
             pull.fill(0.0);
             let offset = |at: usize| known.x[at] - component.mean[at];
             given
@@ -228,7 +230,7 @@ impl Mixture {
         let drawn = draw(&given.weights, random);
         let (part, [_, scale]) = (drawn / self.scales.len(), self.scales[drawn % self.scales.len()]);
         let (pattern, mut x) =
-            (&given.patterns[given.active[part]], given.means[part * given.dim..][..given.dim].to_vec());
+            (&given.patterns.all[given.active[part]], given.means[part * given.dim..][..given.dim].to_vec());
         for (axis, variance) in columns(&pattern.axes).zip(&pattern.variances) {
             add_scaled(&mut x, (scale * variance).sqrt() * random.sample::<f64, _>(StandardNormal), axis);
         }
@@ -261,11 +263,11 @@ impl Conditional<'_> {
             .iter()
             .zip(weights)
             .enumerate()
-            .map(|(part, (&at, weights))| (&self.patterns[at], weights, &self.means[part * self.dim..][..self.dim]))
+            .map(|(part, (&at, weights))| (&self.patterns.all[at], weights, &self.means[part * self.dim..][..self.dim]))
     }
 
-    /// For each part the point along its axes, and at each scale its log-weight times its density under this much noise.
-    fn project(&self, point: &[f64], noise: f64) -> [Vec<f64>; 2] {
+    /// For each part at each scale, the log of its weight times its density under this much noise.
+    fn log_parts(&self, point: &[f64], noise: f64) -> Vec<f64> {
         let (mut along, mut logs) = (Vec::with_capacity(self.means.len()), Vec::with_capacity(self.weights.len()));
         let mut offset = vec![0.0; self.dim];
         for (pattern, weights, mean) in self.parts() {
@@ -284,57 +286,25 @@ impl Conditional<'_> {
                 logs.push(weight.ln() - 0.5 * (squared + log_volume + self.dim as f64 * TAU.ln()));
             }
         }
-        [along, logs]
+        logs
     }
 
     pub fn log_density(&self, x: &[f64]) -> f64 {
-        log_sum_exp(self.project(x, 0.0)[1].iter().copied())
+        log_sum_exp(self.log_parts(x, 0.0).into_iter())
     }
 
-    /// ε̂ = −√v·∇log p at a point `u` that has noise of variance v. With each part's pull g and its share r, that is
-    /// `√v·Σ r·g`, and its Jacobian is `√v·(Σ r·precision − the covariance of g under r)`.
-    pub fn denoise(&self, u: &[f64], noise: f64, direction: Option<&[f64]>) -> Denoised {
-        let [along, mut shares] = self.project(u, noise);
-        normalise(&mut shares);
-        let [mut mean, mut gradient, mut pulls, mut bends, mut turned, mut pull] =
-            std::array::from_fn(|_| vec![0.0; self.dim]);
-        let (mut divergence, scales) = (0.0, &self.mixture.scales);
-        for (part, ((pattern, ..), shares)) in self.parts().zip(shares.chunks(scales.len())).enumerate() {
-            if shares.iter().all(|share| *share < 1e-11) {
-                continue;
-            }
-            direction.iter().for_each(|it| {
-                turned.iter_mut().zip(columns(&pattern.axes)).for_each(|(turned, axis)| *turned = dot(axis, it))
-            });
-            pulls.fill(0.0);
-            bends.fill(0.0);
-            for (&share, [_, scale]) in shares.iter().zip(scales) {
-                for at in 0..self.dim {
-                    let precision = 1.0 / (scale * pattern.variances[at] + noise);
-                    pull[at] = along[part * self.dim + at] * precision;
-                    divergence += share * (precision - pull[at] * pull[at]);
-                    bends[at] += share * precision * turned[at];
-                }
-                add_scaled(&mut pulls, share, &pull);
-                add_scaled(&mut bends, -share * dot(&pull, &turned), &pull);
-            }
-            for (at, axis) in columns(&pattern.axes).enumerate() {
-                add_scaled(&mut mean, pulls[at], axis);
-                direction.iter().for_each(|_| add_scaled(&mut gradient, bends[at], axis));
-            }
-        }
-        direction.iter().for_each(|it| add_scaled(&mut gradient, dot(&mean, it), &mean));
-        let scaled = |values: Vec<f64>| values.into_iter().map(|value| value * noise.sqrt()).collect();
-        Denoised {
-            divergence: noise.sqrt() * (divergence + dot(&mean, &mean)),
-            noise: scaled(mean),
-            gradient: scaled(gradient),
-        }
+    /// What gives its ε̂.
+    pub fn denoiser(&self) -> Denoiser {
+        let Patterns { all, shapes } = &*self.patterns;
+        let of_all = || Vec::from_iter(all.iter().map(|it| [it.axes.as_slice(), it.variances.as_slice()]));
+        let (shapes, scales) = (shapes.get_or_init(|| Shapes::new(&of_all()).into()), &self.mixture.scales);
+        let parts = self.active.iter().zip(self.parts()).map(|(&place, (_, weights, mean))| (place, weights, mean));
+        Denoiser::new(shapes.clone(), scales.iter().map(|[_, scale]| *scale).collect(), self.dim, parts)
     }
 
     /// How many of the directions around a point are wider than noise of this variance.
     pub fn dimension(&self, x: &[f64], noise: f64) -> f64 {
-        let [_, mut shares] = self.project(x, noise);
+        let mut shares = self.log_parts(x, noise);
         normalise(&mut shares);
         let scales = &self.mixture.scales;
         let widths = self.parts().flat_map(|(pattern, ..)| {
@@ -386,22 +356,19 @@ mod tests {
         let mixture = two_components();
         let given = mixture.given(&Known { x: vec![f64::NAN, 0.3, f64::NAN], levels: vec![None] }, &[0, 2]);
         let (u, variance, direction, step) = ([0.2, -0.6], 0.3_f64, [0.5, -2.0], 1e-5);
-        let (found, mut divergence) = (given.denoise(&u, variance, Some(&direction)), 0.0);
+        let denoise = |u: &[f64], direction| given.denoiser().denoise(u, variance, direction, &mut Vec::new());
+        let (found, mut divergence) = (denoise(&u, Some(&direction[..])), 0.0);
         for at in 0..2 {
             let ends = [step, -step]
                 .map(|step| std::array::from_fn::<_, 2, _>(|other| u[other] + if other == at { step } else { 0.0 }));
             let slope = |of: &dyn Fn(&[f64]) -> f64| (of(&ends[0]) - of(&ends[1])) / (2.0 * step);
             assert!(
-                (found.noise[at]
-                    + variance.sqrt() * slope(&|u| log_sum_exp(given.project(u, variance)[1].iter().copied())))
-                .abs()
+                (found.noise[at] + variance.sqrt() * slope(&|u| log_sum_exp(given.log_parts(u, variance).into_iter())))
+                    .abs()
                     < 1e-7
             );
-            assert!(
-                (found.gradient[at] - slope(&|u| dot(&given.denoise(u, variance, None).noise, &direction))).abs()
-                    < 1e-7
-            );
-            divergence += slope(&|u| given.denoise(u, variance, None).noise[at]);
+            assert!((found.gradient[at] - slope(&|u| dot(&denoise(u, None).noise, &direction))).abs() < 1e-7);
+            divergence += slope(&|u| denoise(u, None).noise[at]);
         }
         assert!((found.divergence - divergence).abs() < 1e-7);
     }

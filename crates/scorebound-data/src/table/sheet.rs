@@ -15,6 +15,7 @@ pub(crate) enum Cells {
     /// Bytes or records, which are not kept.
     Opaque,
     /// A column that cannot be used, and why.
+    #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
     Faulty(String),
 }
 

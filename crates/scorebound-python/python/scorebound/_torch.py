@@ -56,6 +56,7 @@ class TorchNetwork:
 
     @contextmanager
     def borrowed(self, first: list[Call]) -> Iterator[None]:
+        self._varied = first
         with self._undo as undo:
             undo.enter_context(torch.inference_mode(False))
             for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps", "xpu")):
@@ -187,7 +188,7 @@ class TorchNetwork:
     def with_divergence(self, call: Call) -> tuple[Floats, Floats]:
         count, dim = len(call.x), call.x[0].size
         if self._keeps_graphs is None and count * dim > FEW_ROWS:
-            self._keeps_graphs = self._can_keep_graphs(call.one_by_one()[0])
+            self._keeps_graphs = self._can_keep_graphs(self._varied[-1])
         if count * dim <= FEW_ROWS or not self._keeps_graphs:
             return self._by_copies(call, max(FEW_ROWS // count if dim <= FEW_ROWS else 1, 1))
         with torch.enable_grad():
@@ -219,7 +220,7 @@ class TorchNetwork:
                 first, second = (floats(self._pull_back(output, x, torch.ones_like(x), True)) for _ in range(2))
             except Exception:
                 return False
-        return bool(np.allclose(first, second, rtol=1e-3, atol=1e-3 * np.abs(first).max()))
+        return bool(np.allclose(first, second, rtol=1e-4, atol=1e-5 * np.abs(first).mean()))
 
     def _pull_back(self, output: Any, x: Any, direction: Any, keeps_graph: bool) -> Any:
         """No weight's `grad` is touched. A function that is cut off from x gets zeros, which the checks then name."""

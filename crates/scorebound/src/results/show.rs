@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::{About, Finding, Finished, ResultFile};
 
 impl ResultFile {
-    /// Its tables and notes as a piece of HTML, such as a notebook shows.
+    /// Its tables, plots and notes as a piece of HTML, such as a notebook shows.
     pub fn to_html(&self) -> String {
         self.section().to_html()
     }

@@ -122,7 +122,10 @@ impl Conditions {
     pub fn check_count(&self, counts: &[usize]) -> Result<()> {
         let count = self.listed.len();
         if self.told.is_some() && count != 1 && !counts.contains(&count) {
-            Err(refusal(format!("there are {count} ‘conditions’ for {} items; give one for each", counts[0])))
+            Err(refusal(format!(
+                "there are {count} conditions for {} items; give one ‘condition’, or one for each",
+                counts[0]
+            )))
         } else if self.fixes_cells() {
             Err(refusal("cells are fixed only for samples; to score or predict some columns given others, use predict"))
         } else {

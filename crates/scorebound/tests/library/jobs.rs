@@ -153,7 +153,7 @@ fn each_item_is_scored_under_its_own_condition_in_any_shard() {
         }
     }
     let error = job.clone().conditions(&conditions[..3]).run(&model, &progress).unwrap_err().to_string();
-    assert!(error.contains("3 ‘conditions’ for 4 items"), "{error}");
+    assert!(error.contains("3 conditions for 4 items"), "{error}");
     assert!(
         matches!(job.run(&model, &progress), Err(Error::Predict(PredictError::Failed(own))) if own.is::<std::fmt::Error>())
     );

@@ -26,12 +26,12 @@ const STAGES: [(f64, &[f64]); 6] = [
 const ERROR: [f64; 7] =
     [71.0 / 57600.0, 0.0, -71.0 / 16695.0, 71.0 / 1920.0, -17253.0 / 339_200.0, 22.0 / 525.0, -1.0 / 40.0];
 /// A step spans from one to this many of the density's steps. With probes it spans fewer, since each step draws its own.
-const MOST_KNOTS: usize = 8;
+const MOST_KNOTS: usize = 5;
 const MOST_PROBED_KNOTS: usize = 2;
 /// The longest step in λ.
 const LONGEST: f64 = 4.0;
 /// One step may leave this share of the accuracy.
-const STEP_SHARE: f64 = 0.25;
+const STEP_SHARE: f64 = 0.08;
 
 /// One point's gradient on its way from the noisy end.
 struct Sample<'a> {
