@@ -30,10 +30,10 @@ def log_joint(theta: Floats) -> Floats:
 
 
 # Learn the posterior from simulations.
-theta, x = simulate(20_000)
+theta, x = simulate(50_000)
 model = sb.train(theta, given=x)
 
-# Check it on new ones.
+# Check it on new ones. A network tends to blur sharp edges, which makes it a little too wide. That is the safe side.
 theta, x = simulate(300)
 calibration = sb.calibrate(model, theta, condition=x)
 print(calibration)

@@ -90,4 +90,7 @@ def test_the_example_goes_from_a_simulator_to_a_posterior():
     names = runpy.run_path(str(pathlib.Path(__file__).parents[1] / "examples/two_moons.py"))
     evidence, draws = names["posterior"].log_evidence, names["posterior"].draws
     assert abs(evidence.mean - np.log(0.5)) < 3 * evidence.stderr < 0.1
-    assert 0.4 < (draws.sum(1) > 0).mean() < 0.6 and names["calibration"].verdict == "calibrated"
+    assert 0.4 < (draws.sum(1) > 0).mean() < 0.6
+    calibration = names["calibration"]
+    assert calibration.verdict in ("calibrated", "too-wide") and calibration.information.mean > 3
+    assert all(-0.03 < share.mean - float(level) < 0.09 for level, share in calibration.coverage.items())

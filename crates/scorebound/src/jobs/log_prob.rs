@@ -28,7 +28,7 @@ const USUAL_ACCURACY: f64 = 1e-3;
 /// ```
 #[derive(Clone, Debug, Default, Settings)]
 pub struct LogProb {
-    /// Also find each point's gradient, which takes about five times as long.
+    /// Also find each point's gradient, which takes several times as long.
     gradient: bool,
     /// The error in nats that each log-density may have. The default is 0.001 up to D = 64. Above that the default takes
     /// one probe, whose noise can be several nats.
