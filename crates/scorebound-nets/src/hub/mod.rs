@@ -56,7 +56,7 @@ impl<'a> Repository<'a> {
         let in_cache =
             fault.as_ref().map_or(format!("the cache has no {}", self.label), |fault| format!("in the cache, {fault}"));
         if is_offline() {
-            return Err(ModelError::Hub(format!("HF_HUB_OFFLINE is set, and {in_cache}")));
+            return Err(ModelError::Hub(format!("TRANSFORMERS_OFFLINE or HF_HUB_OFFLINE is set, and {in_cache}")));
         }
         let Listing { sha, siblings } = list(self.name, self.revision).map_err(|error| {
             let more = fault.map(|_| format!(". And {in_cache}")).unwrap_or_default();

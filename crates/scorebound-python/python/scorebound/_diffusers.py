@@ -164,10 +164,8 @@ def read_scheduler(scheduler: Any) -> dict[str, Any]:
             config |= {"trained_betas": betas.tolist(), "rescale_betas_zero_snr": False}
             described = json.loads(_native.scheduler(json.dumps(config)))
     except InputError as error:
-        raise InputError(
-            f"the conventions of this {own.__name__} are not known: {error}. Give a function and its process to "
-            "`from_torch`"
-        ) from None
+        advice = "" if "consistency" in str(error) else ". Give a function and its process to `from_torch`"
+        raise InputError(f"the density under this {own.__name__} is not known: {error}{advice}") from None
     return described
 
 
