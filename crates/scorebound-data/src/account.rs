@@ -9,6 +9,7 @@ use crate::data::Data;
 use crate::error::Result;
 use crate::readers::Values;
 use crate::remarks::{counted, listed};
+use crate::split::NOTHING_HELD_OUT;
 
 /// Doubts rest on about this many values, from the first items.
 const EXAMINED: usize = 1 << 20;
@@ -34,12 +35,15 @@ impl Data {
         let has_names = self.shape().len() == 1 && names.iter().any(|name| !name.is_empty());
         let detail = self.levels().map(|levels| format!("{levels} levels")).or(has_names.then(|| quoted(names)));
         let skipped = &self.source.remarks.skipped;
+        let split = if self.rule == NOTHING_HELD_OUT {
+            String::new()
+        } else {
+            format!(" Split {}: {}.", self.split(), self.rule)
+        };
         format!(
-            "Read {items}{} from {}. Split {}: {}.{}",
+            "Read {items}{} from {}.{split}{}",
             detail.map(|detail| format!(" ({detail})")).unwrap_or_default(),
             self.name(),
-            self.split(),
-            self.rule,
             if skipped.is_empty() { String::new() } else { format!(" Skipped: {}.", skipped.join("; ")) }
         )
     }

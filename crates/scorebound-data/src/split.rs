@@ -69,6 +69,9 @@ pub(crate) struct OwnSplits {
     pub test: usize,
 }
 
+/// The rule of [`Split::All`].
+pub(crate) const NOTHING_HELD_OUT: &str = "nothing is held out";
+
 /// Maps a split's indices to the source's.
 #[derive(Clone, Debug)]
 pub(crate) enum Selection {
@@ -82,7 +85,7 @@ impl Selection {
     /// The selection among `len` items, its length, and its rule in words.
     pub fn new(split: Split, len: usize, own: Option<OwnSplits>, hold_out: HoldOut) -> (Self, usize, &'static str) {
         match (split, own) {
-            (Split::All, _) => (Self::From(0), len, "nothing is held out"),
+            (Split::All, _) => (Self::From(0), len, NOTHING_HELD_OUT),
             (Split::Train, Some(own)) => (Self::From(0), own.train, "the source's own"),
             (Split::Test, Some(own)) => (Self::From(own.train), own.test, "the source's own"),
             (_, None) if hold_out == HoldOut::Shuffled => {

@@ -90,6 +90,11 @@ impl Figure {
         self
     }
 
+    /// Changes the name of each series.
+    pub fn rewrite(&mut self, change: impl Fn(&str) -> String) {
+        self.series.iter_mut().for_each(|series| series.name = change(&series.name));
+    }
+
     /// Whether it has nothing to draw.
     pub fn is_empty(&self) -> bool {
         self.series.is_empty() && self.shades.is_empty()
@@ -137,17 +142,15 @@ impl Figure {
 
         let mut builder = ChartBuilder::on(&plot);
         let mut chart = builder
-            .caption(&self.title, ("sans-serif", 22))
+            .caption(crate::shortened(&self.title, 56), ("sans-serif", 22))
             .margin(10)
             .x_label_area_size(44)
             .y_label_area_size(84)
             .build_cartesian_2d(self.range(0), self.range(1))?;
-        let number = |value: f64| match value.abs() {
-            1e7.. => format!("{:e}", format!("{value:.3e}").parse().unwrap_or(value)),
-            _ => (((value * 1e9).round() / 1e9) as f32 + 0.0).to_string(),
-        };
+        // An axis has up to eight ticks, and so none are nearer than this.
+        let [x_step, y_step] = [0, 1].map(|axis| (self.range(axis).end - self.range(axis).start) / 10.0);
         let x_label = |x: &f64| match self.categories.len() {
-            0 => number(*x),
+            0 => tick(*x, x_step),
             _ => self
                 .categories
                 .get(x.round() as usize)
@@ -155,14 +158,21 @@ impl Figure {
                 .cloned()
                 .unwrap_or_default(),
         };
-        let y_label = |y: &f64| if self.is_logarithmic { format!("{:.1e}", 10f64.powf(*y)) } else { number(*y) };
+        let y_label = |y: &f64| match self.is_logarithmic {
+            true => tick(10f64.powf(*y), 10f64.powf(*y) * y_step.min(0.1)),
+            false => tick(*y, y_step),
+        };
         let mut mesh = chart.configure_mesh();
         mesh.x_desc(&self.axes[0])
             .y_desc(&self.axes[1])
             .label_style(("sans-serif", 18))
             .max_light_lines(0)
             .bold_line_style(BLACK.mix(0.08));
-        mesh.x_labels(8).y_labels(8).x_label_formatter(&x_label).y_label_formatter(&y_label).draw()?;
+        mesh.x_labels(if self.categories.is_empty() && tick(self.range(0).end, x_step).len() > 6 { 4 } else { 8 })
+            .y_labels(8)
+            .x_label_formatter(&x_label)
+            .y_label_formatter(&y_label)
+            .draw()?;
 
         chart.draw_series(
             self.shades.iter().map(|(corners, darkness)| Rectangle::new(*corners, BLACK.mix(0.4 * darkness).filled())),
@@ -181,6 +191,26 @@ impl Figure {
         }
         Ok(area.present()?)
     }
+}
+
+/// A tick's label, in the fewest digits that tell it from one that is `step` away.
+fn tick(value: f64, step: f64) -> String {
+    let digits = value.abs().log10().floor() - step.log10().floor();
+    if digits < -1.0 {
+        return "0".into();
+    }
+    let rounded: f64 = format!("{value:.0$e}", digits.clamp(0.0, 15.0) as usize).parse().unwrap_or(value);
+    if (1e-4..1e7).contains(&rounded.abs()) { rounded.to_string() } else { format!("{rounded:e}") }
+}
+
+/// The name of each figure's file. Figures of one name are numbered.
+pub fn file_names(figures: &[Figure]) -> impl Iterator<Item = String> {
+    figures.iter().enumerate().map(|(at, figure)| {
+        match figures[..at].iter().filter(|it| it.name == figure.name).count() {
+            0 => format!("{}.svg", figure.name),
+            earlier => format!("{}-{}.svg", figure.name, earlier + 1),
+        }
+    })
 }
 
 /// The range of those `sorted` values that an axis can show together: within thirty times the
@@ -215,4 +245,16 @@ pub fn distributions(
                 .flat_map(|(rank, &value)| [rank, rank + 1].map(|rank| [value, rank as f64 / count])),
         )
     })
+}
+
+#[test]
+fn no_axis_repeats_a_tick() {
+    for (start, length) in [(0.0, 1.0), (16.8, 0.01), (3e-12, 1e-11), (1.7e9, 50.0), (5e4, 0.003), (1.0, 1e12)] {
+        for figure in [Figure::default(), Figure::default().logarithmic()] {
+            let svg = figure.line("", [[0.0, start + 0.1 * length], [0.0, start + length]]).svg();
+            let labels = svg.split("<text").filter(|text| text.contains("text-anchor=\"end\""));
+            let labels = Vec::from_iter(labels.filter_map(|text| text.lines().nth(1)?.parse::<f64>().ok()));
+            assert!(labels.len() > 2 && labels.is_sorted_by(|a, b| a < b), "{labels:?}");
+        }
+    }
 }

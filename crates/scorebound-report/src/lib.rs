@@ -18,7 +18,7 @@ mod page;
 mod table;
 
 pub use cells::{Cell, Column, PerSample};
-pub use figure::{Figure, distributions};
+pub use figure::{Figure, distributions, file_names};
 pub use grid::{Grid, png};
 pub use page::{GalleryItem, Page, Section, data_url};
-pub use table::{Table, cell, plain};
+pub use table::{Table, cell, plain, shortened};

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use minijinja::{Environment, context};
 use serde::Serialize;
 
-use crate::{Figure, Table};
+use crate::{Figure, Table, file_names};
 
 /// All that is shown of one result, or of several side by side.
 #[derive(Default, Serialize)]
@@ -43,6 +43,16 @@ pub struct GalleryItem {
 }
 
 impl Section {
+    /// Changes all that a reader sees at first: its title, sentences, tables, legends and captions.
+    pub fn rewrite(&mut self, change: impl Fn(&str) -> String) {
+        let captions = self.pictures.iter_mut().map(|(caption, _)| caption);
+        let texts =
+            [&mut self.title].into_iter().chain(&mut self.conclusion).chain(&mut self.warnings).chain(&mut self.notes);
+        texts.chain(captions).for_each(|text| *text = change(text));
+        self.tables.iter_mut().for_each(|table| table.rewrite(&change));
+        self.figures.iter_mut().for_each(|figure| figure.rewrite(&change));
+    }
+
     /// Its tables, plots and notes as a piece of HTML, such as a notebook shows.
     pub fn to_html(&self) -> String {
         let plots = Vec::from_iter(self.figures.iter().map(|it| (&it.title, data_url("svg+xml", it.svg().as_bytes()))));
@@ -67,12 +77,10 @@ impl Page {
         let (mut plots, mut shown) = (Vec::new(), Vec::new());
         for (number, section) in (1..).zip(sections) {
             let mut pictures = Vec::new();
-            for (at, figure) in section.figures.iter().enumerate() {
-                let namesakes = section.figures[..at].iter().filter(|other| other.name == figure.name).count();
-                let suffix = if namesakes > 0 { format!("-{}", namesakes + 1) } else { String::new() };
+            for (figure, name) in section.figures.iter().zip(file_names(&section.figures)) {
                 let svg = figure.svg();
                 pictures.push((&figure.title, data_url("svg+xml", svg.as_bytes())));
-                plots.push((format!("{number:02}-{}{suffix}.svg", figure.name), svg));
+                plots.push((format!("{number:02}-{name}"), svg));
             }
             pictures.extend(section.pictures.iter().map(|(caption, png)| (caption, data_url("png", png))));
             shown.push(context! { pictures, ..minijinja::Value::from_serialize(section) });

@@ -27,6 +27,22 @@ impl Table {
         self.0[0].is_empty()
     }
 
+    /// The table with at most this many rows, of which the last says how many were left out.
+    pub fn cut(mut self, most: usize) -> Self {
+        if let Some(more @ 2..) = self.0.len().checked_sub(most) {
+            self.0.truncate(most);
+            self.0.push(Vec::from_iter(
+                (0..self.0[0].len()).map(|at| cell((at == 0).then(|| format!("and {more} more")))),
+            ));
+        }
+        self
+    }
+
+    /// Changes the text of each cell.
+    pub fn rewrite(&mut self, change: impl Fn(&str) -> String) {
+        self.0.iter_mut().flatten().for_each(|cell| *cell = change(cell));
+    }
+
     /// One line for each name, value and meaning, unless the value is empty.
     pub fn of_values<'a>(heading: &str, lines: impl IntoIterator<Item = (&'a str, String, &'a str)>) -> Self {
         let filled = lines.into_iter().filter(|(_, value, _)| !value.is_empty());
@@ -49,6 +65,11 @@ impl fmt::Display for Table {
 /// A value as text, or an empty cell.
 pub fn cell(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// A text of at most this many characters.
+pub fn shortened(text: &str, most: usize) -> String {
+    if text.chars().count() > most { text.chars().take(most - 1).chain(['…']).collect() } else { text.into() }
 }
 
 /// Five significant digits.

@@ -38,9 +38,9 @@ pub struct Recipe {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct DataSection {
-    /// A built-in name or a path.
+    /// The data: a built-in name or a path.
     pub source: Option<PathBuf>,
-    /// The part of it to train on.
+    /// The split to train on: `train`, `test` or `all`.
     pub split: Option<Split>,
     /// Validation data, in place of the source's own or of items that are held back.
     pub valid_source: Option<PathBuf>,
@@ -50,19 +50,19 @@ pub struct DataSection {
     pub resize: Option<bool>,
     /// The columns of a table to model, by name or by number.
     pub columns: Option<Vec<String>>,
-    /// Those to leave out.
+    /// The columns to leave out.
     pub drop: Option<Vec<String>>,
-    /// The one that names each row.
+    /// The column that names each row.
     pub id: Option<String>,
-    /// Those whose values are categories, whatever they look like.
+    /// The columns whose values are categories, whatever they look like.
     pub categorical: Option<Vec<String>>,
-    /// Those whose values are numbers with a density, whatever they look like.
+    /// The columns whose values are numbers with a density, whatever they look like.
     pub numeric: Option<Vec<String>>,
     /// What marks a gap, besides the usual spellings.
     pub missing: Option<Vec<String>>,
     /// Whether each column of a table has its own kind. Otherwise all are numbers without gaps, and are only standardised.
     pub schema: Option<bool>,
-    /// Which tenth is held out, if the source has no splits of its own.
+    /// Which tenth is held out, `shuffled` or `every-tenth`, if the source has no splits of its own.
     pub hold_out: Option<HoldOut>,
     /// Where the items' classes are: `auto`, a column or a file. The model is then conditional on them.
     pub labels: Option<String>,
@@ -74,9 +74,9 @@ pub struct DataSection {
     pub levels: Option<u32>,
     /// Training items that are held back to choose the best weights, where no other validation data is.
     pub held_back: Option<usize>,
-    /// What a run records of its data. It is computed, not set.
+    /// A hash by which a run knows its data. Training writes it, so leave it out.
     pub fingerprint: Option<String>,
-    /// The same of every item, held-out ones too.
+    /// A hash of every item, held-out ones too. Training writes it, so leave it out.
     pub checksum: Option<String>,
 }
 
@@ -100,25 +100,25 @@ pub struct NetworkSection {
     pub init: Option<PathBuf>,
     /// A scheduler's config, for such a model that comes without one.
     pub scheduler: Option<PathBuf>,
-    /// The family.
+    /// The kind of network: `unet` or `mlp`.
     pub kind: Option<NetworkKind>,
-    /// What the output means.
+    /// What the network's output is: `v`, `epsilon`, `sample`, `score`, `flow` or `edm`.
     pub prediction: Option<Prediction>,
     /// A U-Net's channels at each level, from the finest.
     pub channels: Option<Vec<usize>>,
-    /// Its residual blocks in each level on the way down.
+    /// A U-Net's residual blocks in each level on the way down.
     pub layers: Option<usize>,
-    /// Its levels with attention, counted from 0. The middle always has it.
+    /// A U-Net's levels that have attention, counted from 0. The middle always has it.
     pub attention: Option<Vec<usize>>,
-    /// The groups of its normalisations.
+    /// The number of groups in a U-Net's normalisations.
     pub groups: Option<usize>,
-    /// The periods of the Fourier features of its input, in levels of the data.
+    /// The periods of the Fourier features of a U-Net's input, in levels of the data.
     pub fourier_features: Option<Vec<f64>>,
     /// An MLP's width.
     pub width: Option<usize>,
-    /// Its residual blocks.
+    /// An MLP's residual blocks.
     pub blocks: Option<usize>,
-    /// Whether it is a bounded correction to the data's Gaussian.
+    /// Whether an MLP is a bounded correction to a Gaussian fit of the data. A table's is, unless `prediction` is set.
     pub gaussian: Option<bool>,
 }
 
@@ -129,9 +129,9 @@ pub struct NetworkSection {
 pub struct ProcessSection {
     /// A schedule's name or file, whose ends stand in for those that are not given.
     pub schedule: Option<String>,
-    /// The noisy end.
+    /// The λ of the noisy end.
     pub lambda_min: Option<f64>,
-    /// The clean end.
+    /// The λ of the clean end.
     pub lambda_max: Option<f64>,
 }
 

@@ -26,7 +26,7 @@ pub enum Method {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
-    /// How the loss weighs each λ.
+    /// How the loss weighs each λ: `elbo` or `quality`.
     pub weighting: Weighting,
     /// Optimizer steps.
     pub steps: u64,
@@ -34,9 +34,9 @@ pub struct Settings {
     pub batch_size: usize,
     /// Each device takes its share of a batch in this many parts, to need less memory.
     pub accumulate: usize,
-    /// The optimizer.
+    /// The optimizer: `adamw` or `muon`.
     pub optimizer: Method,
-    /// Its peak learning rate.
+    /// The peak learning rate.
     pub learning_rate: f64,
     /// Steps over which the rate rises to its peak.
     pub warmup_steps: u64,
@@ -133,11 +133,11 @@ impl Settings {
 pub struct Output {
     /// Steps between rows of `metrics.csv`.
     pub log_every: u64,
-    /// Steps between calls of the monitor, which scores held-out data and draws samples.
+    /// Steps between validations, which score held-out data and draw samples.
     pub validate_every: u64,
-    /// Held-out items that it scores.
+    /// Held-out items that a validation scores.
     pub valid_samples: usize,
-    /// Pictures that it draws, at most 1,024.
+    /// Pictures that a validation draws, at most 1,024.
     pub grid_samples: usize,
     /// Steps between checkpoints.
     pub checkpoint_every: u64,

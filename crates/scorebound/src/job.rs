@@ -32,6 +32,8 @@ pub struct Command {
     pub positional: &'static [&'static str],
     /// The settings that only the command line requires, because it could not hand back the result without them.
     pub required_flags: &'static [&'static str],
+    /// The flags that most people need, which the short help shows.
+    pub main_flags: &'static [&'static str],
     /// Calls for its help, without the program's name.
     pub examples: &'static [&'static str],
     /// What it gives.
@@ -45,7 +47,16 @@ impl Command {
     }
 
     pub(crate) fn new(name: &'static str, inputs: &'static [InputSpec], returns: Returns) -> Self {
-        Self { name, words: name, inputs, positional: &[], required_flags: &[], examples: &[], returns }
+        Self {
+            name,
+            words: name,
+            inputs,
+            positional: &[],
+            required_flags: &[],
+            main_flags: &[],
+            examples: &[],
+            returns,
+        }
     }
 }
 

@@ -38,7 +38,8 @@ impl Schema {
             let few = Vec::from_iter(some.iter().map(|&row| all[row]));
             let gaps = all.iter().filter(|value| value.is_nan()).count() as f64 / all.len() as f64;
             let kind = kind(&field, &std::mem::replace(all, few), all);
-            Column { field, kind, gaps }
+            let quantiles = if matches!(kind, Kind::Ordered(_)) { quantiles(all) } else { Vec::new() };
+            Column { field, kind, gaps, quantiles }
         };
         let mut columns: Vec<Column> = fields.into_par_iter().zip(&mut values).map(fit).collect();
         for column in &columns {
@@ -92,12 +93,19 @@ impl Schema {
     }
 }
 
+/// The values that are no gaps, in rising order.
+fn sorted(values: &[f64]) -> Vec<f64> {
+    let mut values = Vec::from_iter(values.iter().copied().filter(|value| !value.is_nan()));
+    values.sort_unstable_by(f64::total_cmp);
+    values
+}
+
+fn quantiles(values: &[f64]) -> Vec<f64> {
+    let values = sorted(values);
+    (0..50).filter_map(|part| values.get((2 * part + 1) * values.len() / 100).copied()).collect()
+}
+
 fn kind(field: &Field, all: &[f64], some: &[f64]) -> Kind {
-    let sorted = |values: &[f64]| {
-        let mut values = Vec::from_iter(values.iter().copied().filter(|value| !value.is_nan()));
-        values.sort_unstable_by(f64::total_cmp);
-        values
-    };
     let all = sorted(all);
     let distinct = all.chunk_by(|a, b| a == b).count();
     let is_pair = distinct == 2 && all.len() >= 8;

@@ -31,6 +31,9 @@ pub struct Column {
     pub kind: Kind,
     /// The share of the training rows in which it was empty.
     pub gaps: f64,
+    /// If it has an order, the middle training value of each of fifty equal parts, for a plot.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quantiles: Vec<f64>,
 }
 
 impl Column {

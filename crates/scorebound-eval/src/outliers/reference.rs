@@ -91,6 +91,7 @@ impl Reference {
             beyond: (score < f64::MAX).then_some(beyond),
             dimension,
             cell: None,
+            written: Vec::new(),
         }
     }
 }

@@ -39,6 +39,9 @@ pub struct OddRow {
     /// For a row of a table, its oddest cell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cell: Option<OddCell>,
+    /// For the oddest rows of a table, the name and the text of each cell.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub written: Vec<[String; 2]>,
 }
 
 /// The cell of a row that the other cells explain least.
@@ -76,6 +79,7 @@ impl OddRow {
             beyond: None,
             dimension: verdict.dimension,
             cell,
+            written: Vec::new(),
         }
     }
 

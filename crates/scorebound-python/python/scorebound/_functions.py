@@ -236,7 +236,7 @@ def condition_notes(adapter: Adapter, given: Conditions | None) -> Iterator[str]
     if given is None and adapter.conditions is not None:
         yield "No condition was given, so the model had its empty one."
     if given and given.count > 1:
-        yield f"The rows take {given.count} conditions in turn, and the values are averages over those taken."
+        yield f"The rows have {given.count} conditions between them, so each mean is over those conditions too."
     if adapter.guidance != 1:
         yield (
             f"The guidance is {adapter.guidance:g}, so each network call is two. The values are of the guided SDE and "

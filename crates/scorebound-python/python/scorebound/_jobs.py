@@ -32,7 +32,7 @@ def train(data: Any = None, **settings: Unpack[_keywords.TrainSettings]) -> Mode
 
 
 def bounds(model: Model | Path, samples: int | None = None, **settings: Unpack[_keywords.BoundsSettings]) -> _results.Bounds:
-    """Bound the KL between a model's SDE and its ODE, from r₀, the ELBO and the ODE's likelihood of its own samples.
+    """Say how far apart a model's two samplers are. It bounds the KL between the SDE and the ODE, from r₀, the ELBO and the ODE's likelihood of the model's own samples.
 
     `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
     `samples`: How many samples the bounds are from. The default is 1,024, 256, 64 or 32, by dimension. For data, use `limit`.
@@ -41,7 +41,7 @@ def bounds(model: Model | Path, samples: int | None = None, **settings: Unpack[_
 
 
 def likelihood(model: Model | Path, data: Any, **settings: Unpack[_keywords.LikelihoodSettings]) -> _results.Likelihood:
-    """Score data by the ELBO and by the ODE's log-likelihood.
+    """Say how likely data is under a model. It gives the ODE's log-likelihood and the ELBO.
 
     `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
     `data`: The data to score: `digits`, a mixture file, an image or a folder of them, IDX, CIFAR-10 batches, .npy, .npz, Parquet, CSV or .xlsx.
@@ -137,7 +137,7 @@ def modes(model: Model | Path, from_: float | Sequence[float], lambda_: float, *
 
 
 def landscape(model: Model | Path, data: Any = None, **settings: Unpack[_keywords.LandscapeSettings]) -> _results.Result:
-    """Run the experiments of Karczewski et al. on where a model's density is high.
+    """Explore where a model's density is high. These are the experiments of Karczewski et al.
 
     `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
     `data`: The images to blur. The default is the model's own samples.
@@ -146,7 +146,7 @@ def landscape(model: Model | Path, data: Any = None, **settings: Unpack[_keyword
 
 
 def schedule_bound(model: Model | Path, data: Any = None, **settings: Unpack[_keywords.ScheduleBoundSettings]) -> _results.Result:
-    """Say where the exponential integrator's error comes from, after Strasman et al.
+    """Bound a sampler's error under a noise schedule. It says where the exponential integrator's error comes from, after Strasman et al.
 
     `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
     `data`: The data that the sampler should match. A mixture needs none.
@@ -155,7 +155,7 @@ def schedule_bound(model: Model | Path, data: Any = None, **settings: Unpack[_ke
 
 
 def schedule_tune(model: Model | Path, data: Any = None, **settings: Unpack[_keywords.ScheduleTuneSettings]) -> _results.Result:
-    """Search the exponential family of schedules, and free grids, for the least error.
+    """Find the noise schedule with the least error. It searches the exponential family of schedules, and free grids.
 
     `model`: A run folder, a diffusers folder, hf:OWNER/NAME, or a mixture file.
     `data`: The data that the sampler should match. A mixture needs none.

@@ -209,7 +209,7 @@ class StepsKeywords(TypedDict, total=False):
     scheme: Literal["second-order", "euler"]
     """The SDE's scheme. The default is second-order."""
     probes: int
-    """Hutchinson's probes for each divergence, or 0 for the exact one. The default is exact up to D = 64, and 1 above. With `steps`, and for forward paths, it is exact up to D = 8."""
+    """Hutchinson's probes for each divergence, or 0 for the exact one. The default is exact up to D = 64, and 1 above. With `steps`, and for forward paths, it is exact up to D = 8. The paper's protocol always takes one probe."""
     accuracy: float
     """The error in nats that the ODE may leave in each log-density. The default is 0.01 up to D = 64. With probes it is D/1000 and at least 0.1, besides their noise."""
     max_calls: int
@@ -369,7 +369,7 @@ class OutliersKeywords(TypedDict, total=False):
     reference_limit: int
     """Use this many of the reference's items, from all over it. The default is 512."""
     score: Literal["profile", "likelihood", "dimension"]
-    """What makes an item odd. The default is profile for images, and likelihood for rows."""
+    """What makes an item odd. The default is profile for images, and likelihood for rows. For a table, that is the likelihood of each cell given the rest of its row."""
     level: float
     """Flag the items whose p-value is at most this. The default is 0.05."""
     elbo_draws: int

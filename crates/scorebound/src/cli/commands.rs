@@ -12,6 +12,8 @@ use crate::catalog::{self, InputSpec, Job, Returns, Takes};
 use crate::error::{Result, refusal};
 
 const DASHBOARD: &str = "dashboard";
+/// The common flags that the short help shows.
+const MAIN_COMMON: [&str; 3] = ["seed", "json", "verbose"];
 
 /// The words of a job's command, and the flag that chooses it if other jobs have the same words.
 fn words_of(job: &dyn Job) -> (&'static str, Option<&'static str>) {
@@ -37,8 +39,8 @@ pub fn opens_model(job: &dyn Job) -> bool {
 pub fn command() -> Command {
     let (jobs, common) = (catalog::all(), Common::default());
     let jobs = Vec::from_iter(jobs.iter().map(|job| &**job));
-    let global =
-        flags::of(&common).map(|field| flag(&field).global(true).help_heading("Common options").display_order(1000));
+    let global = flags::of(&common).map(|field| flag(&field).hide_short_help(!MAIN_COMMON.contains(&field.name)));
+    let global = global.map(|flag| flag.global(true).help_heading("Common options").display_order(1000));
     let shell = Arg::new("shell").help("The shell").required(true).value_parser(value_parser!(Shell));
     Command::new("scorebound")
         .version(env!("CARGO_PKG_VERSION"))
@@ -65,14 +67,15 @@ pub fn command() -> Command {
 fn subcommands(jobs: &[&dyn Job], depth: usize) -> Vec<Command> {
     let word = |job: &dyn Job, depth| words_of(job).0.split(' ').nth(depth);
     let command = |jobs: &[&dyn Job]| {
-        let first_sentence =
-            |job: &&dyn Job| help(job.about().split_inclusive(". ").next().unwrap_or_default().trim_end());
+        let first_sentence = |job: &&dyn Job| help(job.about().split(". ").next().unwrap_or_default());
         let examples =
             jobs.iter().flat_map(|job| job.command().examples).map(|words| format!("\n  scorebound {words}"));
+        let examples = String::from_iter(examples);
         let command = Command::new(word(jobs[0], depth).unwrap_or_default())
             .about(Vec::from_iter(jobs.iter().map(first_sentence)).join(". "))
             .long_about(Vec::from_iter(jobs.iter().map(|job| catalog::as_flags(job.about()))).join(" "))
-            .after_help(format!("Examples:{}", String::from_iter(examples)));
+            .after_help(format!("Examples:{examples}\n\n--help lists every flag."))
+            .after_long_help(format!("Examples:{examples}"));
         match word(jobs[0], depth + 1) {
             Some(_) => {
                 command.subcommand_required(true).arg_required_else_help(true).subcommands(subcommands(jobs, depth + 1))
@@ -105,11 +108,12 @@ fn with_arguments(command: Command, jobs: &[&dyn Job]) -> Command {
             let is_new = arguments.iter().all(|other| other.get_id() != field.name);
             if is_new && flags::of(&common).all(|other| other.name != field.name) {
                 let is_required = field.is_required || first.required_flags.contains(&field.name);
-                arguments.push(flag(&field).required(is_required && jobs.len() == 1));
+                let is_main = is_required || jobs.iter().any(|job| job.command().main_flags.contains(&field.name));
+                arguments.push(flag(&field).required(is_required && jobs.len() == 1).hide_short_help(!is_main));
             }
         }
     }
-    let dashboard = Arg::new(DASHBOARD).long(DASHBOARD).action(ArgAction::SetTrue);
+    let dashboard = Arg::new(DASHBOARD).hide_short_help(true).long(DASHBOARD).action(ArgAction::SetTrue);
     let dashboard = dashboard
         .help("Show the run in burn-train's terminal dashboard. There, q and then s stops it with a checkpoint");
     arguments.extend(matches!(first.returns, Returns::Model).then_some(dashboard));
@@ -151,6 +155,15 @@ pub fn completions(matches: &ArgMatches) -> String {
     let (shell, mut script) = (*matches.get_one::<Shell>("shell").expect("it is required"), Vec::new());
     clap_complete::generate(shell, &mut command(), "scorebound", &mut script);
     String::from_utf8_lossy(&script).into()
+}
+
+#[test]
+fn each_main_flag_is_one_of_its_jobs() {
+    for job in catalog::all() {
+        for name in job.command().main_flags {
+            assert!(flags::of(&*job).any(|field| field.name == *name), "{}: {name}", job.command().name);
+        }
+    }
 }
 
 #[test]

@@ -26,6 +26,9 @@ pub struct Common {
     /// Print one JSON object.
     #[setting(no_method)]
     pub json: bool,
+    /// Also print the detailed estimates and the solvers' settings.
+    #[setting(no_method)]
+    pub verbose: bool,
 }
 
 /// The settings that have a flag. Devices are opened from the common flags.

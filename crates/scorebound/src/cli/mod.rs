@@ -65,7 +65,10 @@ fn call(mut job: Box<dyn Job>, matches: &ArgMatches, common: &Common) -> Result<
     if let (true, Product::Result(result)) = (common.json, &answer.product) {
         result.warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
     }
-    Ok((answer.json, answer.text))
+    match answer.product {
+        Product::Result(result) if common.verbose => Ok((answer.json, format!("{result:#}"))),
+        _ => Ok((answer.json, answer.text)),
+    }
 }
 
 /// Opens the devices once, if any of the settings takes them.

@@ -22,7 +22,8 @@ pub enum Critic {
 
 impl Choice for Critic {}
 
-/// Bound the KL between a model's SDE and its ODE, from r₀, the ELBO and the ODE's likelihood of its own samples.
+/// Say how far apart a model's two samplers are. It bounds the KL between the SDE and the ODE, from r₀, the ELBO and the
+/// ODE's likelihood of the model's own samples.
 #[derive(Clone, Debug, Default, Settings)]
 pub struct Bounds {
     /// How many samples the bounds are from. The default is 1,024, 256, 64 or 32, by dimension. For data, use ‘limit’.
@@ -49,6 +50,7 @@ impl Job for Bounds {
         Command {
             words: "eval --bounds",
             positional: &["samples"],
+            main_flags: &["samples", "paths", "out"],
             examples: &["eval checkpoints/digits --bounds"],
             ..Command::new("bounds", &[InputSpec::MODEL], Returns::Result(Some(kind)))
         }
@@ -123,39 +125,24 @@ impl Finding for eval::Bounds {
     }
 
     fn tables(&self, view: &View<Self>) -> Vec<Table> {
-        let (about, intervals) = (view.about, self.intervals(view));
-        let row = |Line { name, key, value, exact, meaning }| {
-            let (value, is_density) = (value?, ["r0", "elbo", "log_p_ode", "log_p_true"].contains(&key));
-            let per_dim = value.affine(1.0 / (about.dim as f64 * std::f64::consts::LN_2), 0.0);
-            let bits = about.bits_cell(if is_density { about.bits(value) } else { per_dim });
-            let bits = if key == "told_apart" { String::new() } else { bits };
-            Some(vec![
-                name.into(),
-                value.to_string(),
-                cell(intervals.get(key)),
-                bits,
-                cell(exact.map(plain)),
-                meaning.into(),
-            ])
-        };
-        let cells = |cells: [&str; 6]| cells.map(String::from).to_vec();
-        let mut rows = Vec::from_iter(lines(self).into_iter().filter_map(row));
-        rows.extend(self.exact.map(|exact| cells(["KL", "", "", "", &plain(exact.kl), "KL(SDE ‖ ODE) itself"])));
-        rows.extend(row(Line {
-            name: "log p",
-            key: "log_p_true",
-            value: self.log_p_true,
-            exact: None,
-            meaning: TRUE_DENSITY,
-        }));
-        rows.push(cells(["correlation", &correlation(self), "", "", "", "of r₀ with log p_ODE; no unit"]));
+        let exact =
+            |name: &str, value, meaning: &str| [name, "", "", "", &plain(value), meaning].map(String::from).to_vec();
+        let log_p =
+            Line { name: "log p", key: "log_p_true", value: self.log_p_true, exact: None, meaning: TRUE_DENSITY };
+        let main = lines(self).into_iter().take(MAIN_LINES).chain([log_p]);
+        let kl = self.exact.map(|it| exact("KL", it.kl, "KL(SDE ‖ ODE) itself"));
         let stage = |it: &Stage| vec![it.paths.to_string(), it.kl_lower.to_string(), it.kl_upper.to_string()];
         let mut stages = Vec::from_iter(self.closing.iter().map(stage));
         stages.last_mut().into_iter().for_each(|last| last.push(cell(self.effective_paths)));
         vec![
-            Table::new(&["", "nats", "95% interval", "bits/dim", "exact, nats", ""], rows),
+            table(self, view, main, kl),
             Table::new(&["paths", "lower bound, nats", "upper bound, nats", "effective paths"], stages),
         ]
+    }
+
+    fn details(&self, view: &View<Self>) -> Vec<Table> {
+        let last = ["correlation", &correlation(self), "", "", "", "of r₀ with log p_ODE; no unit"].map(String::from);
+        vec![table(self, view, lines(self).into_iter().skip(MAIN_LINES), Some(last.into()))]
     }
 
     fn figures(&self, View { about, rows, .. }: &View<Self>) -> Vec<Figure> {
@@ -259,6 +246,9 @@ struct Line {
     meaning: &'static str,
 }
 
+/// How many of the [`lines`] are always printed. The rest are details.
+const MAIN_LINES: usize = 8;
+
 fn lines(it: &eval::Bounds) -> [Line; 12] {
     let line = |name, key, value, meaning| Line { name, key, value, exact: None, meaning };
     let with_exact = |name, key, value, exact: fn(Exact) -> f64, meaning| Line {
@@ -266,24 +256,42 @@ fn lines(it: &eval::Bounds) -> [Line; 12] {
         ..line(name, key, Some(value), meaning)
     };
     [
-        line(
-            "critic",
-            "kl_lower_critic",
-            it.kl_lower_critic,
-            "lower bound on KL(SDE ‖ ODE), from telling samples apart",
-        ),
-        line("told apart", "told_apart", it.told_apart, "the critic's AUC, where 0.5 is chance; no unit"),
-        line("reverse", "kl_reverse_upper", it.kl_reverse_upper, "upper bound on KL(ODE ‖ SDE)"),
-        with_exact("r₀", "r0", it.r0, |it| it.r0, "tracked along the SDE; on average above log p_SDE"),
-        with_exact("ELBO", "elbo", it.elbo, |it| it.elbo, "below log p_SDE"),
-        with_exact("log p_ODE", "log_p_ode", it.log_p_ode, |it| it.log_p_ode, "the ODE model's log-likelihood"),
-        with_exact("R", "bias_bound", it.bias_bound, |it| it.bias_bound, "bounds the bias of r₀ and of the ELBO"),
-        with_exact("R^L", "kl_lower", it.kl_lower, |it| it.kl_lower, "lower bound on KL(SDE ‖ ODE)"),
-        with_exact("R^U", "kl_upper", it.kl_upper, |it| it.kl_upper, "upper bound on KL(SDE ‖ ODE)"),
+        line("critic", "kl_lower_critic", it.kl_lower_critic, "lower bound on the KL, from telling samples apart"),
+        with_exact("R^L", "kl_lower", it.kl_lower, |it| it.kl_lower, "lower bound on the KL, from the ELBO"),
+        with_exact("R^U", "kl_upper", it.kl_upper, |it| it.kl_upper, "upper bound on the KL, from r₀"),
         line("tight lower", "kl_lower_tight", it.kl_lower_tight, "lower bound from all forward paths"),
         line("tight upper", "kl_upper_tight", it.kl_upper_tight, "upper bound from all forward paths"),
+        with_exact("r₀", "r0", it.r0, |it| it.r0, "on average above the SDE's log-likelihood"),
+        with_exact("ELBO", "elbo", it.elbo, |it| it.elbo, "below the SDE's log-likelihood"),
+        with_exact("log p_ODE", "log_p_ode", it.log_p_ode, |it| it.log_p_ode, "the ODE's log-likelihood"),
+        with_exact("R", "bias_bound", it.bias_bound, |it| it.bias_bound, "bounds the bias of r₀ and of the ELBO"),
+        line("told apart", "told_apart", it.told_apart, "the critic's AUC, where 0.5 is chance; no unit"),
+        line("reverse", "kl_reverse_upper", it.kl_reverse_upper, "upper bound on KL(ODE ‖ SDE)"),
         line("step error", "step_error", Some(it.step_error), "r₀ − log p_ODE minus its value at half the steps"),
     ]
+}
+
+/// The table of some lines, and of a `last` row.
+fn table(
+    bounds: &eval::Bounds,
+    view: &View<eval::Bounds>,
+    lines: impl Iterator<Item = Line>,
+    last: Option<Vec<String>>,
+) -> Table {
+    let (about, intervals) = (view.about, bounds.intervals(view));
+    let row = |Line { name, key, value, exact, meaning }| {
+        let (value, is_density) = (value?, ["r0", "elbo", "log_p_ode", "log_p_true"].contains(&key));
+        let bits = cell(about.code_length(value).filter(|_| is_density));
+        Some(vec![
+            name.into(),
+            value.to_string(),
+            cell(intervals.get(key)),
+            bits,
+            cell(exact.map(plain)),
+            meaning.into(),
+        ])
+    };
+    Table::new(&["", "nats", "95% interval", "bits/dim", "exact, nats", ""], lines.filter_map(row).chain(last))
 }
 
 /// One sample has none.
@@ -309,29 +317,39 @@ impl Bounds {
             Vec::from_iter([name.into()].into_iter().chain(values).chain([meaning.into()]))
         };
         let first = lines(results[0].1);
-        let filled = (0..first.len()).filter(|&at| results.iter().any(|(_, bounds)| lines(bounds)[at].value.is_some()));
+        let filled = (0..MAIN_LINES).filter(|&at| results.iter().any(|(_, bounds)| lines(bounds)[at].value.is_some()));
         let rows = filled.map(|at| row(first[at].name, &|_, bounds| cell(lines(bounds)[at].value), first[at].meaning));
-        let bits = |about: &About, bounds: &eval::Bounds| about.bits_cell(about.bits(bounds.log_p_ode));
-        let last = [
-            row("correlation", &|_, bounds| correlation(bounds), "of r₀ with log p_ODE; no unit"),
-            row("bits/dim", &bits, "of the model's own samples, by the ODE"),
-        ];
         let headings = row("nats", &|about, _| about.model.name.clone(), "");
-        Table::new(&Vec::from_iter(headings.iter().map(String::as_str)), rows.chain(last))
+        Table::new(&Vec::from_iter(headings.iter().map(String::as_str)), rows)
     }
 }
 
+/// For each kind of data that has several models, their bounds side by side.
 fn overview(results: &[ResultFile]) -> Vec<Section> {
-    let results = Vec::from_iter(results.iter().filter_map(ResultFile::typed::<eval::Bounds>));
-    let all = Vec::from_iter(results.iter().map(|result| (&result.file().about, &**result)));
-    // Nats of models of other data have another scale, so only models of alike data share a plot.
-    let kind = |about: &About| (about.model.shape.clone(), about.model.bin_width);
-    let firsts = (0..all.len()).filter(|&at| all[..at].iter().all(|other| kind(other.0) != kind(all[at].0)));
-    let alike = |at: usize| Vec::from_iter(all.iter().copied().filter(|other| kind(other.0) == kind(all[at].0)));
-    Vec::from_iter((all.len() > 1).then(|| Section {
-        title: "Bounds side by side".into(),
-        tables: vec![Bounds::side_by_side(&all)],
-        figures: firsts.map(|at| bounds_figure(&alike(at))).collect(),
-        ..Section::default()
-    }))
+    let mut results = Vec::from_iter(results.iter().filter_map(ResultFile::typed::<eval::Bounds>));
+    // Of several results of one model, that of the most samples stands for it.
+    results.sort_by_key(|result| std::cmp::Reverse(result.samples));
+    let mut groups: Vec<Vec<(&About, &eval::Bounds)>> = Vec::new();
+    for (about, bounds) in results.iter().map(|result| (&result.file().about, &**result)) {
+        let kind = |about: &About| (about.model.shape.clone(), about.model.bin_width);
+        match groups.iter_mut().find(|group| kind(group[0].0) == kind(about)) {
+            Some(group) if group.iter().any(|(other, _)| other.model.fingerprint == about.model.fingerprint) => {}
+            Some(group) => group.push((about, bounds)),
+            None => groups.push(vec![(about, bounds)]),
+        }
+    }
+    let section = |group: &Vec<(&About, &eval::Bounds)>| {
+        let upper = group.iter().map(|(about, bounds)| format!("{} for {}", bounds.kl_upper, about.model.name));
+        Section {
+            title: "Bounds side by side".into(),
+            conclusion: Some(format!(
+                "The upper bound on the KL between the SDE and the ODE is, in nats, {}.",
+                Vec::from_iter(upper).join("; ")
+            )),
+            tables: vec![Bounds::side_by_side(group)],
+            figures: vec![bounds_figure(group)],
+            ..Section::default()
+        }
+    };
+    groups.iter().filter(|group| group.len() > 1).map(section).collect()
 }

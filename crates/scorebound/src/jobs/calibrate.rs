@@ -46,6 +46,7 @@ impl Job for Calibrate {
     fn command(&self) -> Command {
         Command {
             positional: &["data"],
+            main_flags: &["limit", "samples", "out"],
             examples: &["calibrate runs/posterior --data held-out.csv --out calibration"],
             ..Command::on_model::<Calibration>("calibrate")
         }

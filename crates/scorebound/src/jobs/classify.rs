@@ -52,6 +52,7 @@ impl Job for Classify {
     fn command(&self) -> Command {
         Command {
             positional: &["data"],
+            main_flags: &["labels", "limit", "per_sample", "out"],
             examples: &["classify checkpoints/fashion-classes --data photos/ --resize --per-sample classes.csv"],
             ..Command::on_model::<Classification>("classify")
         }

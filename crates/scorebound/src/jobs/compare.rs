@@ -65,6 +65,7 @@ impl Job for Compare {
         let kind = ResultKind::of::<Comparison>().with_overview(rankings);
         Command {
             positional: &["data"],
+            main_flags: &["data", "limit", "out"],
             examples: &[
                 "compare checkpoints/demo/elbo checkpoints/demo/quality --data digits",
                 "compare results/first results/second",

@@ -101,6 +101,7 @@ impl Job for Distance {
         ];
         Command {
             positional: &["samples"],
+            main_flags: &["samples", "out"],
             examples: &[
                 "distance checkpoints/demo/elbo checkpoints/demo/quality",
                 "distance checkpoints/digits checkpoints/digits --weights-a best --weights-b last",

@@ -26,6 +26,7 @@ impl Job for Export {
     fn command(&self) -> Command {
         Command {
             positional: &["out"],
+            main_flags: &["out"],
             examples: &["export checkpoints/digits --out digits-diffusers"],
             ..Command::new("export", &[InputSpec::MODEL], Returns::Path)
         }

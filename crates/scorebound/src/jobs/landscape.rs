@@ -20,7 +20,7 @@ const THRESHOLDS: [f64; 4] = [8.0, 6.0, 4.0, 2.0];
 const COLUMNS: usize = 12;
 const GRID: &str = "grid.png";
 
-/// Run the experiments of Karczewski et al. on where a model's density is high.
+/// Explore where a model's density is high. These are the experiments of Karczewski et al.
 #[derive(Clone, Debug, Default, Settings)]
 pub struct Landscape {
     /// Samples at each threshold. The default is 256, 64, 16 or 8, by dimension.
@@ -52,6 +52,7 @@ impl Job for Landscape {
         Command {
             positional: &["data"],
             required_flags: &["out"],
+            main_flags: &["data", "samples", "out"],
             examples: &["landscape checkpoints/digits --data digits --out landscape"],
             ..Command::on_model::<Survey>("landscape")
         }
@@ -151,6 +152,15 @@ impl Finding for Survey {
 
     fn title(&self, _: &View<Self>) -> String {
         "landscape".into()
+    }
+
+    fn conclusion(&self, _: &View<Self>, _: &Intervals, _: &str) -> Option<String> {
+        let densest = crate::results::lowest(&self.levels, 1, |level| -level.log_density.mean).next()?;
+        Some(format!(
+            "The densest samples are those of the threshold {}, with a log-density of {} nats.",
+            name(densest),
+            densest.log_density
+        ))
     }
 
     fn tables(&self, View { about, .. }: &View<Self>) -> Vec<Table> {

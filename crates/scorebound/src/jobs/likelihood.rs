@@ -29,7 +29,7 @@ const MOST_NAMED: usize = 10;
 impl Choice for Dequantization {}
 impl Choice for Only {}
 
-/// Score data by the ELBO and by the ODE's log-likelihood.
+/// Say how likely data is under a model. It gives the ODE's log-likelihood and the ELBO.
 #[derive(Clone, Debug, Default, Settings)]
 pub struct Likelihood {
     /// The data to score: `digits`, a mixture file, an image or a folder of them, IDX, CIFAR-10 batches, .npy, .npz,
@@ -89,6 +89,7 @@ impl Job for Likelihood {
         Command {
             words: "eval --data",
             positional: &["data"],
+            main_flags: &["data", "limit", "resize", "per_sample", "out"],
             examples: &["eval hf:google/ddpm-cifar10-32 --data photos/ --per-sample scores.csv"],
             ..Command::on_model::<eval::Likelihood>("likelihood")
         }
@@ -251,34 +252,13 @@ impl Finding for eval::Likelihood {
     }
 
     fn tables(&self, view @ View { about, settings, .. }: &View<Self>) -> Vec<Table> {
-        let Scoring { dequantize, importance_draws: draws, only, .. } = settings.scoring;
-        let mut how = cell((dequantize != Dequantization::None).then(|| format!(", {dequantize} dequantisation")));
-        how += &cell((draws > 1).then(|| format!(", importance-weighted over {draws} draws")));
-        let elbo = match settings.elbo {
-            ElboKind::Discrete => {
-                "below the SDE model's log-likelihood (discrete, with its reconstruction term)".into()
-            }
-            kind => format!("below the SDE model's log-likelihood ({kind}{how})"),
-        };
-        let solver = match settings.ode {
-            Some(OdeSolver::Adaptive { accuracy, .. }) => format!("accuracy {} nats", accuracy as f32),
-            Some(OdeSolver::AdamsBashforth { .. }) => "adams-bashforth".into(),
-            None => "adaptive".into(),
-        };
-        let ode = format!("the ODE model's log-likelihood ({solver}{how})");
-        let [has_elbo, has_ode] = [Only::Ode, Only::Elbo].map(|other| only != Some(other));
+        let [has_elbo, has_ode] = [Only::Ode, Only::Elbo].map(|other| settings.scoring.only != Some(other));
         let lines = [
-            ("ELBO", has_elbo.then_some(self.elbo), elbo.as_str()),
-            (
-                "log p_SDE",
-                self.log_p_sde,
-                "from forward paths; below the SDE model's log-likelihood, and tending to it",
-            ),
-            ("log p_ODE", has_ode.then_some(self.log_p_ode), &ode),
-            ("median ELBO", self.median_elbo.filter(|_| has_elbo), "of the items"),
-            ("median log p_ODE", self.median_log_p_ode.filter(|_| has_ode), "of the items"),
-            ("baseline", self.baseline, "the log-likelihood if the columns were independent"),
-            ("gain", self.gain, "how far the model is above the baseline, row by row"),
+            ("log p_ODE", has_ode.then_some(self.log_p_ode), "the log-likelihood under the ODE sampler: quote this"),
+            ("median", self.median_log_p_ode.filter(|_| !self.runaways.is_empty()), "of the items' log p_ODE"),
+            ("ELBO", has_elbo.then_some(self.elbo), "a lower bound on that under the SDE sampler"),
+            ("log p_SDE", self.log_p_sde, "a tighter lower bound, from forward paths"),
+            ("gain", self.gain, "over a model of independent columns"),
             ("forward", self.log_p_forward, "tracked along the forward process; its mean is the pointwise ELBO"),
             ("log p", self.log_p_true, TRUE_DENSITY),
         ];
@@ -297,8 +277,18 @@ impl Finding for eval::Likelihood {
         ]
     }
 
+    fn details(&self, view @ View { about, settings, .. }: &View<Self>) -> Vec<Table> {
+        let [has_elbo, has_ode] = [Only::Ode, Only::Elbo].map(|other| settings.scoring.only != Some(other));
+        let lines = [
+            ("median log p_ODE", self.median_log_p_ode.filter(|_| has_ode), "of the items"),
+            ("median ELBO", self.median_elbo.filter(|_| has_elbo), "of the items"),
+            ("baseline", self.baseline, "the log-likelihood if the columns were independent"),
+        ];
+        vec![density_table(about, count(view), lines)]
+    }
+
     fn figures(&self, View { about, rows, .. }: &View<Self>) -> Vec<Figure> {
-        let is_in_nats = about.model.latent || about.model.table;
+        let is_in_nats = about.model.bin_width.is_none();
         let shown = |value| if is_in_nats { value } else { about.bits(value) }.mean;
         let (elbo, ode) = rows.iter().map(|row| (shown(row.elbo), shown(row.log_p_ode))).unzip();
         let unit = if is_in_nats { "nats" } else { "bits/dim" };
@@ -358,18 +348,20 @@ impl Finding for eval::Likelihood {
         intervals_of("", estimates(self), count(view))
     }
 
-    fn conclusion(&self, _: &View<Self>, intervals: &Intervals, opening: &str) -> Option<String> {
-        let ode = intervals.get("log_p_ode").map(|ode| format!("of {ode} nats under the ODE"));
-        let sde = intervals.get("log_p_sde").or(intervals.get("elbo")).map(|sde| sde.round(sde.low));
+    fn conclusion(&self, View { about, .. }: &View<Self>, intervals: &Intervals, opening: &str) -> Option<String> {
         let what = if self.samples == 1 { "this item has a" } else { "items like these have a mean" };
-        let values = match (ode, sde) {
-            (Some(ode), Some(least)) => format!("{ode}, and of at least {least} under the SDE"),
-            (None, Some(least)) if self.runaways.is_empty() => format!("of at least {least} nats under the SDE"),
-            (ode, _) => ode?,
+        let (value, estimate) = match intervals.get("log_p_ode") {
+            Some(interval) => (format!("{interval} nats under the ODE"), self.log_p_ode),
+            None => {
+                let bound =
+                    intervals.get("log_p_sde").or(intervals.get("elbo")).filter(|_| self.runaways.is_empty())?;
+                (format!("at least {} nats under the SDE", bound.round(bound.low)), self.log_p_sde.unwrap_or(self.elbo))
+            }
         };
+        let bits = about.code_length(estimate).map(|bits| format!(" That is {bits} bits/dim."));
         let gain =
             intervals.get("gain").map(|gain| format!(" That is {gain} nats above a baseline of independent columns."));
-        Some(format!("{opening} {what} log-likelihood {values}.{}", cell(gain)))
+        Some(format!("{opening} {what} log-likelihood of {value}.{}", cell(bits.or(gain))))
     }
 
     fn warnings(&self, View { about, settings, .. }: &View<Self>) -> Vec<String> {

@@ -33,6 +33,7 @@ impl Job for Modes {
     fn command(&self) -> Command {
         Command {
             positional: &["from", "lambda"],
+            main_flags: &["out"],
             examples: &["modes datasets/three-peaks.toml --from -2.5 --lambda -8 --out jump"],
             ..Command::on_model::<eval::Modes>("modes")
         }
@@ -103,6 +104,14 @@ impl Finding for eval::Modes {
 
     fn figures(&self, _: &View<Self>) -> Vec<Figure> {
         self.curves.iter().map(figure).collect()
+    }
+
+    fn conclusion(&self, _: &View<Self>, _: &crate::results::Intervals, _: &str) -> Option<String> {
+        let Some(mode) = &self.mode else {
+            return Some("The mode vanishes or splits on its way, so it has no end.".into());
+        };
+        let apart = mode.iter().zip(&self.high_density).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt();
+        Some(format!("The high-density ODE ends at a distance of {apart:.5} from the mode that was tracked."))
     }
 
     fn warnings(&self, _: &View<Self>) -> Vec<String> {

@@ -18,10 +18,13 @@ use crate::results::{
 };
 use crate::settings::{ConditionList, MOST_SAMPLES, Rows, Sampling, Selection, Settings};
 use crate::work::{
-    Drawing, Opened, RecordedConditions, SampleFiles, SamplerRecord, TRUE_DENSITY, ValueFile, density_paths,
-    density_table, sample_cell, sample_columns, status_cell, stored_values,
+    Drawing, Opened, RecordedConditions, SampleFiles, SamplerRecord, TRUE_DENSITY, ValueFile, column_plots,
+    density_paths, density_table, sample_cell, sample_columns, status_cell, stored_values,
 };
 use crate::{Estimate, Finished, Model, Progress, ResultFile, Shard, Source};
+
+/// The most samples of a table that its plots are from.
+const MOST_PLOTTED: usize = 4096;
 
 /// Draw samples, each with its log-density.
 #[derive(Clone, Debug, Default, Settings)]
@@ -46,6 +49,7 @@ impl Job for Sample {
         Command {
             positional: &["samples"],
             required_flags: &["out"],
+            main_flags: &["samples", "sampler", "class", "given_data", "guidance"],
             examples: &[
                 "sample checkpoints/digits --samples 64 --out samples",
                 "sample checkpoints/digits --sampler high-density --threshold 4,2,0 --out cartoons",
@@ -130,9 +134,7 @@ fn density_note(drawing: &Drawing) -> Option<&'static str> {
         Sampler::Scheduled { .. } => {
             "The density that this sampler tracks lies above its own on average, by more when its steps are few."
         }
-        Sampler::Sde => {
-            "Each log-density is r₀, which is tracked along one random path and lies above the sample's own on average. It is not fit for importance weights: ‘sampler’ ode gives those."
-        }
+        Sampler::Sde => "The SDE's log-density, r₀, is too high on average. For importance weights, use ‘sampler’ ode.",
         Sampler::Ode if drawing.estimators.probes.is_some() => {
             "Each log-density holds the noise of the probes, which would bias importance weights. For those, give an ‘accuracy’ such as 0.01."
         }
@@ -301,7 +303,7 @@ impl Finding for Drawn {
     type Row = SampleRow;
 
     fn title(&self, _: &View<Self>) -> String {
-        format!("{} samples", self.samples)
+        "samples".into()
     }
 
     fn tables(&self, view: &View<Self>) -> Vec<Table> {
@@ -320,7 +322,14 @@ impl Finding for Drawn {
     }
 
     fn figures(&self, view: &View<Self>) -> Vec<Figure> {
-        vec![density_paths(view.rows.iter().map(|row| &row.path))]
+        let Some(schema) = view.about.model.transform.as_ref().and_then(Transform::schema) else {
+            return vec![density_paths(view.rows.iter().map(|row| &row.path))];
+        };
+        // A result whose samples are gone has no plots.
+        let samples = self.read(view.about.width()).into_iter().flatten().map_while(std::io::Result::ok);
+        Some(Vec::from_iter(samples.take(MOST_PLOTTED)))
+            .filter(|it| !it.is_empty())
+            .map_or(Vec::new(), |it| column_plots(schema, &it))
     }
 
     fn cells(&self, View { about, settings, rows }: &View<Self>, at: usize) -> Vec<Cell> {
@@ -349,6 +358,19 @@ impl Finding for Drawn {
 
     fn intervals(&self, view: &View<Self>) -> Intervals {
         intervals_of("", estimates(self), independent(view.rows))
+    }
+
+    fn conclusion(&self, view: &View<Self>, _: &Intervals, _: &str) -> Option<String> {
+        let drawn = if self.samples == 1 {
+            "One sample was drawn".into()
+        } else {
+            format!("{} samples were drawn", self.samples)
+        };
+        let is_one_kind = self.groups.is_empty() && independent(view.rows) > 1;
+        Some(format!(
+            "{drawn}{}.",
+            cell(is_one_kind.then(|| format!(", with a mean log-density of {} nats", self.log_density)))
+        ))
     }
 
     fn warnings(&self, view: &View<Self>) -> Vec<String> {

@@ -11,7 +11,8 @@ use crate::settings::Settings;
 use crate::work::{Study, StudyChoice, term_cell, term_intervals};
 use crate::{Finished, Model, Progress, ResultFile};
 
-/// Say where the exponential integrator's error comes from, after Strasman et al.
+/// Bound a sampler's error under a noise schedule. It says where the exponential integrator's error comes from, after
+/// Strasman et al.
 #[derive(Clone, Debug, Default, Settings)]
 pub struct BoundSchedule {
     #[setting(group)]
@@ -23,6 +24,7 @@ impl Job for BoundSchedule {
         Command {
             words: "schedule bound",
             positional: &["data"],
+            main_flags: &["data", "steps", "schedule", "out"],
             examples: &["schedule bound configs/heteroscedastic.toml --a 5 --steps 500"],
             ..Command::on_model::<ScheduleBound>("schedule_bound")
         }
@@ -62,6 +64,16 @@ impl Finding for ScheduleBound {
 
     fn title(&self, _: &View<Self>) -> String {
         "error of the exponential integrator".into()
+    }
+
+    fn conclusion(&self, _: &View<Self>, _: &Intervals, _: &str) -> Option<String> {
+        Some(match self.path_bound {
+            Some(_) => format!(
+                "The KL from the data to this sampler is at most {} nats.",
+                term_cell(self, "path_bound", self.path_bound)
+            ),
+            None => format!("Under this sampler the data has an ELBO of {} nats.", self.elbo?),
+        })
     }
 
     fn tables(&self, View { about, .. }: &View<Self>) -> Vec<Table> {

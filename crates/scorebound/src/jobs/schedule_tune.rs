@@ -19,7 +19,7 @@ const FILES: [&str; 4] = ["schedule.toml", "free-grid.toml", "timesteps.json", "
 /// Samples under each schedule.
 const COLUMNS: u64 = 8;
 
-/// Search the exponential family of schedules, and free grids, for the least error.
+/// Find the noise schedule with the least error. It searches the exponential family of schedules, and free grids.
 #[derive(Clone, Debug, Default, Settings)]
 pub struct TuneSchedule {
     #[setting(group)]
@@ -31,6 +31,7 @@ impl Job for TuneSchedule {
         Command {
             words: "schedule tune",
             positional: &["data"],
+            main_flags: &["data", "steps", "out"],
             examples: &["schedule tune checkpoints/digits --data digits --steps 20 --out tuned"],
             ..Command::on_model::<Tuned>("schedule_tune")
         }
@@ -137,6 +138,12 @@ impl Finding for Tuned {
 
     fn title(&self, _: &View<Self>) -> String {
         format!("tuned schedule, a = {}", self.a)
+    }
+
+    fn conclusion(&self, _: &View<Self>, _: &Intervals, _: &str) -> Option<String> {
+        let gain = self.comparison.iter().find(|it| it.name == "tuned")?.gain;
+        let gain = if gain.stderr == 0.0 { plain(gain.mean) } else { gain.to_string() };
+        Some(format!("The best exponential schedule has a = {}, and gains {gain} nats on the linear one.", self.a))
     }
 
     fn tables(&self, View { about, .. }: &View<Self>) -> Vec<Table> {

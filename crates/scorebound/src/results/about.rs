@@ -204,9 +204,9 @@ impl About {
         self.model.bin_width.map(|_| self.bits(log_density))
     }
 
-    /// A value in bits/dim as a table's cell, which for latents and tables is empty.
+    /// A value in bits/dim as a table's cell, which is empty unless the data is quantised.
     pub(crate) fn bits_cell(&self, bits: Estimate) -> String {
-        if self.model.latent || self.model.table { String::new() } else { bits.to_string() }
+        if self.model.bin_width.is_some() { bits.to_string() } else { String::new() }
     }
 
     /// Records that some of the values were computed as `other` says.

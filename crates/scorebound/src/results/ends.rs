@@ -24,6 +24,8 @@ pub fn note(about: &mut About, rows: &[Beyond]) {
     let sigma = process.sigma(lambda_max);
     let in_levels = about.model.bin_width.map(|width| format!(", or {} levels", two_digits(sigma / width)));
     about.notes.retain(|note| !note.starts_with(BLURRED) && !note.starts_with(CUT_SHORT));
+    // Dequantisation blurs data by more than noise of under half a level does.
+    let clean = clean.filter(|_| about.model.bin_width.is_none_or(|width| sigma > 0.5 * width));
     about.notes.extend(clean.map(|nats| {
         format!(
             "{BLURRED}: the range ends at λ = {lambda_max:.2}, with noise of standard deviation {} in the model's x{}. A log-density there still moves by up to {nats} nats for each unit of λ. For less blur, raise ‘lambda_max’; a network must be trained with it.{}",

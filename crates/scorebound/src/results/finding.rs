@@ -79,6 +79,11 @@ pub trait Finding: Clone + Debug + Send + Sync + Serialize + DeserializeOwned + 
     /// What is printed.
     fn tables(&self, view: &View<Self>) -> Vec<Table>;
 
+    /// Further tables, which only a verbose printing and the report have.
+    fn details(&self, view: &View<Self>) -> Vec<Table> {
+        Vec::new()
+    }
+
     /// Its plots. Empty ones are left out.
     fn figures(&self, view: &View<Self>) -> Vec<Figure> {
         Vec::new()
@@ -99,7 +104,7 @@ pub trait Finding: Clone + Debug + Send + Sync + Serialize + DeserializeOwned + 
         intervals_of("", estimates(self), view.rows.len())
     }
 
-    /// What the result means, in one sentence. One that rests on the intervals starts with `opening`.
+    /// The answer, in a sentence or two. One that rests on the intervals starts with `opening`.
     fn conclusion(&self, view: &View<Self>, intervals: &Intervals, opening: &str) -> Option<String> {
         None
     }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use scorebound_files::Folder;
-use scorebound_report::{PerSample, Section};
+use scorebound_report::{Figure, PerSample, Table};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -54,8 +54,10 @@ pub trait Outcome: Any + Debug + Send + Sync {
     fn conclude(&self, header: &mut Header);
     fn write_json(&self, header: &Header, file: &mut dyn Write) -> serde_json::Result<()>;
     fn printed_json(&self, header: &Header) -> Value;
-    /// Its title, its tables and its figures.
-    fn section(&self, about: &About) -> Section;
+    fn title(&self, about: &About) -> String;
+    /// Its tables, which have the details too if it `is_verbose`.
+    fn tables(&self, about: &About, is_verbose: bool) -> Vec<Table>;
+    fn figures(&self, about: &About) -> Vec<Figure>;
     fn is_of_model(&self, about: &About) -> bool;
     fn extremes(&self, about: &About) -> Vec<(&'static str, Vec<Extreme>)>;
     fn per_sample<'a>(&'a self, about: &'a About) -> PerSample<'a>;
@@ -98,11 +100,18 @@ impl<S: Finding> Outcome for Found<S> {
         printed
     }
 
-    fn section(&self, about: &About) -> Section {
+    fn title(&self, about: &About) -> String {
+        self.summary.title(&self.view(about))
+    }
+
+    fn tables(&self, about: &About, is_verbose: bool) -> Vec<Table> {
         let (summary, view) = (&self.summary, &self.view(about));
-        let figures = summary.figures(view).into_iter().filter(|figure| !figure.is_empty()).collect();
-        let tables = summary.tables(view).into_iter().filter(|table| !table.is_empty()).collect();
-        Section { title: summary.title(view), tables, figures, ..Section::default() }
+        let details = if is_verbose { summary.details(view) } else { Vec::new() };
+        summary.tables(view).into_iter().chain(details).filter(|table| !table.is_empty()).collect()
+    }
+
+    fn figures(&self, about: &About) -> Vec<Figure> {
+        self.summary.figures(&self.view(about)).into_iter().filter(|figure| !figure.is_empty()).collect()
     }
 
     fn is_of_model(&self, about: &About) -> bool {

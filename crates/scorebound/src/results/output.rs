@@ -5,6 +5,7 @@ use std::path::Path;
 
 use scorebound_eval::Calls;
 use scorebound_files::{Folder, LoneFile, Proof};
+use scorebound_report::{Figure, file_names};
 
 use super::header::Stored;
 use super::journal::about_journal;
@@ -131,9 +132,12 @@ impl<'a> Output<'a> {
             folder.stream(RESULT, |file| {
                 result.outcome.write_json(&result, file).map_err(Into::into).and(writeln!(file))
             })?;
-            self.progress.tell(Event::Status(&format!("Saved {}", folder.path().join(RESULT).display())));
-            let plots =
-                result.section().figures.into_iter().map(|figure| (format!("{}.svg", figure.name), figure.svg()));
+            let tables = String::from_iter(
+                written.iter().filter(|name| name.ends_with(".csv")).map(|name| format!(" and {name}")),
+            );
+            self.progress.tell(Event::Status(&format!("Saved {}{tables}", folder.path().join(RESULT).display())));
+            let figures = result.outcome.figures(&result.about);
+            let plots = file_names(&figures).zip(figures.iter().map(Figure::svg));
             written.extend(write_plots(folder, plots, self.progress)?.into_iter().chain([RESULT.into()]));
             folder.remove(JOURNAL)?;
             folder

@@ -2,28 +2,41 @@
 
 use std::fmt;
 
+use scorebound_data::Split;
 use scorebound_report::{Section, cell};
 use serde_json::{Map, Value};
 
 use super::{About, Finding, Finished, ResultFile};
 
+/// The most rows of a table that are shown, unless all are asked for.
+const MOST_ROWS: usize = 30;
+
 impl ResultFile {
     /// Its tables, plots and notes as a piece of HTML, such as a notebook shows.
     pub fn to_html(&self) -> String {
-        self.section().to_html()
+        self.section(false).to_html()
     }
 
-    pub(crate) fn section(&self) -> Section {
-        let (about, own) = (&self.about, self.outcome.section(&self.about));
-        let data = cell(about.data.as_ref().map(|data| format!(", on {} (split: {})", data.source, data.split)));
-        let shard = cell(about.shard.map(|shard| format!(", shard {}/{}", shard.index, shard.count)));
+    /// It has the detailed tables too if it `is_verbose`.
+    pub(crate) fn section(&self, is_verbose: bool) -> Section {
         Section {
-            title: format!("{}: {}{data}{shard}", about.model.name, own.title),
+            title: self.title(),
             warnings: self.warnings.clone(),
             conclusion: self.conclusion.clone(),
-            notes: about.notes.iter().cloned().chain(self.provenance()).collect(),
-            ..own
+            tables: self.outcome.tables(&self.about, is_verbose).into_iter().map(|it| it.cut(MOST_ROWS)).collect(),
+            figures: self.outcome.figures(&self.about),
+            notes: self.about.notes.clone(),
+            ..Section::default()
         }
+    }
+
+    fn title(&self) -> String {
+        let (about, mut title) = (&self.about, self.outcome.title(&self.about));
+        title.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+        let split = |split: Split| cell((split != Split::All).then(|| format!("the {split} split of ")));
+        let data = cell(about.data.as_ref().map(|data| format!("; data: {}{}", split(data.split), data.source)));
+        let shard = cell(about.shard.map(|shard| format!("; shard {}/{}", shard.index, shard.count)));
+        format!("{title} (model: {}{data}{shard})", about.model.name)
     }
 
     /// All that reproduces the result.
@@ -39,15 +52,19 @@ impl ResultFile {
     }
 }
 
+/// The answer comes first. `{:#}` adds the detailed tables and the settings.
 impl fmt::Display for ResultFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Section { title, tables, .. } = self.section();
-        writeln!(f, "{title}\n")?;
+        let is_verbose = f.alternate();
         self.conclusion.iter().try_for_each(|conclusion| writeln!(f, "{conclusion}\n"))?;
-        tables.iter().try_for_each(|table| writeln!(f, "{table}"))?;
-        self.provenance().iter().try_for_each(|line| writeln!(f, "{line}"))?;
-        self.about.notes.iter().try_for_each(|note| writeln!(f, "note: {note}"))?;
-        self.warnings.iter().try_for_each(|warning| writeln!(f, "warning: {warning}"))
+        writeln!(f, "{}", self.title())?;
+        for table in self.outcome.tables(&self.about, is_verbose) {
+            write!(f, "\n{}", table.cut(if is_verbose { usize::MAX } else { MOST_ROWS }))?;
+        }
+        let notes = self.about.notes.iter().map(|note| format!("note: {note}"));
+        let warnings = self.warnings.iter().map(|warning| format!("warning: {warning}"));
+        let lines = self.provenance().into_iter().filter(|_| is_verbose).chain(notes).chain(warnings);
+        lines.enumerate().try_for_each(|(at, line)| writeln!(f, "{}{line}", if at == 0 { "\n" } else { "" }))
     }
 }
 

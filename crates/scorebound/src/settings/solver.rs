@@ -56,7 +56,7 @@ pub struct Steps {
     /// The SDE's scheme. The default is second-order.
     pub scheme: Option<scorebound_diffusion::solver::Scheme>,
     /// Hutchinson's probes for each divergence, or 0 for the exact one. The default is exact up to D = 64, and 1 above.
-    /// With ‘steps’, and for forward paths, it is exact up to D = 8.
+    /// With ‘steps’, and for forward paths, it is exact up to D = 8. The paper's protocol always takes one probe.
     pub probes: Option<usize>,
     /// The error in nats that the ODE may leave in each log-density. The default is 0.01 up to D = 64. With probes it is
     /// D/1000 and at least 0.1, besides their noise.

@@ -42,6 +42,7 @@ impl Job for Demo {
     fn command(&self) -> Command {
         Command {
             positional: &["out"],
+            main_flags: &["out"],
             examples: &["demo --out my-demo"],
             ..Command::new("demo", &[], Returns::Results)
         }
@@ -64,8 +65,10 @@ impl Job for Demo {
         json["settings"] = json!({ "steps": self.steps.unwrap_or(STEPS), "samples": samples });
         json["network_calls"] = json!(demo.bounds.iter().map(|(_, it)| it.file().calls.network_calls).sum::<u64>());
         let table = Bounds::side_by_side(&Vec::from_iter(abouts.iter().zip(demo.bounds.iter().map(|(_, it)| &**it))));
-        let title = format!("Two U-Nets trained on digits, by weighting: bounds from {samples} samples each");
-        let text = format!("{title}\n\n{answers}\n{table}\n{lines}Report:  {}\n", demo.report.display());
+        let title = format!(
+            "Two models of digits, trained for likelihood (elbo) and for quality: bounds from {samples} samples each"
+        );
+        let text = format!("{answers}\n{title}\n\n{table}\n{lines}Report:  {}\n", demo.report.display());
         let results = demo.bounds.into_iter().map(|(weighting, bounds)| (weighting.to_string(), bounds.into_file()));
         Ok(Answer { json, text, product: Product::Results(results.collect()) })
     }

@@ -27,7 +27,11 @@ impl Job for Merge {
     fn command(&self) -> Command {
         const INPUTS: &[InputSpec] =
             &[InputSpec { name: "shards", help: "The saved result of each shard.", takes: Takes::Folders }];
-        Command { examples: &["merge shards/* --out bounds"], ..Command::new("merge", INPUTS, Returns::Result(None)) }
+        Command {
+            main_flags: &["out"],
+            examples: &["merge shards/* --out bounds"],
+            ..Command::new("merge", INPUTS, Returns::Result(None))
+        }
     }
 
     fn call(&self, inputs: &Inputs, progress: &Progress) -> Result<Answer> {

@@ -4,6 +4,7 @@ mod any_result;
 mod demo;
 mod merge;
 mod report;
+mod titles;
 
 pub use demo::{Demo, Demonstration};
 pub use merge::Merge;

@@ -9,6 +9,7 @@ use serde_json::json;
 use walkdir::WalkDir;
 
 use super::any_result::kinds;
+use super::titles::{Titles, add_paths};
 use crate::error::{Result, in_file};
 use crate::job::{Answer, Command, InputSpec, Inputs, Job, Product, Returns, Takes};
 use crate::jobs::{is_run, training_sections};
@@ -37,6 +38,7 @@ impl Job for Report {
             takes: Takes::Folders,
         }];
         Command {
+            main_flags: &["out"],
             examples: &["report checkpoints/demo landscape --out report.html"],
             ..Command::new("report", INPUTS, Returns::Path)
         }
@@ -76,7 +78,7 @@ impl Report {
             if below.is_empty() {
                 return Err(in_file(folder)("there is no run and no result.json in this folder"));
             }
-            below.retain(|path| !found.contains(path));
+            below.retain(|path| found.iter().all(|other| other.canonicalize().ok() != path.canonicalize().ok()));
             found.extend(below);
         }
         let of_results = Vec::from_iter(found.iter().filter(|path| path.join(RESULT).is_file()));
@@ -84,14 +86,18 @@ impl Report {
         let mut sections = Vec::from_iter(kinds().iter().flat_map(|kind| (kind.overview)(&results)));
         sections.extend(training_sections(&found)?);
         for (folder, result) in of_results.into_iter().zip(&results) {
-            let grid = folder.join("grid.png");
+            let grid = fs::read(folder.join("grid.png")).ok();
             sections.push(Section {
                 galleries: result.galleries(),
-                pictures: Vec::from_iter(fs::read(&grid).ok().map(|png| (grid.display().to_string(), png))),
+                pictures: Vec::from_iter(grid.map(|png| ("Samples, each above its bits/dim.".into(), png))),
                 settings: vec![format!("{:#}", json!(result.about))],
-                ..result.section()
+                ..result.section(true)
             });
         }
+        let mut paths = found.iter().filter(|path| is_run(path)).map(|path| path.display().to_string()).collect();
+        results.iter().for_each(|result| add_paths(&result.summary(), &mut paths));
+        let titles = Titles::of(paths);
+        sections.iter_mut().for_each(|section| section.rewrite(|text| titles.apply(text)));
         Ok(sections)
     }
 }

@@ -1,5 +1,6 @@
 //! The steps that several jobs share: opening a model and data, and working through rows.
 
+mod column_plots;
 mod conditions;
 mod cost;
 mod densities;
@@ -14,6 +15,7 @@ mod schedule_study;
 mod selection;
 mod tables;
 
+pub use column_plots::column_plots;
 pub use conditions::{RecordedConditions, short_hash};
 pub use cost::Cost;
 pub use densities::{TRUE_DENSITY, density_paths, density_table, known, status_cell};

@@ -115,7 +115,7 @@ impl Usage {
             notes.extend(cut_note(ends, own)?);
         }
         if matches!(model.transform, Transform::Standardize { .. }) && !model.is_latent {
-            notes.push("The model's data was standardised. Densities and points are in the data's own units, and variances in the standardised ones. It has no levels, so bits/dim is no code length, and cannot be compared with that of 8-bit images.".into());
+            notes.push("The model's data was standardised. Densities and points are in the data's own units.".into());
         }
 
         let mut about = About::of(&model.name, &*copies[0], self.model.seed.unwrap_or(0));

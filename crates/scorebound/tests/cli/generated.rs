@@ -201,3 +201,40 @@ fn the_reference_of_flags_is_current() {
     }
     assert_current("docs/reference.md", &text);
 }
+
+/// The name and the doc comment of each field of a struct in the training crate.
+fn documented_fields(file: &str, name: &str) -> Vec<(String, String)> {
+    let source = std::fs::read_to_string(repository().join("crates/scorebound-train/src").join(file)).unwrap();
+    let body = source.split(&format!("pub struct {name} {{")).nth(1).unwrap().split("\n}").next().unwrap();
+    let (mut fields, mut comment) = (Vec::new(), Vec::new());
+    for line in body.lines().map(str::trim) {
+        comment.extend(line.strip_prefix("/// "));
+        let key = line.strip_prefix("pub ").and_then(|field| field.split(':').next());
+        fields.extend(key.map(|key| (key.into(), std::mem::take(&mut comment).join(" "))));
+    }
+    fields
+}
+
+#[test]
+fn the_reference_of_recipes_is_current() {
+    let usual = toml::Table::try_from(scorebound::train::Recipe::default()).unwrap();
+    let mut text = format!(
+        "<!-- Generated from the recipe's fields by `{COMMAND}`. -->\n# Recipe keys\n\n\
+         A recipe is a TOML file for `train --config`. Any key may be left out. A key then takes a value that\n\
+         [suits the data](training.md), or else the base value in these tables. A run's `config.toml` has the values that it used.\n"
+    );
+    for (section, file, name) in [
+        ("data", "recipe.rs", "DataSection"),
+        ("network", "recipe.rs", "NetworkSection"),
+        ("process", "recipe.rs", "ProcessSection"),
+        ("training", "settings.rs", "Settings"),
+        ("output", "settings.rs", "Output"),
+    ] {
+        text += &format!("\n## `[{section}]`\n\n| key | base value | meaning |\n|---|---|---|\n");
+        for (key, meaning) in documented_fields(file, name) {
+            let value = usual[section].get(&key).map(|value| format!("`{value}`")).unwrap_or_default();
+            text += &format!("| `{key}` | {value} | {meaning} |\n");
+        }
+    }
+    assert_current("docs/recipes.md", &text);
+}

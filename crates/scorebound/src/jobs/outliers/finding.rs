@@ -9,7 +9,10 @@ use crate::error::Result;
 use crate::results::{Extreme, Finding, Intervals, LISTED, Row, View, lowest};
 
 /// The oddest items that are printed.
-const PRINTED: usize = 10;
+pub const PRINTED: usize = 10;
+
+/// An ordinary row of a table has a higher score about once in a thousand.
+const SELDOM_PASSED: f64 = 8.0;
 
 impl Row for OddRow {
     fn index(&self) -> u64 {
@@ -78,6 +81,24 @@ impl Finding for eval::Outliers {
         ]
     }
 
+    /// The oddest rows of a table with their cells, of which the oddest is in brackets.
+    fn details(&self, view: &View<Self>) -> Vec<Table> {
+        let oddest = Vec::from_iter(lowest(view.rows, PRINTED, |row| -row.score));
+        let names = oddest.first().into_iter().flat_map(|row| &row.written).map(|[name, _]| name.as_str());
+        let cells = |row: &&OddRow| {
+            let marked = |[name, value]: &[String; 2]| {
+                if row.cell.as_ref().is_some_and(|cell| cell.column == *name) {
+                    format!("[{value}]")
+                } else {
+                    value.clone()
+                }
+            };
+            Some([row.name.clone()].into_iter().chain(row.written.iter().map(marked)).collect())
+                .filter(|_| !row.written.is_empty())
+        };
+        vec![Table::new(&Vec::from_iter(["row"].into_iter().chain(names)), oddest.iter().filter_map(cells))]
+    }
+
     fn figures(&self, view: &View<Self>) -> Vec<Figure> {
         let values = view.rows.iter().map(|row| row.p_value).collect();
         let figure = distributions("p-values", "The items' p-values", "p-value", [("items".into(), values)]);
@@ -105,18 +126,27 @@ impl Finding for eval::Outliers {
         let shown = |row: &OddRow| Extreme {
             index: row.index,
             name: row.name.clone(),
-            value: format!(
-                "p = {:.4}{}",
-                row.p_value,
-                cell(row.cell.as_ref().map(|it| format!(": {} is {}, not {}", it.column, it.value, it.expected)))
-            ),
+            value: format!("p = {:.4}", row.p_value),
         };
-        vec![("Oddest", lowest(view.rows, LISTED, |row| -row.score).map(shown).collect())]
+        // A table's rows are shown with their cells instead.
+        Vec::from_iter(
+            view.settings.elbo.map(|_| ("Oddest", lowest(view.rows, LISTED, |row| -row.score).map(shown).collect())),
+        )
     }
 
-    fn conclusion(&self, _: &View<Self>, _: &Intervals, _: &str) -> Option<String> {
+    fn conclusion(&self, view: &View<Self>, _: &Intervals, _: &str) -> Option<String> {
         let Self { flagged, samples, expected, .. } = self;
-        Some(format!("{flagged} of {samples} items are flagged. Chance alone would flag up to about {expected:.1}."))
+        let Some((row, odd)) = lowest(view.rows, 1, |row| -row.score).find_map(|row| Some((row, row.cell.as_ref()?)))
+        else {
+            return Some(format!(
+                "{flagged} of {samples} items are flagged. Chance alone would flag up to about {expected:.1}."
+            ));
+        };
+        let far = view.rows.iter().filter(|row| row.score > SELDOM_PASSED).count();
+        Some(format!(
+            "{far} of {samples} rows score above {SELDOM_PASSED}, which ordinary rows seldom do. The oddest is row {}, whose `{}` is {} where {} was expected.",
+            row.name, odd.column, odd.value, odd.expected
+        ))
     }
 
     fn warnings(&self, view: &View<Self>) -> Vec<String> {

@@ -33,7 +33,8 @@ pub struct Outliers {
     /// Use this many of the reference's items, from all over it. The default is 512.
     #[setting(most = 1 << 16)]
     reference_limit: Option<usize>,
-    /// What makes an item odd. The default is profile for images, and likelihood for rows.
+    /// What makes an item odd. The default is profile for images, and likelihood for rows. For a table, that is the
+    /// likelihood of each cell given the rest of its row.
     score: Option<Oddness>,
     /// Flag the items whose p-value is at most this. The default is 0.05.
     #[setting(value = "P")]
@@ -54,6 +55,7 @@ impl Job for Outliers {
         Command {
             positional: &["data", "reference"],
             inputs: &[InputSpec { takes: Takes::ModelOrNothing, ..InputSpec::MODEL }],
+            main_flags: &["reference", "limit", "per_sample", "out"],
             examples: &[
                 "outliers --data table.csv",
                 "outliers checkpoints/fashion-elbo --data new/ --reference ordinary/ --out odd",

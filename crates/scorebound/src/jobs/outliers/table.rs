@@ -1,16 +1,20 @@
 //! The odd rows of a table, each scored by mixtures that have not seen it.
 
 use rayon::prelude::*;
-use scorebound_data::{Data, Dataset, Item, Schema};
+use scorebound_data::schema::Column;
+use scorebound_data::{Data, Dataset, Field, Item, Schema};
 use scorebound_diffusion::Condition;
 use scorebound_eval::{OddCell, OddRow};
 use scorebound_table::{Judge, MOST_NUMBERS, Rows, TableModel, Views, Yardstick};
 
+use super::finding::PRINTED;
 use crate::error::{Result, refusal};
 use crate::work::for_batches;
 use crate::{Event, Progress, Shard};
 
 const FOLDS: usize = 5;
+/// The most cells that are kept of each of the oddest rows.
+const MOST_CELLS: usize = 24;
 const FEWEST_ROWS: usize = 20;
 
 /// The judges of a table's rows.
@@ -117,6 +121,15 @@ impl Panel {
             rows.par_extend(batch.par_iter().map(of_item));
             Ok(())
         })?;
+        let mut oddest = Vec::from_iter(rows.iter_mut());
+        oddest.sort_by(|a, b| b.score.total_cmp(&a.score));
+        for row in oddest.into_iter().take(PRINTED) {
+            let (index, columns) = (row.index as usize, self.judges[0].model().schema().columns());
+            let cell = |((column, field), value): ((&Column, &Field), f64)| {
+                [column.name(), data.written(index, field.position).unwrap_or_else(|| field.spelling.write(value))]
+            };
+            row.written = columns.iter().zip(&fields).zip(data.get(index)?.values).take(MOST_CELLS).map(cell).collect();
+        }
         Ok(rows)
     }
 }

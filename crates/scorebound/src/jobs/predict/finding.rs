@@ -230,14 +230,22 @@ impl Finding for Predictions {
             self.columns.iter().map(|it| it.predicted).sum::<usize>(),
             rows.iter().filter(|row| !row.is_trained_on).count(),
         );
+        let found = self.columns.iter().take(3).filter_map(|it| match (it.error, it.accuracy) {
+            (Some(error), _) => Some(format!("`{}` is predicted with a mean error of {error}. ", it.name)),
+            (_, accuracy) => {
+                Some(format!("`{}` is predicted rightly in {:.0}% of rows. ", it.name, 100.0 * accuracy?.mean))
+            }
+        });
+        let found = String::from_iter(found);
         Some(match (cells, fresh) {
             (0, _) => "No cell is empty. To predict whole columns, name them as the target.".into(),
             _ if settings.fills => format!("{cells} empty cells were predicted."),
-            (_, 0) => "The model was trained on all of these rows, so its errors on others would be larger.".into(),
-            _ if fresh < rows.len() => {
-                format!("The errors are those of the {fresh} rows that the model was not trained on.")
+            _ if found.is_empty() => format!("{cells} cells were predicted."),
+            (_, 0) => {
+                format!("{found}The model was trained on all of these rows, so its errors on others would be larger.")
             }
-            _ => return None,
+            _ if fresh < rows.len() => format!("{found}That is on the {fresh} rows that the model was not trained on."),
+            _ => found.trim_end().into(),
         })
     }
 

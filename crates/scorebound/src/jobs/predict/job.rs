@@ -36,6 +36,7 @@ impl Job for Predict {
     fn command(&self) -> Command {
         Command {
             positional: &["data", "target"],
+            main_flags: &["target", "level", "per_sample", "out"],
             examples: &[
                 "predict runs/penguins --data new.csv --target body_mass_g,sex --per-sample predicted.csv",
                 "predict runs/penguins --data penguins.csv --out filled",

@@ -59,6 +59,7 @@ impl Job for Quality {
         Command {
             inputs: &[InputSpec { name: "model", help: HELP, takes: Takes::ModelOrData }],
             positional: &["data", "samples"],
+            main_flags: &["samples", "out"],
             examples: &[
                 "quality checkpoints/digits --data digits --out quality",
                 "quality generated/ --data photos/ --train-data training/",

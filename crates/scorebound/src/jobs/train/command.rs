@@ -14,6 +14,7 @@ impl Job for Train {
         Command {
             positional: &["data"],
             required_flags: &["out"],
+            main_flags: &["data", "config", "resume", "weighting", "steps", "labels", "given", "drop"],
             examples: &[
                 "train --data digits --weighting elbo --out checkpoints/digits",
                 "train --config configs/fashion-elbo.toml --out checkpoints/fashion --resume",
@@ -32,7 +33,7 @@ impl Job for Train {
             let (dim, width) = (model.signature().dim(), model.transform().bin_width());
             let bits = cell(width.map(|width| format!(", {} bits/dim", elbo.bits_per_dim(dim, width))));
             let (name, role) = match trained.held_out_chose_weights {
-                true => ("validation ELBO", ", which chose the weights and are no test set"),
+                true => ("validation ELBO", ", which chose the weights; eval gives a fair score"),
                 false => ("held-out ELBO  ", ""),
             };
             text += &format!("  {name} {elbo} nats{bits}, on {} items{role}\n", trained.held_out_items);

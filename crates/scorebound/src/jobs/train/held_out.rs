@@ -95,7 +95,9 @@ impl Plan {
                 HoldOut::EveryTenth => whole.hold_back(held_back),
                 _ => whole.hold_back_shuffled(held_back),
             };
-            progress.tell(Event::Status(&format!("{held_back} of them are held back, to choose the best weights.")));
+            progress.tell(Event::Status(&format!(
+                "{held_back} of those are set aside for validation, which chooses the best weights."
+            )));
             (data, validation) = (kept, validation.or(Some(held)));
         } else if let Some(validation) = &validation {
             progress.tell(Event::Status(&format!(

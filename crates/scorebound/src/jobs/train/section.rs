@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use scorebound_report::{Figure, Section};
+use scorebound_report::{Figure, Section, cell};
 use scorebound_train::{DataSection, Recipe};
 
 use crate::error::{Result, in_file};
@@ -19,6 +19,24 @@ struct Run<'a> {
     recipe: String,
     /// The keys that say which data it had, and in what units.
     data: DataSection,
+    /// Those of `metrics.csv`.
+    rows: Vec<Row>,
+}
+
+impl Run<'_> {
+    /// How far it got, in a sentence.
+    fn outcome(&self) -> String {
+        let values = |column: &'static str| self.rows.iter().filter_map(move |row| *row.get(column)?);
+        let best = values("held_out_elbo")
+            .reduce(f64::max)
+            .map(|best| format!(", and its best ELBO on held-out data was {best:.2} nats"));
+        format!(
+            "The model {} was trained for {} steps{}.",
+            self.folder.display(),
+            values("step").fold(0.0, f64::max),
+            cell(best)
+        )
+    }
 }
 
 /// One section for the runs on each data set among these folders. A folder that holds no run is passed over.
@@ -32,19 +50,27 @@ pub fn training_sections(folders: &[PathBuf]) -> Result<Vec<Section>> {
         (data.split, data.valid_source, data.resize, data.class_names, data.held_back, data.checksum) =
             Default::default();
         data.fingerprint.take_if(|_| data.source.is_some());
-        let run = Run { folder, recipe, data };
+        let path = folder.join("metrics.csv");
+        let rows = csv::Reader::from_path(&path)
+            .and_then(|reader| reader.into_deserialize().collect())
+            .map_err(in_file(&path))?;
+        let run = Run { folder, recipe, data, rows };
         match groups.iter_mut().find(|group| group[0].data == run.data) {
             Some(group) => group.push(run),
             None => groups.push(vec![run]),
         }
     }
     let section = |runs: &Vec<Run>| {
-        let source = runs[0].data.source.as_ref().map_or("data in memory".into(), |source| source.to_string_lossy());
-        let grid = |path: PathBuf| Ok((path.display().to_string(), fs::read(&path).map_err(in_file(&path))?));
+        let source = runs[0].data.source.as_ref().and_then(|source| source.file_name());
+        let grid = |run: &Run| {
+            let caption = format!("Samples of {} during training, each above its bits/dim.", run.folder.display());
+            Some(fs::read(last_grid(run.folder)?).map(|png| (caption, png)).map_err(in_file(run.folder)))
+        };
         Ok(Section {
-            title: if groups.len() > 1 { format!("Training on {source}") } else { "Training".into() },
-            figures: curves(runs)?,
-            pictures: runs.iter().filter_map(|run| last_grid(run.folder)).map(grid).collect::<Result<_>>()?,
+            title: format!("Training on {}", source.map_or("data in memory".into(), |name| name.to_string_lossy())),
+            conclusion: Some(runs.iter().map(Run::outcome).collect::<Vec<_>>().join(" ")),
+            figures: curves(runs),
+            pictures: runs.iter().filter_map(grid).collect::<Result<_>>()?,
             settings: runs.iter().map(|run| format!("# {}\n{}", run.folder.display(), run.recipe)).collect(),
             ..Section::default()
         })
@@ -63,17 +89,14 @@ fn last_grid(run: &Path) -> Option<PathBuf> {
     Some(run.join("samples").join(names.filter(|name| name.starts_with("step-") && name.ends_with(".png")).max()?))
 }
 
-fn curves(runs: &[Run]) -> Result<Vec<Figure>> {
+fn curves(runs: &[Run]) -> Vec<Figure> {
     let mut loss =
         Figure::new("loss", "Training loss, each under its own weighting", "step", "nats per sample").logarithmic();
     let mut elbo = Figure::new("held-out", "Held-out ELBO", "step", "nats per sample");
     let mut by_bin =
         Figure::new("loss-by-lambda", "Loss by noise level, at the last step", "λ", "½‖ε̂ − ε‖², nats per unit of λ");
     for run in runs {
-        let (name, path) = (run.folder.display().to_string(), run.folder.join("metrics.csv"));
-        let rows = csv::Reader::from_path(&path)
-            .and_then(|reader| reader.into_deserialize().collect::<csv::Result<Vec<Row>>>())
-            .map_err(in_file(&path))?;
+        let (name, rows) = (run.folder.display().to_string(), &run.rows);
         let curve = |column: &str| {
             let points: Vec<[f64; 2]> =
                 rows.iter().filter_map(|row| Some([(*row.get("step")?)?, (*row.get(column)?)?])).collect();
@@ -91,5 +114,5 @@ fn curves(runs: &[Run]) -> Result<Vec<Figure>> {
         elbo = elbo.line(&name, curve("held_out_elbo"));
         by_bin = by_bin.line(&name, bins);
     }
-    Ok([loss, elbo, by_bin].into_iter().filter(|figure| !figure.is_empty()).collect())
+    [loss, elbo, by_bin].into_iter().filter(|figure| !figure.is_empty()).collect()
 }
