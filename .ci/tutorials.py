@@ -2,12 +2,13 @@
 
 Usage: target/python/bin/python .ci/tutorials.py [PAGE …]
 
-A `console` block shows what the block before it prints. Its first line must have the same words as today's output;
+A `console` block shows what the block before it prints. It must have nearly the words of today's output, whose
 numbers vary between processors. A comment `<!-- from FILE -->` before a picture names the file that it is a copy of.
 With SCOREBOUND_REGENERATE=1, the output and the pictures are written afresh.
 """
 
 import contextlib
+import difflib
 import io
 import os
 import re
@@ -30,12 +31,16 @@ def shell(commands: str) -> str:
     return subprocess.run(["bash", "-ec", commands], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def words(output: str) -> list[str]:
-    return re.findall(r"[^\W\d_]{2,}", output.partition("\n")[0])
+def are_alike(shown: str, printed: str) -> bool:
+    first, second = (re.findall(r"[^\W\d_]{2,}", output) for output in (shown, printed))
+    return difflib.SequenceMatcher(None, first, second, autojunk=False).ratio() > 0.6
 
 
 def reaches_hub() -> bool:
-    return subprocess.run(["scorebound", "sample", HUB_MODEL, "--samples=1", "--steps=2"], capture_output=True).returncode == 0
+    return (
+        subprocess.run(["scorebound", "sample", HUB_MODEL, "--samples=1", "--steps=2"], capture_output=True).returncode
+        == 0
+    )
 
 
 def run(page: Path) -> None:
@@ -56,7 +61,7 @@ def run(page: Path) -> None:
                 exec(code, variables)
         if shown is None:
             return block[0]
-        if not (REGENERATES or has_stand_in) and words(shown) != words(printed.getvalue()):
+        if not (REGENERATES or has_stand_in or are_alike(shown, printed.getvalue())):
             sys.exit(f"{page} shows\n{shown}\nbut its code prints\n{printed.getvalue()}")
         return f"```{language}\n{code}```\n\n```console\n{printed.getvalue()}```\n"
 

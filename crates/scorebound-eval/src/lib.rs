@@ -34,6 +34,7 @@ mod classify;
 mod closing;
 mod counted;
 mod critic;
+mod cut;
 mod dequantize;
 mod determinism;
 mod distance;

@@ -206,9 +206,10 @@ fn tick(value: f64, step: f64) -> String {
 /// The name of each figure's file. Figures of one name are numbered.
 pub fn file_names(figures: &[Figure]) -> impl Iterator<Item = String> {
     figures.iter().enumerate().map(|(at, figure)| {
-        match figures[..at].iter().filter(|it| it.name == figure.name).count() {
-            0 => format!("{}.svg", figure.name),
-            earlier => format!("{}-{}.svg", figure.name, earlier + 1),
+        let count = |among: &[Figure]| among.iter().filter(|it| it.name == figure.name).count();
+        match count(figures) {
+            1 => format!("{}.svg", figure.name),
+            _ => format!("{}-{}.svg", figure.name, count(&figures[..=at])),
         }
     })
 }

@@ -12,6 +12,7 @@
 
 mod answer;
 mod blend;
+mod blended;
 mod cell_network;
 mod coded;
 mod denoiser;
@@ -27,7 +28,7 @@ mod search;
 mod sums;
 mod yardstick;
 
-pub use blend::Blended;
+pub use blended::Blended;
 pub use coded::Rows;
 pub use examples::Examples;
 pub use fit::{Effort, Fitted};

@@ -33,6 +33,7 @@ mod load;
 mod memory;
 mod model;
 mod progress;
+mod range;
 mod results;
 mod settings;
 mod source;

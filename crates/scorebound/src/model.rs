@@ -1,7 +1,7 @@
 //! Anything that a job can evaluate.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use scorebound_backend::{Backend, ComputeDevice, is_gpu};
 use scorebound_data::Transform;
@@ -11,13 +11,17 @@ use scorebound_nets::TrainedOn;
 use scorebound_table::{Blended, TableModel};
 use scorebound_train::Weights;
 
-use crate::jobs::KnownRange;
+use crate::range::Range;
 use crate::settings::ConditionList;
+
+/// The accuracy, the noisy end and the clean end, where those are given.
+type RangeSettings = [Option<f64>; 3];
 
 /// What jobs have found out about a model, and need not find again. Clones share it.
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
-    pub(crate) range: KnownRange,
+    /// The range of λ that the last call of `LogProb` chose under its settings.
+    pub(crate) range: Arc<Mutex<Option<(RangeSettings, Range)>>>,
     pub(crate) shares: Shares,
 }
 

@@ -56,15 +56,6 @@ impl Source {
         self.path().is_some_and(|path| is_mixture(path) || Data::has_own_splits(path))
     }
 
-    /// How many items a model would score by default, and the x of the first `count`.
-    pub fn first_points(&self, model: &crate::Model, count: usize) -> Result<(usize, Vec<Vec<f64>>)> {
-        let (mut options, transform) = (OpenOptions::default(), model.transform());
-        transform.prepare(&mut options, &model.signature().shape);
-        let split = if self.has_own_splits() { Split::Test } else { Split::All };
-        let data = transform.admit(self.open(split, &options, count)?)?;
-        Ok((data.len(), items(&data.take(count))?.iter().map(|item| transform.apply(&item.values)).collect()))
-    }
-
     /// The validation split, where there is one beside the other two.
     pub(crate) fn validation(&self, options: &OpenOptions) -> Result<Option<Data>> {
         let path = self.path().filter(|path| !is_mixture(path));

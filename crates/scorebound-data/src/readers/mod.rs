@@ -14,6 +14,7 @@ pub(crate) mod npz;
 pub(crate) mod parquet;
 mod picture;
 pub(crate) mod spreadsheet;
+mod table;
 
 use std::path::Path;
 

@@ -31,7 +31,7 @@ pub(crate) fn read(path: &Path, options: &OpenOptions) -> Result<Parsed> {
     let bytes = writer.into_inner().map_err(|error| DataError::corrupt(&place, error))?;
     let mut table = of_text(Text::of_commas(place.clone(), bytes), options)?;
     if filled.next().is_some() {
-        table.warn(format!(
+        table.remarks.warnings.push(format!(
             "Only the sheet `{name}` of {place} was read. To use another, save it as a file of its own."
         ));
     }

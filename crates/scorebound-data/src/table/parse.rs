@@ -12,7 +12,6 @@ use crate::columns::{Picked, quoted};
 use crate::error::{DataError, Result};
 use crate::limits::{check_bytes, check_item};
 use crate::options::{OpenOptions, Reading};
-use crate::readers::{Raw, Reader, Values};
 use crate::remarks::{Remarks, listed};
 use crate::tags::{Tags, label};
 
@@ -33,13 +32,13 @@ pub(crate) struct Parsed {
     pub ids: Vec<Field>,
     /// The names of the columns that were neither read nor name the rows.
     pub unread: Vec<String>,
-    names: Vec<String>,
-    columns: Vec<Vec<f64>>,
+    pub names: Vec<String>,
+    pub columns: Vec<Vec<f64>>,
     /// The shape of a row. That of a model of images makes it one.
-    shape: Vec<usize>,
-    row_names: Vec<String>,
-    tags: Tags,
-    remarks: Remarks,
+    pub shape: Vec<usize>,
+    pub row_names: Vec<String>,
+    pub tags: Tags,
+    pub remarks: Remarks,
 }
 
 pub(crate) fn parse(mut sheet: Arc<Sheet>, options: &OpenOptions) -> Result<Parsed> {
@@ -191,59 +190,4 @@ fn read_columns(sheet: &Sheet, picked: &Picked, options: &OpenOptions) -> Result
 
 fn is_whole(read: &std::result::Result<Read, Fault>) -> bool {
     matches!(read, Ok(Read::Values(values, _)) if values.iter().all(|value| value.is_nan() || value.fract() == 0.0))
-}
-
-impl Parsed {
-    pub fn warn(&mut self, warning: String) {
-        self.remarks.warnings.push(warning);
-    }
-}
-
-impl Reader for Parsed {
-    fn len(&self) -> usize {
-        self.sheet.rows
-    }
-
-    fn levels(&self) -> Option<u32> {
-        None
-    }
-
-    fn place(&self, row: usize) -> String {
-        format!("{}, row {row}", self.sheet.place)
-    }
-
-    fn shape(&self, _row: usize) -> Result<Vec<usize>> {
-        Ok(self.shape.clone())
-    }
-
-    fn read(&self, row: usize) -> Result<Raw> {
-        Ok(Raw {
-            shape: self.shape.clone(),
-            values: Values::Floats(self.columns.iter().map(|column| column[row]).collect()),
-        })
-    }
-
-    fn name(&self, row: usize) -> Result<Option<String>> {
-        Ok(self.row_names.get(row).cloned())
-    }
-
-    fn is_array(&self) -> bool {
-        true
-    }
-
-    fn remarks(&self) -> Remarks {
-        self.remarks.clone()
-    }
-
-    fn tags(&self) -> Tags {
-        self.tags.clone()
-    }
-
-    fn column_names(&self) -> &[String] {
-        &self.names
-    }
-
-    fn table(&self, row: usize) -> Option<(&Parsed, usize)> {
-        Some((self, row))
-    }
 }

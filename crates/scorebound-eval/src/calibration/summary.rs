@@ -52,7 +52,7 @@ pub struct RankHistogram {
     pub band: Interval,
     /// The p-value of its worst test, corrected for all the tests of all histograms.
     pub p_value: f64,
-    /// What that test found.
+    /// The clearest fault that its tests found.
     pub verdict: CalibrationVerdict,
 }
 
@@ -70,7 +70,7 @@ pub struct Calibration {
     pub histograms: Vec<RankHistogram>,
     /// How likely ranks as uneven as these are, if the model is right.
     pub p_value: f64,
-    /// The verdict of the histogram with the lowest p-value.
+    /// The clearest fault that a histogram shows.
     pub verdict: CalibrationVerdict,
     /// The truths' log-density under their own conditions, in nats.
     pub log_posterior: Estimate,
@@ -100,7 +100,7 @@ impl Calibration {
             let tests = [bias, width(scores.iter().map(|it| it * it).sum(), scores.len()), shape(&ranks)];
             histograms.push(RankHistogram::of(name, &ranks, tests.map(|test| (test, share))));
         }
-        let worst = histograms.iter().min_by(|a, b| a.p_value.total_cmp(&b.p_value)).expect("the density has one");
+        let (p_value, verdict) = worst(histograms.iter().map(|it| (it.p_value, it.verdict)).collect());
         let coverage = |level: f64| Estimate::of(of_density.iter().map(|rank| f64::from(*rank < level)));
         let share_band = |level: f64| {
             let Interval { low, high } = band(rows.len(), level);
@@ -112,8 +112,8 @@ impl Calibration {
             samples: rows.len(),
             coverage: LEVELS.map(|level| (level.to_string(), coverage(level).of_items(rows.len()))).into(),
             coverage_bands: LEVELS.map(|level| (level.to_string(), share_band(level))).into(),
-            p_value: worst.p_value,
-            verdict: worst.verdict,
+            p_value,
+            verdict,
             log_posterior: Estimate::of(known().map(|(value, _)| value)).widened(systematic),
             log_prior: Estimate::of_all(known().map(|(_, row)| row.log_prior)),
             information: Estimate::of_all(known().map(|(value, row)| Some(value - row.log_prior?))),
@@ -125,11 +125,19 @@ impl Calibration {
 /// A p-value, and the fault that a low one shows.
 type Test = (f64, CalibrationVerdict);
 
+/// The lowest p-value, and the clearest fault. Every fault makes ranks uneven, so one that has a name goes before that.
+fn worst(mut tests: Vec<Test>) -> Test {
+    tests.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let named =
+        tests.iter().find(|(p_value, fault)| *p_value < SIGNIFICANCE && *fault != CalibrationVerdict::Misshapen);
+    (tests[0].0, named.unwrap_or(&tests[0]).1)
+}
+
 impl RankHistogram {
     /// Each test comes with its share of the significance, for Bonferroni's rule.
     fn of(name: &str, ranks: &[f64], tests: impl IntoIterator<Item = (Test, f64)>) -> Self {
         let corrected = tests.into_iter().map(|((p_value, fault), share)| ((p_value / share).min(1.0), fault));
-        let (p_value, fault) = corrected.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are tests");
+        let (p_value, fault) = worst(corrected.collect());
         let verdict = match ranks.len() {
             _ if p_value < SIGNIFICANCE => fault,
             FEWEST_PAIRS.. => CalibrationVerdict::Calibrated,

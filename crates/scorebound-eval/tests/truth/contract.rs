@@ -94,7 +94,10 @@ fn each_row_is_that_of_its_own_class_through_every_solver_rerun_and_repeat() {
         assert!(bounds[12].step_error.is_some() && scores[0].log_p_true.is_some());
         bounds.iter().enumerate().for_each(|(index, row)| assert_eq!(*row, own(index).0[index]));
         scores.iter().enumerate().for_each(|(index, row)| assert_eq!(*row, own(index).1[index]));
-        samples.iter().enumerate().for_each(|(index, row)| assert_eq!(*row, own(index).2[index]));
+        for (index, mut row) in samples.into_iter().enumerate() {
+            assert_eq!(row.condition.take(), Some((index % order.len()) as u64));
+            assert_eq!(row, own(index).2[index]);
+        }
     }
 }
 

@@ -33,6 +33,13 @@ class Elsewhere(BaseException):
     """The function's first module is on another device, or of another type, than its input."""
 
 
+def reads_mode(kind: type) -> bool:
+    """Whether the code of this class of module looks at `training`, as that of dropout does."""
+    members = (it for base in kind.__mro__ if base is not torch.nn.Module for it in vars(base).values())
+    names = (getattr(getattr(it, "__code__", None), "co_names", ()) for it in members)
+    return issubclass(kind, torch.jit.ScriptModule) or any("training" in it for it in names)
+
+
 class TorchNetwork:
     def __init__(self, function: Callable[..., Any], owner: Any, device: Any, dtype: Any, casts: bool = False) -> None:
         """`owner` is the module that `function` calls, if that is known. A function that `casts` its input itself gets
@@ -114,7 +121,7 @@ class TorchNetwork:
             if module.training or is_lent(module, "training"):
                 # `eval()` may be overridden to do more, and `train()` would not restore a mixed state.
                 self._undo.enter_context(lent(module, "training", lambda _: False))
-                if not (is_new and module is root):
+                if reads_mode(type(module)) and not (is_new and module is root):
                     self._note("The model was in training mode, and was evaluated in evaluation mode.")
         # diffusers' layerwise casting would narrow each weight again before the backward pass.
         for hook in filter(lambda hook: hasattr(hook, "storage_dtype"), hooks):

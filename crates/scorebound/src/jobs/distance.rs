@@ -15,11 +15,12 @@ use serde_json::{Value, json};
 
 use crate::error::{Result, only_with, refusal};
 use crate::job::{Answer, Command, InputSpec, Inputs, Job, Returns, Takes};
+use crate::range::Range;
 use crate::results::{
     About, Finding, Intervals, ModelInfo, ResultKind, Row, View, estimates, of_both, outward, strip, too_few_steps,
 };
 use crate::settings::{Budget, Choice, MOST_SAMPLES, MOST_STEPS, Rows, Settings, Steps, Usage};
-use crate::work::{Opened, Range, Work, status_cell};
+use crate::work::{Opened, Work, status_cell};
 use crate::{Finished, Model, Progress, Weights};
 
 /// From this dimension on, the ODEs' divergences take one probe by default. Both models share it, so its noise cancels.

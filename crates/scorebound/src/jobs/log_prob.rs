@@ -1,14 +1,14 @@
 //! The log-density at given points, for a program that asks again and again.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::PoisonError;
 
-use scorebound_data::{Data, Dataset, Split};
+use scorebound_data::{Data, Dataset, OpenOptions, Split};
 use scorebound_eval::{OdeSolver, PointDensity, Status};
 
 use crate::error::{Result, refusal};
 use crate::results::unsolved_among;
 use crate::settings::{Budget, Selection, Settings, Steps, Usage};
-use crate::work::{Opened, Range, points_in_x};
+use crate::work::{Opened, points_in_x};
 use crate::{Model, Progress, Source, source};
 
 /// The default accuracy in nats where the divergence is exact. A sampler or an optimiser looks at small differences.
@@ -49,12 +49,16 @@ pub struct Densities {
     pub warnings: Vec<String>,
 }
 
-/// The range of λ that the last call chose under its settings. Clones share it.
-#[derive(Clone, Debug, Default)]
-pub struct KnownRange(Arc<Mutex<Option<(RangeSettings, Range)>>>);
-
-/// The accuracy, the noisy end and the clean end, where those are given.
-type RangeSettings = [Option<f64>; 3];
+impl Source {
+    /// How many items a model would score by default, and the x of the first `count`.
+    pub fn first_points(&self, model: &Model, count: usize) -> Result<(usize, Vec<Vec<f64>>)> {
+        let (mut options, transform) = (OpenOptions::default(), model.transform());
+        transform.prepare(&mut options, &model.signature().shape);
+        let split = if self.has_own_splits() { Split::Test } else { Split::All };
+        let data = transform.admit(self.open(split, &options, count)?)?;
+        Ok((data.len(), source::items(&data.take(count))?.iter().map(|item| transform.apply(&item.values)).collect()))
+    }
+}
 
 impl LogProb {
     /// The job with its defaults.
@@ -70,7 +74,7 @@ impl LogProb {
             let exact = (model.signature().dim() <= scorebound_eval::EXACT_ODE).then_some(USUAL_ACCURACY);
             let steps = Steps { accuracy: self.accuracy.or(exact), max_calls: self.max_calls, ..Steps::default() };
             let (budget, remembered) =
-                (Budget::from(steps), || model.memory.range.0.lock().unwrap_or_else(PoisonError::into_inner));
+                (Budget::from(steps), || model.memory.range.lock().unwrap_or_else(PoisonError::into_inner));
             let known = remembered().filter(|(settings, _)| *settings == given).map(|(_, range)| range);
             let settled = || self.usage.open_settled(model, None, &budget, progress);
             let mut opened = known.map_or_else(settled, |range| self.usage.open_over(model, range, progress))?;

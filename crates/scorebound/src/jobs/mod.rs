@@ -40,7 +40,6 @@ pub use schedule_bound::BoundSchedule;
 pub use schedule_tune::{TuneSchedule, Tuned};
 pub use train::{Dequantize, Train, Trained};
 
-pub(crate) use log_prob::KnownRange;
 pub(crate) use train::{is_run, training_sections};
 
 /// Each job that is a command, in the order of the help.

@@ -21,7 +21,6 @@ pub use cost::Cost;
 pub use densities::{TRUE_DENSITY, density_paths, density_table, known, status_cell};
 pub use drawing::{Drawing, SamplerRecord};
 pub use opened::{Opened, warn_of, warn_of_emulation};
-pub use range::Range;
 pub use rows::{Stderr, Work};
 pub use sample_files::{SampleFiles, ValueFile, sample_cell, sample_columns, stored_values};
 pub(crate) use schedule_study::StudyChoice;

@@ -10,10 +10,10 @@ use scorebound_nets::Footprint;
 use serde_json::json;
 
 use super::conditions::Conditions;
-use super::range::Range;
 use crate::error::{Result, only_with};
 use crate::memory::{self, Need};
 use crate::model::{Kind, Model};
+use crate::range::Range;
 use crate::results::About;
 use crate::settings::{Budget, ModelUse, Protocol, Usage};
 use crate::{Event, Progress};

@@ -54,7 +54,7 @@ fn a_run_is_trained_bounded_scored_and_sampled() {
         (number(&scored["bits_per_dim_ode"]) - 3.0 + number(&scored["log_p_ode"]) / (64.0 * 2f64.ln())).abs() < 1e-12
     );
     assert_eq!(scored["data"]["split"], "test");
-    let [table, _] = sandbox.run("eval run --data digits --limit 2 --steps 8 --dequantize truncated-normal --elbo discrete --tolerance 1e-2 --importance-draws 2 --forward");
+    let [table, _] = sandbox.run("eval run --data digits --limit 2 --steps 8 --dequantize truncated-normal --elbo discrete --tolerance 1e-2 --importance-draws 2 --forward --verbose");
     assert!(
         ["truncated-normal", "discrete", "accuracy 10 nats", "over 2 draws", "forward"]
             .iter()
@@ -227,7 +227,7 @@ fn a_summary_leads_with_what_it_means() {
         ("two-peaks.toml --data datasets/two-peaks.toml --limit 1 --paths 2", "under the SDE."),
     ] {
         let [table, _] = sandbox.run(&format!("eval datasets/{words} --steps 128"));
-        assert!(table.lines().nth(2).unwrap().ends_with(ending) && !table.contains("NaN"), "{table}");
+        assert!(table.lines().next().unwrap().ends_with(ending) && !table.contains("NaN"), "{table}");
     }
     let result = sandbox.stored("paths/result.json");
     let (interval, bound) = (&result["intervals"]["kl_lower_tight"], &result["kl_lower_tight"]);

@@ -128,7 +128,7 @@ fn samples_of_thin_and_of_far_data_have_its_width_and_densities_fit_for_weights(
             let values = values(&sandbox.bytes("out/samples.npy"), 32 * 50, range(&drawn)[1] > 16.0);
             let spread = Estimate::of(values.iter().map(|value| ((value - mean) / width).powi(2)));
             assert!((spread.mean - 1.0).abs() < 4.0 * spread.stderr, "{mean} {width} {sampler}: {spread}");
-            assert_eq!(says(&drawn["notes"], "not fit for importance weights"), sampler == "sde");
+            assert_eq!(says(&drawn["notes"], "For importance weights, use"), sampler == "sde");
             for (row, x) in rows(&drawn).iter().zip(values.chunks(50)).filter(|_| sampler == "ode") {
                 assert!((number(&row["log_density"]) - modes.log_density(x)).abs() < 0.01, "{mean} {width}");
                 assert!(number(&row["log_density_error"]) < 0.02);

@@ -68,7 +68,7 @@ fn the_bounds_lead_with_an_interval_that_the_critic_narrows_and_shards_keep() {
     let (judged, plain) = (sandbox.json(words), sandbox.json(&format!("{words} --critic off")));
     let (kl, interval) = (number(&judged["exact"]["kl"]), &judged["intervals"]["kl"]);
     assert!((0.3..kl).contains(&number(&interval["low"])) && number(&interval["high"]) > kl, "{interval}");
-    assert!(sandbox.run(words)[0].lines().nth(2).unwrap().contains("are different models"));
+    assert!(sandbox.run(words)[0].lines().next().unwrap().contains("are different models"));
     let paper = sandbox.json(&format!("{words} --protocol paper --steps 8"));
     for key in ["kl_lower_critic", "told_apart", "kl_reverse_upper"] {
         assert!(judged[key].is_object() && plain[key].is_null() && paper[key].is_null(), "{key}");

@@ -169,6 +169,8 @@ fn the_reference_of_flags_is_current() {
     let (program, jobs, load) = (scorebound::cli::command(), catalog::all(), Load::default());
     let mut text = format!(
         "<!-- Generated from the jobs' settings by `{COMMAND}`. -->\n# Reference of flags\n\n\
+         Results go to standard output, and progress to standard error. The exit status is 0 for success, 2 for a wrong \
+         call, and 1 for any other failure.\n\n\
          In Python a flag is a keyword, and in Rust a method, with `_` for `-`. Every command takes these:\n{}",
         flag_table(&program, |_| true)
     );

@@ -16,28 +16,21 @@ fn the_readmes_commands_run() {
         .filter_map(|line| line.strip_prefix("scorebound ").or(line.strip_prefix("cargo run --release -- ")));
     let mut count = 0;
     for line in lines.map(|line| line.split('#').next().unwrap()) {
-        // The hub's model and the user's photos have stand-ins, and rows need no DINOv2.
+        // The hub's model and the user's photos have stand-ins.
         let line = line
             .replace("hf:google/ddpm-cifar10-32", "checkpoints/digits")
-            .replace("checkpoints/fashion-elbo", "checkpoints/digits")
-            .replace(
-                "quality checkpoints/digits --data digits",
-                "quality configs/isotropic.toml --data configs/isotropic.toml --steps 4",
-            )
-            .replace("photos/", "digits --limit 2")
-            .replace("ordinary/", "digits --reference-limit 16");
+            .replace("photos/", "digits --limit 2");
         let smaller: &[&str] = match line.split(' ').next().unwrap() {
             "train" => &["--steps 3"],
-            "classify" => &["--draws 2", "--limit 2"],
-            "eval" | "compare" if line.contains("--data") => &["--steps 4", "--limit 2"],
-            "demo" | "distance" | "eval" | "sample" | "landscape" | "schedule" => &["--steps 4", "--samples 2"],
+            "eval" if line.contains("--data") => &["--steps 4", "--limit 2"],
+            "demo" | "eval" => &["--steps 4", "--samples 2"],
             _ => &[],
         };
         let missing = smaller.iter().filter(|flag| !line.contains(flag.split(' ').next().unwrap()));
         sandbox.run(&missing.fold(line.clone(), |line, flag| format!("{line} {flag}")));
         count += 1;
     }
-    assert!(count >= 8 && sandbox.text("checkpoints/demo/report.html").contains("Bounds side by side"));
+    assert!(count == 7 && sandbox.text("checkpoints/demo/report.html").contains("Bounds side by side"));
     assert!(sandbox.path("checkpoints/demo/quality/drawn/grid.png").exists());
 }
 

@@ -174,6 +174,30 @@ fn predictions_have_the_error_and_the_coverage_of_the_law() {
 }
 
 #[test]
+fn a_tables_report_has_a_summary_its_columns_and_its_odd_rows() {
+    let sandbox = trained();
+    let mut printed = String::new();
+    for words in [
+        "sample run --samples 200 --out results/new",
+        "outliers --data t.csv --out results/odd",
+        "eval run --data new.csv --limit 8 --out results/scores",
+    ] {
+        printed += &sandbox.run(words).concat();
+    }
+    sandbox.run(&format!("report run {} --out page.html", sandbox.path("results").display()));
+    let page = sandbox.text("page.html");
+    let summary = page.split("</nav>").next().unwrap();
+    for words in ["Training on t.csv", "200 samples were drawn", "The oddest is row r0-", "above a baseline"] {
+        assert!(summary.contains(words), "{words}");
+    }
+    assert!(!summary.contains(&*sandbox.path("").to_string_lossy()) && !page.contains("side by side"));
+    assert!(["site", "heat", "mass", "visits"].iter().all(|name| page.contains(&format!("<th>{name}</th>"))));
+    let plots = Vec::from_iter((1..=5).map(|at| sandbox.text(&format!("results/new/column-{at}.svg"))));
+    assert!(plots.iter().all(|plot| plot.contains("training data") && plot.contains("samples")));
+    assert!(["8-bit", "bits/dim", "levels"].iter().all(|word| !printed.contains(word)), "{printed}");
+}
+
+#[test]
 fn filling_in_changes_only_the_empty_cells() {
     let sandbox = trained();
     sandbox.write("ask.csv", "note,site,heat,visits\n=1+1,west,,7\nb,,9.50,\n,,,\nd,north,10,5\n");

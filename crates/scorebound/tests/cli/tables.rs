@@ -44,8 +44,8 @@ fn a_small_table_stops_early_and_is_as_good_as_its_gaussian() {
     let sandbox = with_few_rows();
     let words = "train --data few.csv --resume --out run";
     let [printed, progress] = sandbox.run(words);
-    assert!(progress.contains("step 50  held-out ELBO") && progress.contains("held back"), "{progress}");
-    assert!(printed.contains("stopped early") && printed.contains("no test set"), "{printed}");
+    assert!(progress.contains("step 50  held-out ELBO") && progress.contains("set aside"), "{progress}");
+    assert!(printed.contains("stopped early") && printed.contains("chose the weights"), "{printed}");
     let trained = sandbox.json(words);
     assert!(trained["stopped_early"] == true && number(&trained["weights_step"]) + 400.0 <= number(&trained["steps"]));
 

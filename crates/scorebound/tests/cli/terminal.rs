@@ -43,10 +43,31 @@ fn a_run_under_nohup_goes_on_after_a_hangup() {
 }
 
 #[test]
+fn the_short_help_has_few_flags() {
+    for command in ["train", "eval", "sample", "outliers", "predict", "quality", "distance"] {
+        let [short, long] = ["-h", "--help"].map(|flag| Sandbox::new().run(&format!("{command} {flag}"))[0].clone());
+        let flags = |help: &str| help.lines().filter(|line| line.starts_with("      --")).count();
+        assert!((4..=13).contains(&flags(&short)) && flags(&long) > flags(&short) + 5, "{short}");
+    }
+}
+
+#[test]
+fn the_solvers_settings_are_printed_only_on_request() {
+    let words = "eval datasets/two-peaks.toml --bounds --samples 8";
+    let [plain, verbose] = ["", " --verbose"].map(|flag| Sandbox::new().run(&format!("{words}{flag}"))[0].clone());
+    assert!(plain.starts_with("With 95% confidence") && verbose.starts_with(plain.lines().next().unwrap()), "{plain}");
+    for detail in ["network calls", "second-order", "step error"] {
+        assert!(verbose.contains(detail) && !plain.contains(detail), "{detail}: {plain}{verbose}");
+    }
+}
+
+#[test]
 fn the_help_lists_each_flag_under_its_own_heading() {
-    let [help, _] = Sandbox::new().run("eval -h");
-    let under =
-        |heading: &str| help.split("\n\n").find(|part| part.starts_with(heading)).unwrap_or_default().to_owned();
+    let [help, _] = Sandbox::new().run("eval --help");
+    let under = |heading: &str| {
+        let lines = help.lines().skip_while(|line| !line.starts_with(heading)).skip(1);
+        String::from_iter(lines.take_while(|line| line.is_empty() || line.starts_with(' ')))
+    };
     assert!(under("Tables").contains("--columns"), "{help}");
     for flag in ["--dequantize", "--repeats", "--only"] {
         assert!(help.contains(flag) && !under("Tables").contains(flag), "{help}");

@@ -204,7 +204,7 @@ fn a_new_estimator_gets_shards_files_units_and_a_report() {
     }
     assert!(std::fs::read_to_string(table).unwrap().starts_with("index,estimator,log_p\n0,forward tracker,"));
     let page = Report::new(&shards).out(folder.path()).run(&progress).unwrap();
-    assert!(std::fs::read_to_string(page).unwrap().contains("forward tracker over 150 points"));
+    assert!(std::fs::read_to_string(page).unwrap().contains("Forward tracker over 150 points"));
     let other =
         Measure::new(Forward { steps: 64 }).samples(300).steps(128).shard("1/2".parse().unwrap()).out(&shards[0]);
     assert!(other.run(&model, &progress).unwrap_err().to_string().contains("differs in options"));

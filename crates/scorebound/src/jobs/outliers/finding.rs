@@ -100,6 +100,10 @@ impl Finding for eval::Outliers {
     }
 
     fn figures(&self, view: &View<Self>) -> Vec<Figure> {
+        if view.settings.elbo.is_none() {
+            let scores = view.rows.iter().map(|row| row.score).collect();
+            return vec![distributions("scores", "The rows' scores", "score, nats", [("rows".into(), scores)])];
+        }
         let values = view.rows.iter().map(|row| row.p_value).collect();
         let figure = distributions("p-values", "The items' p-values", "p-value", [("items".into(), values)]);
         vec![figure.line("items like the reference's", [[0.0; 2], [1.0; 2]])]

@@ -8,8 +8,7 @@ use scorebound_nets::{self as nets, Architecture, Blueprint, Network, RunFolder}
 use scorebound_table::Fitted;
 use scorebound_train::{Method, NetworkKind, NetworkSection, ProcessSection, Recipe, Weights};
 
-use super::held_out::Admitted;
-use super::plan::Plan;
+use super::plan::{Admitted, Plan};
 use super::run::{Start, Trained, run};
 use super::{Train, table};
 use crate::error::{Result, only_with, refusal};
@@ -32,7 +31,7 @@ impl Train {
             let init =
                 asked.network.init.as_deref().map(|init| self.to_fine_tune(init, &asked, &devices[0])).transpose()?;
             only_with("‘init’", "scheduler", init.is_none() && asked.network.scheduler.is_some())?;
-            let mut plan = Plan::new(self, &layers, init.as_ref(), true, devices[0].burn())?;
+            let mut plan = Plan::new(self, &layers, init.as_ref(), true)?;
             let init = init.map(|init| conditioned(init, &plan)).transpose()?;
             let (blueprint, transform) = match &init {
                 Some(init) => (init.network().blueprint().clone(), init.transform().clone()),

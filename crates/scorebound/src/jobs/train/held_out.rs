@@ -1,11 +1,10 @@
 //! Which items are trained on, and which judge the training.
 
 use scorebound_data::{Data, Dataset, HoldOut, Item, Labels, OpenOptions, Split, Transform};
-use scorebound_diffusion::{Condition, Conditioning};
 use scorebound_nets::TrainedOn;
-use scorebound_train::{Recipe, RunLock, Weighting, conditions_of};
+use scorebound_train::{RunLock, Weighting, conditions_of};
 
-use super::plan::Plan;
+use super::plan::{Admitted, Plan};
 use super::{Train, conditions, table};
 use crate::error::{Error, Result, in_file, refusal};
 use crate::source::{self, Source};
@@ -14,23 +13,6 @@ use crate::{Event, Progress};
 
 /// At most one training item in this many is held back, and none of fewer than eight.
 const HELD_BACK: usize = 7;
-
-/// A plan whose data is in a model's units.
-pub struct Admitted {
-    pub recipe: Recipe,
-    pub data: Data,
-    pub transform: Transform,
-    pub conditioning: Conditioning,
-    /// One for each item of the data, or none.
-    pub conditions: Vec<Condition>,
-    pub held_out: Vec<Item>,
-    /// One for each held-out item, or none.
-    pub held_out_conditions: Vec<Condition>,
-    /// Whether the held-out items choose the best weights, or are only watched.
-    pub is_validation: bool,
-    pub trained_on: TrainedOn,
-    pub warnings: Vec<String>,
-}
 
 impl Train {
     /// Reads every item, so that a damaged one is found before the first step.

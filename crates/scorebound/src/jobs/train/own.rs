@@ -25,7 +25,7 @@ impl Train {
                 return Err(refusal("the network has no parameters to train"));
             }
             let devices = or_best(Some(self.devices.as_deref().unwrap_or(&own)))?;
-            let mut plan = Plan::new(self, &self.layers()?, None, false, devices[0].burn())?;
+            let mut plan = Plan::new(self, &self.layers()?, None, false)?;
             if plan.recipe.network != NetworkSection::default() {
                 return Err(refusal("‘init’ and a recipe's [network] describe one of scorebound's networks, and this run is of your own"));
             }

@@ -1,13 +1,12 @@
 //! From the keys that a user set to a whole recipe, with its data.
 
-use burn::tensor::Device;
-use scorebound_data::{Data, Dataset, Labels, OpenOptions, Reading, Split, Transform};
-use scorebound_diffusion::{Conditioning, Predictor, Process};
-use scorebound_nets as nets;
-use scorebound_train::Recipe;
+use scorebound_data::{Data, Dataset, Field, Item, Labels, OpenOptions, Reading, Schema, Spelling, Split, Transform};
+use scorebound_diffusion::{Condition, Conditioning, Noise, Predictor, Process};
+use scorebound_nets::{self as nets, TrainedOn};
+use scorebound_train::{Recipe, conditions_of};
 use toml::Table;
 
-use super::{Train, conditions, table};
+use super::{Train, conditions};
 use crate::error::{Result, refusal};
 use crate::source::{self, Source};
 
@@ -38,15 +37,26 @@ pub struct Plan {
     pub suits_muon: bool,
 }
 
+/// A plan whose data is in a model's units.
+pub struct Admitted {
+    pub recipe: Recipe,
+    pub data: Data,
+    pub transform: Transform,
+    pub conditioning: Conditioning,
+    /// One for each item of the data, or none.
+    pub conditions: Vec<Condition>,
+    pub held_out: Vec<Item>,
+    /// One for each held-out item, or none.
+    pub held_out_conditions: Vec<Condition>,
+    /// Whether the held-out items choose the best weights, or are only watched.
+    pub is_validation: bool,
+    pub trained_on: TrainedOn,
+    pub warnings: Vec<String>,
+}
+
 impl Plan {
     /// `init` is the model to fine-tune, if there is one. Only a network that `is_built_in` can take a table's schema.
-    pub fn new(
-        job: &Train,
-        layers: &[Table],
-        init: Option<&nets::Model>,
-        is_built_in: bool,
-        device: &Device,
-    ) -> Result<Self> {
+    pub fn new(job: &Train, layers: &[Table], init: Option<&nets::Model>, is_built_in: bool) -> Result<Self> {
         let asked = Recipe::default().overridden(layers)?;
         let (mut options, takes) = (
             OpenOptions::default(),
@@ -101,9 +111,6 @@ impl Plan {
         if options.shape.is_some() {
             usual.training.learning_rate = FINE_TUNING_RATE;
         }
-        if let Some(size) = gpu_batch_size(data.shape()).filter(|_| scorebound_backend::is_gpu(device)) {
-            usual.training.batch_size = size;
-        }
         if data.has_labels() {
             usual.output.valid_samples = usual.output.valid_samples.max(CALIBRATING);
         }
@@ -127,7 +134,7 @@ impl Plan {
     /// The transform of a new network.
     pub fn transform(&self) -> Result<Transform> {
         if self.recipe.data.schema == Some(true) {
-            return Ok(Transform::Table(table::schema(&self.data, &self.conditioning)?.into()));
+            return Ok(Transform::Table(schema(&self.data, &self.conditioning)?.into()));
         }
         let Some(levels) = self.recipe.data.levels else { return Ok(Transform::fit(&self.data)?) };
         let transform = Transform::Levels { levels };
@@ -145,7 +152,7 @@ impl Plan {
             let count = (MEASURED_VALUES / self.data.shape().iter().product::<usize>()).clamp(16, MEASURED_ITEMS);
             let indices = (0..self.data.len()).step_by(self.data.len().div_ceil(count).max(1));
             let point = |index: usize, values: Vec<f64>| match transform.schema() {
-                Some(schema) => table::spread(schema, &values, index),
+                Some(schema) => spread(schema, &values, index),
                 None => transform.apply(&values),
             };
             let points = indices.map(|index| Ok(point(index, self.data.get(index)?.values)));
@@ -159,8 +166,23 @@ impl Plan {
     }
 }
 
-/// The CPU's 16 images of moderate size leave a GPU idle. Vectors and small images have large batches
-/// already, and large images fill the memory.
-fn gpu_batch_size(shape: &[usize]) -> Option<usize> {
-    (shape.len() == 3 && (SMALL_IMAGE + 1..=3072).contains(&shape.iter().product::<usize>())).then_some(64)
+/// The schema of these rows, with their classes as one more column.
+fn schema(data: &Data, conditioning: &Conditioning) -> Result<Schema> {
+    let Some(classes) = conditioning.classes() else { return Ok(Schema::fit(data, None)?) };
+    let class = |condition| if let Condition::Class(class) = condition { f64::from(class) } else { f64::NAN };
+    let name = data.header().zip(data.label_position()).map(|(names, at)| names[at].clone()).unwrap_or_default();
+    let position = data.label_position().unwrap_or(data.fields().len());
+    let field = Field::new(name, position, Spelling::Text { names: classes.names.clone() });
+    Ok(Schema::fit(data, Some((field, conditions_of(data, conditioning)?.into_iter().map(class).collect())))?)
+}
+
+/// The x of the row at `index`, with each number at a random point of its interval, and each gap a draw from N(0, 1).
+fn spread(schema: &Schema, row: &[f64], index: usize) -> Vec<f64> {
+    let mut x = Noise::new(0).normal("spread", &[index as u64], 0, schema.dim());
+    for ((at, column), x) in
+        schema.numbers().zip(&mut x).filter(|((at, it), _)| !row[*at].is_nan() && !it.is_extreme(row[*at]))
+    {
+        *x = column.span(row[at]).at(scorebound_data::schema::normal::below(*x));
+    }
+    x
 }

@@ -14,7 +14,7 @@ use scorebound_table::{Fitted, Point};
 use scorebound_train::{News, Precision, Recipe, RunLock, Trainable, Training, Weights};
 
 use super::Train;
-use super::held_out::Admitted;
+use super::plan::Admitted;
 use crate::error::{Error, Result};
 use crate::work::{warn_of, warn_of_emulation};
 use crate::{Event, Model, Progress};

@@ -31,7 +31,7 @@ impl Run<'_> {
             .reduce(f64::max)
             .map(|best| format!(", and its best ELBO on held-out data was {best:.2} nats"));
         format!(
-            "The model {} was trained for {} steps{}.",
+            "`{}` was trained for {} steps{}.",
             self.folder.display(),
             values("step").fold(0.0, f64::max),
             cell(best)

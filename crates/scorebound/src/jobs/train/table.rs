@@ -2,40 +2,19 @@
 
 use std::collections::HashSet;
 
-use scorebound_data::{Data, Dataset, Field, Item, Schema, Spelling};
-use scorebound_diffusion::{Condition, Conditioning, Noise};
+use scorebound_data::{Data, Dataset, Item, Schema};
+use scorebound_diffusion::Condition;
 use scorebound_report::Table;
 use scorebound_table::{Effort, Fitted, MOST_NUMBERS, Rows, row_of};
-use scorebound_train::{RunLock, conditions_of};
+use scorebound_train::RunLock;
 
 use super::Train;
-use super::held_out::Admitted;
+use super::plan::Admitted;
 use crate::error::{Error, Result};
 use crate::{Event, Progress};
 
 /// The most columns of a schema that are printed.
 const PRINTED: usize = 40;
-
-/// The schema of these rows, with their classes as one more column.
-pub fn schema(data: &Data, conditioning: &Conditioning) -> Result<Schema> {
-    let Some(classes) = conditioning.classes() else { return Ok(Schema::fit(data, None)?) };
-    let class = |condition| if let Condition::Class(class) = condition { f64::from(class) } else { f64::NAN };
-    let name = data.header().zip(data.label_position()).map(|(names, at)| names[at].clone()).unwrap_or_default();
-    let position = data.label_position().unwrap_or(data.fields().len());
-    let field = Field::new(name, position, Spelling::Text { names: classes.names.clone() });
-    Ok(Schema::fit(data, Some((field, conditions_of(data, conditioning)?.into_iter().map(class).collect())))?)
-}
-
-/// The x of the row at `index`, with each number at a random point of its interval, and each gap a draw from N(0, 1).
-pub fn spread(schema: &Schema, row: &[f64], index: usize) -> Vec<f64> {
-    let mut x = Noise::new(0).normal("spread", &[index as u64], 0, schema.dim());
-    for ((at, column), x) in
-        schema.numbers().zip(&mut x).filter(|((at, it), _)| !row[*at].is_nan() && !it.is_extreme(row[*at]))
-    {
-        *x = column.span(row[at]).at(scorebound_data::schema::normal::below(*x));
-    }
-    x
-}
 
 /// Prints the schema, and returns the warnings that these rows call for.
 pub fn show(schema: &Schema, data: &Data, progress: &Progress) -> Result<Vec<String>> {
