@@ -40,11 +40,19 @@ impl DeviceFailure {
     }
 
     fn of(error: &ExecutionError) -> Self {
-        let text = error.to_string();
         let is_poisoned = matches!(error, ExecutionError::DevicePoisoned { .. });
-        if !is_poisoned && NO_MEMORY.iter().any(|words| text.to_lowercase().contains(words)) {
-            return Self::OutOfMemory;
+        if is_poisoned { Self::lost(&error.to_string()) } else { Self::of_text(&error.to_string()) }
+    }
+
+    pub(crate) fn of_text(text: &str) -> Self {
+        if NO_MEMORY.iter().any(|words| text.to_lowercase().contains(words)) {
+            Self::OutOfMemory
+        } else {
+            Self::lost(text)
         }
+    }
+
+    fn lost(text: &str) -> Self {
         // The errors nest, and the innermost cause comes last.
         let cause = text.rsplit("Caused by:").next().unwrap_or_default().lines().map(str::trim);
         let cause =

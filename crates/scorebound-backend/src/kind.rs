@@ -56,6 +56,20 @@ pub enum DeviceError {
         /// The driver's.
         driver: [u32; 2],
     },
+    /// The compiler is too new or too old for a card.
+    #[error(
+        "libnvrtc is from CUDA {}.{}, which cannot compile for a card of compute capability {}.{}: {}",
+        compiler[0], compiler[1], capability / 10, capability % 10,
+        if *capability < 75 { "`pip install nvidia-cuda-nvrtc-cu12==12.8.*`, or an older 12 if nvidia-smi shows one" }
+        else { "install the version that nvidia-smi shows, as in `pip install nvidia-cuda-nvrtc==13.0.*`" }
+    )]
+    #[non_exhaustive]
+    CudaCompilerLacksCard {
+        /// NVRTC's major and minor version.
+        compiler: [u32; 2],
+        /// The card's compute capability, such as 86 for 8.6.
+        capability: u32,
+    },
     /// NVIDIA's driver is installed, and does not work.
     #[error("NVIDIA's driver cannot be used ({0}): see whether nvidia-smi runs, and shows CUDA 12 or later")]
     CudaDriver(String),

@@ -16,6 +16,7 @@
 //! # Ok::<(), scorebound_backend::DeviceError>(())
 //! ```
 
+mod all_reduce;
 #[cfg(any(feature = "cuda", test))]
 mod cuda;
 mod device;
@@ -26,8 +27,11 @@ mod kernels;
 mod kind;
 pub mod ops;
 mod pieces;
+mod ranks;
 
+pub use all_reduce::AllReduce;
 pub use device::{ComputeDevice, is_gpu};
 pub use failure::{DeviceFailure, read};
 pub use kind::{Backend, DeviceError};
 pub use pieces::{cut_for_threads, share_out, threads, with_simd};
+pub use ranks::{Link, RankFailure, Ranks};

@@ -121,6 +121,16 @@ impl Folder {
         fs::remove_file(&path).and_then(|()| self.ledger().forget(name)).map_err(FileError::at(&path))
     }
 
+    /// Removes the owner's files and their record, and the folder too unless anything else is in it.
+    pub fn discard(self) -> Result<(), FileError> {
+        self.recorded().iter().try_for_each(|name| self.remove(name))?;
+        let (path, record) = (self.path.clone(), self.ledger().path.clone());
+        drop(self);
+        fs::remove_file(&record).map_err(FileError::at(&record))?;
+        record.parent().into_iter().chain([&*path]).for_each(|folder| _ = fs::remove_dir(folder));
+        Ok(())
+    }
+
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
         self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -32,6 +32,7 @@ enum Line {
 
 #[derive(Debug)]
 pub struct Ledger {
+    pub path: PathBuf,
     file: File,
     /// A name has several checksums, because a kill may come between recording a file and putting it in place.
     files: BTreeMap<String, Vec<Option<Checksum>>>,
@@ -54,7 +55,7 @@ impl Ledger {
         })?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).map_err(FileError::at(&path))?;
-        let mut ledger = Self { file, files: BTreeMap::new() };
+        let mut ledger = Self { path: path.clone(), file, files: BTreeMap::new() };
         // A line that a kill cut short is passed over.
         for line in bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()) {
             if let Line::FormatVersion(version) = line {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use scorebound_backend::DeviceFailure;
+use scorebound_backend::{DeviceFailure, RankFailure};
 use scorebound_data::DataError;
 
 /// Whatever a monitor fails with.
@@ -53,6 +53,9 @@ pub enum TrainError {
     /// A device failed.
     #[error("{0}")]
     Device(String),
+    /// Another rank of the run failed.
+    #[error(transparent)]
+    Rank(#[from] RankFailure),
     /// The monitor failed.
     #[error(transparent)]
     Monitor(MonitorError),

@@ -44,6 +44,7 @@ mod replicas;
 mod run_lock;
 mod session;
 mod settings;
+mod team;
 mod tensorboard;
 mod training;
 mod validation;

@@ -251,27 +251,30 @@ impl Recipe {
         Table::try_from(self).expect("a recipe that was read from TOML is TOML")
     }
 
-    /// The keys that keep a run of the `stored` recipe from resuming under this one. Files may move,
-    /// because their fingerprint stays, and a batch may be taken in other parts.
+    /// The keys that decide what a step does, as `section.key`. Files may move, because their fingerprint stays, and a
+    /// batch may be taken in other parts.
+    pub fn deciding_keys(&self) -> Table {
+        let sections = self.table().into_iter().filter(|(name, _)| name != "output");
+        let sections = sections.filter_map(|(name, section)| Some((name, section.as_table()?.clone())));
+        let keys =
+            sections.flat_map(|(name, keys)| keys.into_iter().map(move |(key, it)| (format!("{name}.{key}"), it)));
+        let free = [
+            "data.source",
+            "data.valid_source",
+            "data.labels",
+            "process.schedule",
+            "training.accumulate",
+            "training.patience",
+        ];
+        keys.filter(|(key, _)| !free.contains(&key.as_str())).collect()
+    }
+
+    /// The keys that keep a run of the `stored` recipe from resuming under this one.
     pub(crate) fn conflicts(&self, stored: &Self) -> Vec<String> {
-        let [now, before] = [self, stored].map(|recipe| {
-            let sections = recipe.table().into_iter().filter(|(name, _)| name != "output");
-            let keys = sections.filter_map(|(name, section)| Some((name, section.as_table()?.clone())));
-            keys.flat_map(|(name, keys)| keys.into_iter().map(move |(key, value)| (format!("{name}.{key}"), value)))
-                .collect::<Table>()
-        });
+        let [now, before] = [self, stored].map(Self::deciding_keys);
         let is_free = |key: &str| {
-            [
-                "data.source",
-                "data.valid_source",
-                "data.labels",
-                "process.schedule",
-                "training.accumulate",
-                "training.patience",
-            ]
-            .contains(&key)
-                || key == "data.checksum" && stored.data.checksum.is_none()
-                || key == "data.checksum" && now.get("data.fingerprint") != before.get("data.fingerprint")
+            let is_other_data = now.get("data.fingerprint") != before.get("data.fingerprint");
+            key == "data.checksum" && (stored.data.checksum.is_none() || is_other_data)
                 || key == "training.steps" && self.training.steps > stored.training.steps
         };
         let keys = now.keys().chain(before.keys().filter(|key| !now.contains_key(*key)));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use scorebound_backend::DeviceFailure;
+use scorebound_backend::{DeviceFailure, is_gpu};
 use scorebound_data::DataError;
 use scorebound_diffusion::Noise;
 
@@ -17,6 +17,7 @@ use crate::objective::Part;
 use crate::observer::Observer;
 use crate::optimizer::Optimizer;
 use crate::replicas::{Replica, Replicas};
+use crate::team::Team;
 use crate::training::Monitor;
 use crate::validation::Validation;
 use crate::{News, Output, RunLock, Settings, TrainError, Trainable, Trained, Training, Weighting, parameters};
@@ -25,6 +26,7 @@ use crate::{News, Output, RunLock, Settings, TrainError, Trainable, Trained, Tra
 const RECENT: usize = 100;
 /// Steps in a row that may be not finite before the run stops.
 const MOST_FAILURES: u32 = 5;
+const THROUGH_THE_HOST: &str = "The ranks sum their gradients through the host, slowly. With NCCL, and a CUDA card for each rank, the sums stay on the cards.";
 
 impl<N: Trainable> Training<N> {
     /// Trains.
@@ -47,6 +49,7 @@ struct Session<N: Trainable> {
     observer: Observer,
     output: Output,
     replicas: Replicas<N>,
+    team: Team,
     feed: Feed,
     /// The next step's samples, which are read while this one computes.
     ahead: Option<Result<Loaded, DataError>>,
@@ -75,6 +78,7 @@ impl<N: Trainable> Session<N> {
             settings,
             output,
             devices,
+            ranks,
             folder,
             monitor,
             mut validation,
@@ -115,6 +119,11 @@ impl<N: Trainable> Session<N> {
             checkpoint::prune(run.folder(), state.step, output.keep_checkpoints)?;
             files = Some((run.clone(), Metrics::open(run.folder(), state.step)?));
         }
+        let team = Team::new(ranks, &devices[0])?;
+        team.follow_first(&mut state, &mut optimizer.slots)?;
+        if !team.is_alone() && is_gpu(&devices[0]) && !team.all_reduce.has_nccl() {
+            observer(News::Warning(THROUGH_THE_HOST));
+        }
         warnings.iter().for_each(|warning| observer(News::Warning(warning)));
         if state.step > 0 {
             observer(News::Resumed(state.step));
@@ -128,6 +137,7 @@ impl<N: Trainable> Session<N> {
             observer,
             output,
             replicas,
+            team,
             feed,
             ahead: None,
             files,
@@ -149,13 +159,20 @@ impl<N: Trainable> Session<N> {
         if is_validated || self.state.step == self.settings.steps {
             self.guarded(Self::validate)?;
         }
-        let mut is_stopping = false;
-        while self.state.step < self.settings.steps && !is_stopping && !self.is_past_its_best() {
+        let mut has_stopped_early = false;
+        while self.state.step < self.settings.steps {
+            has_stopped_early = self.on_any_rank(self.is_past_its_best())?;
+            if has_stopped_early {
+                break;
+            }
             let norm = self.guarded(Self::step)?;
             let news = News::Step { step: self.state.step, loss: self.loss(RECENT).mean };
             (self.observer)(news);
-            is_stopping = self.stop.load(Ordering::Relaxed);
+            let is_stopping = self.on_any_rank(self.stop.load(Ordering::Relaxed))?;
             self.guarded(|session| session.record(norm, is_stopping))?;
+            if is_stopping {
+                break;
+            }
         }
         if self.state.skipped > 0 {
             self.warnings.push(format!(
@@ -164,7 +181,6 @@ impl<N: Trainable> Session<N> {
             ));
         }
         let (Loss { mean: loss, stderr: loss_stderr }, steps) = (self.loss(RECENT), self.state.step);
-        let has_stopped_early = steps < self.settings.steps && self.is_past_its_best();
         self.warnings.extend(self.fall().filter(|_| !has_stopped_early));
         Ok(Trained {
             has_stopped_early,
@@ -176,6 +192,10 @@ impl<N: Trainable> Session<N> {
             held_out_elbo: self.held_out_elbo,
             warnings: self.warnings,
         })
+    }
+
+    fn on_any_rank(&mut self, holds: bool) -> Result<bool, TrainError> {
+        self.guarded(|session| Ok(session.team.ranks.any(holds)?))
     }
 
     /// Runs `work`, and rescues the run if that or the device fails.
@@ -210,9 +230,10 @@ impl<N: Trainable> Session<N> {
         }
     }
 
+    /// This rank's samples.
     fn samples_of(&self, step: u64) -> Range<u64> {
-        let size = self.settings.batch_size as u64;
-        (step - 1) * size..step * size
+        let (first, own) = ((step - 1) * self.settings.batch_size as u64, self.team.share(self.settings.batch_size));
+        first + own.start as u64..first + own.end as u64
     }
 
     /// One step. Returns the gradient's norm.
@@ -225,13 +246,14 @@ impl<N: Trainable> Session<N> {
         let weights: Vec<f64> =
             draws.iter().map(|draw| weighting.at(draw.log_snr) * draw.weight / size as f64).collect();
 
-        let (dim, count) = (clean.len() / size, (self.settings.accumulate * self.replicas.len()).min(size));
+        let own = self.team.share(size);
+        let (dim, count) = (clean.len() / own.len(), (self.settings.accumulate * self.replicas.len()).min(own.len()));
         let batch = Part {
             keys: samples.collect(),
             clean,
-            log_snr: draws.iter().map(|draw| draw.log_snr).collect(),
+            log_snr: draws[own.clone()].iter().map(|draw| draw.log_snr).collect(),
             conditions,
-            weights: weights.iter().map(|weight| weight / dim as f64).collect(),
+            weights: weights[own].iter().map(|weight| weight / dim as f64).collect(),
             noise,
             dropout: self.settings.dropout,
             precision: self.settings.precision,
@@ -245,8 +267,9 @@ impl<N: Trainable> Session<N> {
             })
         });
 
-        let gradient = gradient.expect("a batch has a part");
+        let gradient = self.team.sum(gradient.expect("a batch has a part"))?;
         let (errors, norm) = self.optimizer.read(errors, &gradient);
+        let errors = self.team.join(&errors)?;
         self.state.step = step;
         let loss = errors.iter().zip(&weights).map(|(error, weight)| error * weight).sum::<f64>();
         if (loss + norm).is_finite() {

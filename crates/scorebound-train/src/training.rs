@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use burn::tensor::{DType, Device};
-use scorebound_backend::ops;
+use scorebound_backend::{Ranks, ops};
 use scorebound_data::{Data, Dataset, Transform};
 use scorebound_diffusion::{Condition, Dropout, Process};
 use scorebound_table::Examples;
@@ -28,6 +28,7 @@ pub struct Training<N> {
     pub(crate) settings: Settings,
     pub(crate) output: Output,
     pub(crate) devices: Vec<Device>,
+    pub(crate) ranks: Ranks,
     pub(crate) folder: Option<RunLock>,
     pub(crate) monitor: Option<Monitor<N>>,
     pub(crate) validation: Option<Validation<N>>,
@@ -73,6 +74,7 @@ impl<N: Trainable> Training<N> {
             settings,
             output,
             devices,
+            ranks: Ranks::default(),
             folder: None,
             monitor: None,
             validation: None,
@@ -95,6 +97,12 @@ impl<N: Trainable> Training<N> {
     /// takes one step.
     pub fn on_devices(self, devices: Vec<Device>) -> Self {
         Self { devices, ..self }
+    }
+
+    /// Splits each batch over these processes, which all run the same training. Only the first may have a folder or a
+    /// validation. A rank that fails must tell the others, by [`Ranks::end`].
+    pub fn among(self, ranks: Ranks) -> Self {
+        Self { ranks, ..self }
     }
 
     /// Keeps metrics and checkpoints in the folder of `run`, and continues from the newest whole one there.
@@ -135,6 +143,9 @@ impl<N: Trainable> Training<N> {
         let refuse = |why: &str| Err(TrainError::Settings(why.into()));
         if self.data.is_empty() || self.devices.is_empty() || self.network.num_params() == 0 {
             return refuse("training needs data, a device, and a network with parameters");
+        }
+        if self.settings.batch_size < self.ranks.count() {
+            return refuse("each rank needs a sample of the batch: raise ‘batch_size’, or start fewer ranks");
         }
         if self.output.grid_samples > MOST_GRID_SAMPLES {
             return refuse("`grid_samples` must be at most 1,024");

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use scorebound_backend::{DeviceError, DeviceFailure};
+use scorebound_backend::{DeviceError, DeviceFailure, RankFailure};
 use scorebound_data::DataError;
 use scorebound_diffusion::schedule::ScheduleError;
 use scorebound_diffusion::{PredictError, RangeError};
@@ -69,6 +69,9 @@ pub enum Error {
     /// Training failed.
     #[error(transparent)]
     Train(TrainError),
+    /// Another process of the job failed.
+    #[error(transparent)]
+    Rank(#[from] RankFailure),
     /// Results cannot be joined or compared.
     #[error("{0}")]
     Results(String),

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use scorebound_backend::Ranks;
 use serde_json::Value;
 
 use crate::error::{Result, refusal};
@@ -124,6 +125,8 @@ pub struct Inputs {
     pub given: Vec<Input>,
     /// How a path is opened as a model.
     pub load: Load,
+    /// The processes that train together.
+    pub ranks: Ranks,
 }
 
 impl Inputs {

@@ -3,7 +3,7 @@
 use scorebound_backend::{ComputeDevice, is_gpu};
 use scorebound_nets::Footprint;
 use scorebound_train::Settings;
-use sysinfo::System;
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::error::{Result, refusal};
 
@@ -30,9 +30,15 @@ impl Need {
         ]
     }
 
-    /// A step of training. The optimizer holds four copies of the weights and the gradient a fifth.
-    pub fn training(settings: &Settings, dim: usize, network: Footprint, devices: &[ComputeDevice]) -> [Self; 3] {
-        let (batch, on_host) = (settings.batch_size as f64, f64::from(!is_gpu(devices[0].burn())));
+    /// A step of training, on one of these many ranks. The optimizer holds four copies of the weights and the gradient a fifth.
+    pub fn training(
+        settings: &Settings,
+        ranks: usize,
+        dim: usize,
+        network: Footprint,
+        devices: &[ComputeDevice],
+    ) -> [Self; 3] {
+        let (batch, on_host) = ((settings.batch_size / ranks) as f64, f64::from(!is_gpu(devices[0].burn())));
         let part = batch / settings.accumulate.max(1) as f64;
         [
             Self(
@@ -48,12 +54,22 @@ impl Need {
     }
 }
 
-/// Refuses needs that together pass the memory of the machine, or of its container.
-pub fn check(needs: impl IntoIterator<Item = Need>) -> Result<()> {
-    let mut system = System::new();
+/// The bytes that this process may use: those of the machine, of its container, or of its own cgroup, such as a Slurm job's.
+fn limit() -> u64 {
+    let (mut system, process) = (System::new(), sysinfo::get_current_pid().ok());
     system.refresh_memory();
-    let limit =
-        system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) + system.total_swap();
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(process.as_slice()),
+        false,
+        ProcessRefreshKind::nothing(),
+    );
+    let groups = process.and_then(|id| system.process(id)?.cgroup_limits()).into_iter().chain(system.cgroup_limits());
+    groups.map(|limits| limits.total_memory).fold(system.total_memory(), u64::min) + system.total_swap()
+}
+
+/// Refuses needs that together pass that limit.
+pub fn check(needs: impl IntoIterator<Item = Need>) -> Result<()> {
+    let limit = limit();
     let needs: Vec<Need> = needs.into_iter().collect();
     let total: f64 = needs.iter().map(|need| need.0).sum();
     match needs.iter().max_by(|a, b| a.0.total_cmp(&b.0)).filter(|_| limit > 0 && total > limit as f64) {

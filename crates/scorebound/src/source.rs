@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use scorebound_data::{Data, Dataset, Frame, Item, Labels, OpenOptions, Split};
+use scorebound_data::{Data, Frame, Item, Labels, OpenOptions, Split};
 use scorebound_diffusion::{Conditioning, Mixture, Noise, Predictor};
 
 use crate::error::{Result, in_file, refusal};

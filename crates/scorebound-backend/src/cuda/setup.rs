@@ -17,13 +17,19 @@ struct Setup {
 }
 
 static SETUP: LazyLock<Result<Setup, DeviceError>> = LazyLock::new(|| {
-    let (names, driver) = ask_driver()?;
-    let has_headers = toolkit::load_compiler(driver)?;
+    let Cards { names, capabilities, driver } = ask_driver()?;
+    let has_headers = toolkit::load_compiler(driver, &capabilities)?;
     // CubeCL looks for NCCL as it opens a device.
-    let has_nccl = names.len() > 1 && toolkit::load_nccl();
+    let has_nccl = names.len() > 1 && load_nccl();
     configure_cubecl();
     Ok(Setup { names, has_headers, has_nccl })
 });
+
+/// Whether NCCL is installed. It is loaded on the first call.
+pub fn load_nccl() -> bool {
+    static IS_LOADED: LazyLock<bool> = LazyLock::new(toolkit::load_nccl);
+    *IS_LOADED
+}
 
 /// The name of each card, once all is ready for them.
 pub fn names() -> Result<&'static [String], DeviceError> {
@@ -50,9 +56,18 @@ pub fn shortcomings() -> Vec<DeviceError> {
     }
 }
 
-/// The cards' names and the driver's version of CUDA. No context is made, so cards that go unused lose no memory.
+/// What the driver says of itself and its cards.
+struct Cards {
+    names: Vec<String>,
+    /// Each card's compute capability, such as 86 for 8.6.
+    capabilities: Vec<u32>,
+    /// The driver's version of CUDA.
+    driver: [u32; 2],
+}
+
+/// No context is made, so cards that go unused lose no memory.
 #[allow(unsafe_code)]
-fn ask_driver() -> Result<(Vec<String>, [u32; 2]), DeviceError> {
+fn ask_driver() -> Result<Cards, DeviceError> {
     let absent = || DeviceError::NoDevice(Backend::Cuda);
     let failed = |DriverError(code)| match code {
         sys::CUresult::CUDA_ERROR_NO_DEVICE | sys::CUresult::CUDA_ERROR_STUB_LIBRARY => absent(),
@@ -73,7 +88,16 @@ fn ask_driver() -> Result<(Vec<String>, [u32; 2]), DeviceError> {
     let name = |index| result::device::get_name(result::device::get(index)?);
     let names: Vec<String> =
         result::device::get_count().and_then(|count| (0..count).map(name).collect()).map_err(failed)?;
-    if names.is_empty() { Err(absent()) } else { Ok((names, version)) }
+    let capability = |index: usize| {
+        use sys::CUdevice_attribute::*;
+        let card = result::device::get(index as i32)?;
+        // SAFETY: the driver has just named this card.
+        let ask = |attribute| unsafe { result::device::get_attribute(card, attribute) };
+        let major = ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        Ok((10 * major + ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?) as u32)
+    };
+    let capabilities = (0..names.len()).map(capability).collect::<Result<_, _>>().map_err(failed)?;
+    if names.is_empty() { Err(absent()) } else { Ok(Cards { names, capabilities, driver: version }) }
 }
 
 /// Keeps compiled kernels on disk, unless the program has configured CubeCL itself.
@@ -95,7 +119,7 @@ use super::toolkit;
 #[cfg(not(target_os = "linux"))]
 #[allow(unsafe_code)]
 mod toolkit {
-    pub fn load_compiler(_: [u32; 2]) -> Result<bool, crate::DeviceError> {
+    pub fn load_compiler(_: [u32; 2], _: &[u32]) -> Result<bool, crate::DeviceError> {
         // SAFETY: this loads NVIDIA's compiler library, as the first launch would.
         let is_present = unsafe { cudarc::nvrtc::sys::is_culib_present() };
         let has_headers = cubecl_cuda::install::cuda_path().is_some_and(|root| root.join("include/mma.h").is_file());

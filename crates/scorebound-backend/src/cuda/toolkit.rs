@@ -36,26 +36,37 @@ fn copies(stem: &'static str, versions: &'static [u32]) -> impl Iterator<Item = 
     by_name.chain(installations().flat_map(move |installation| installation.libraries(stem)))
 }
 
+/// The version of the NVRTC at `path`, and the compute capabilities that it compiles for.
 #[allow(unsafe_code)]
-fn compiler_version(path: &Path) -> Option<[u32; 2]> {
-    let (mut major, mut minor) = (0, 0);
-    // SAFETY: this is NVIDIA's library, and `nvrtcVersion` has this signature in all its releases.
+fn ask_compiler(path: &Path) -> Option<([u32; 2], Vec<u32>)> {
+    let (mut major, mut minor, mut count) = (0, 0, 0);
+    // SAFETY: this is NVIDIA's library, and these functions have had these signatures since CUDA 11.2. The last writes as
+    // many integers as the one before it says.
     unsafe {
         let library = Library::new(path).ok()?;
         let version = library.get::<unsafe extern "C" fn(&mut c_int, &mut c_int) -> c_int>("nvrtcVersion").ok()?;
-        (version(&mut major, &mut minor) == 0).then_some([major as u32, minor as u32])
+        let ask = |name: &str, answer: *mut c_int| {
+            (library.get::<unsafe extern "C" fn(*mut c_int) -> c_int>(name).ok()?(answer) == 0).then_some(())
+        };
+        ask("nvrtcGetNumSupportedArchs", &mut count)?;
+        let mut supported = vec![0_u32; count as usize];
+        ask("nvrtcGetSupportedArchs", supported.as_mut_ptr().cast())?;
+        (version(&mut major, &mut minor) == 0).then_some(([major as u32, minor as u32], supported))
     }
 }
 
-/// Loads an NVRTC whose output this version of the driver can run, and points CubeCL to its
-/// headers. Returns whether there are any.
+/// Loads an NVRTC that compiles for cards of these compute capabilities, and whose output this version of the driver can
+/// run. Points CubeCL to its headers, and returns whether there are any.
 #[allow(unsafe_code)]
-pub fn load_compiler(driver: [u32; 2]) -> Result<bool, DeviceError> {
+pub fn load_compiler(driver: [u32; 2], capabilities: &[u32]) -> Result<bool, DeviceError> {
     let mut error = DeviceError::NoCudaCompiler;
-    for (path, compiler) in copies("nvrtc", &[13, 12]).filter_map(|path| Some((path.clone(), compiler_version(&path)?)))
+    for (path, (compiler, supported)) in
+        copies("nvrtc", &[13, 12]).filter_map(|path| Some((path.clone(), ask_compiler(&path)?)))
     {
         if compiler > driver {
             error = DeviceError::CudaCompilerTooNew { compiler, driver };
+        } else if let Some(&capability) = capabilities.iter().find(|capability| !supported.contains(capability)) {
+            error = DeviceError::CudaCompilerLacksCard { compiler, capability };
         } else if compiler[0] >= 12 && alias::install("libnvrtc.so", &path).is_some() {
             // NVRTC opens this by name, which fails in a folder that is not on the loader's path.
             let builtins = format!("libnvrtc-builtins.so.{}.{}", compiler[0], compiler[1]);

@@ -116,6 +116,11 @@ impl Buffer {
         &self.client
     }
 
+    #[cfg(feature = "cuda")]
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
     pub fn is_shared(&self) -> bool {
         !self.handle.can_mut()
     }

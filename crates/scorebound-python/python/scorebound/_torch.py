@@ -99,6 +99,11 @@ class TorchNetwork:
             if self._takes_gradients or "does not require grad" not in str(error):
                 if UPCAST in self.notes:
                     error.add_note(f"{UPCAST} If the function casts its input to that type, give it as `dtype`.")
+            if "'indices'" in str(error) and "FloatTensor" in str(error):
+                error.add_note(
+                    "The time t is a float, and lies between timesteps. If it indexes an embedding table, blend the "
+                    "rows of t.floor() and t.ceil(). Do not round it, since the solvers need a model without jumps."
+                )
                 raise
             self._takes_gradients = True
             return False

@@ -53,7 +53,10 @@ pub fn command() -> Command {
         .subcommand(
             Command::new("devices")
                 .about("List the devices of each backend")
-                .after_help("Example: scorebound devices --json"),
+                .arg(Arg::new("check").long("check").action(ArgAction::SetTrue).help(
+                    "Compare each GPU, or those of --backend or --devices, with the CPU: do they agree, and how fast are they",
+                ))
+                .after_help("Example: scorebound devices --check"),
         )
         .subcommand(
             Command::new("completions")

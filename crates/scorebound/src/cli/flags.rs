@@ -61,8 +61,8 @@ pub fn flag(field: &Field) -> Arg {
     flag.value_name(field.value_name.unwrap_or(usual_name))
 }
 
-/// Gives each setting what its flag was given.
-pub fn apply(settings: &mut dyn Settings, matches: &ArgMatches) -> Result<()> {
+/// Gives each setting what its flag was given, except those that are `left_out`.
+pub fn apply(settings: &mut dyn Settings, matches: &ArgMatches, left_out: &[&str]) -> Result<()> {
     let given = |Field { name, slot, .. }| {
         let value = match slot.kind() {
             Kind::Switch | Kind::Devices => Value::Switch(matches.get_flag(name).then_some(true)?),
@@ -76,6 +76,6 @@ pub fn apply(settings: &mut dyn Settings, matches: &ArgMatches) -> Result<()> {
         };
         Some((name, value))
     };
-    let values = Vec::from_iter(of(settings).filter_map(given));
+    let values = Vec::from_iter(of(settings).filter(|field| !left_out.contains(&field.name)).filter_map(given));
     values.into_iter().try_for_each(|(name, value)| settings.set(name, value))
 }

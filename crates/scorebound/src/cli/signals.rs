@@ -7,6 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
+/// SIGUSR1, which `mpirun` and `srun` pass on to their ranks without killing them soon after.
+#[cfg(unix)]
+const WARNING: Option<i32> = Some(signal_hook::consts::SIGUSR1);
+#[cfg(not(unix))]
+const WARNING: Option<i32> = None;
+
 pub struct Signals {
     /// For each signal, whether it ends the process at once.
     ends_process: Vec<Arc<AtomicBool>>,
@@ -16,7 +22,7 @@ impl Signals {
     /// Has each signal set `cancel`, unless it ends the process.
     pub fn register(cancel: &Arc<AtomicBool>) -> std::io::Result<Self> {
         let mut all = Vec::new();
-        for signal in [SIGINT, SIGTERM].into_iter().chain(hangup()) {
+        for signal in [SIGINT, SIGTERM].into_iter().chain(hangup()).chain(WARNING) {
             let ends_process = Arc::new(AtomicBool::new(true));
             flag::register_conditional_default(signal, ends_process.clone())?;
             flag::register(signal, cancel.clone())?;

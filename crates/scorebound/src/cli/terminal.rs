@@ -49,6 +49,17 @@ pub fn progress(wants_dashboard: bool) -> std::io::Result<Progress> {
     Ok(progress.with_listener(move |event| terminal.lock().unwrap_or_else(PoisonError::into_inner).show(event)))
 }
 
+/// That of a rank which prints nothing, and still stops as the first does.
+pub fn silent_progress() -> std::io::Result<Progress> {
+    let progress = Progress::new().with_spelling(as_flags);
+    let signals = Signals::register(&progress.cancel_flag())?;
+    Ok(progress.with_listener(move |event| {
+        if let Event::Training(_) | Event::Ended = event {
+            signals.wait_for_checkpoint(matches!(event, Event::Training(_)));
+        }
+    }))
+}
+
 impl Terminal {
     fn show(&mut self, event: Event) {
         if let Some((dashboard, _)) = &mut self.dashboard {

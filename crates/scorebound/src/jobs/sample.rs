@@ -49,7 +49,7 @@ impl Job for Sample {
         Command {
             positional: &["samples"],
             required_flags: &["out"],
-            main_flags: &["samples", "sampler", "class", "given_data", "guidance"],
+            main_flags: &["samples", "sampler", "threshold", "class", "given_data", "guidance"],
             examples: &[
                 "sample checkpoints/digits --samples 64 --out samples",
                 "sample checkpoints/digits --sampler high-density --threshold 4,2,0 --out cartoons",
@@ -129,7 +129,7 @@ impl Sample {
 fn density_note(drawing: &Drawing) -> Option<&'static str> {
     Some(match drawing.sampler {
         Sampler::HighDensity { .. } => {
-            "The density along the high-density ODE (eq. 22) is exact only for an exact score."
+            "The high-density sampler's log-densities are approximate: they would be exact for a perfect network."
         }
         Sampler::Scheduled { .. } => {
             "The density that this sampler tracks lies above its own on average, by more when its steps are few."
@@ -311,8 +311,8 @@ impl Finding for Drawn {
             ("log-density", Some(self.log_density), "tracked along each sample's path"),
             ("log p", self.log_p_true, TRUE_DENSITY),
         ];
-        // A mean over a picture's variations would mean nothing.
-        let whole = whole.into_iter().filter(|_| self.groups.iter().all(|group| group.variation.is_none()));
+        // A mean over several thresholds, or over a picture's variations, would mean nothing.
+        let whole = whole.into_iter().filter(|_| self.groups.len() < 2);
         let names =
             self.groups.iter().map(|it| format!("λ = {} {}", cell(it.threshold), cell(json!(it.variation).as_str())));
         let names = Vec::from_iter(names);

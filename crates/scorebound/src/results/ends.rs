@@ -28,7 +28,7 @@ pub fn note(about: &mut About, rows: &[Beyond]) {
     let clean = clean.filter(|_| about.model.bin_width.is_none_or(|width| sigma > 0.5 * width));
     about.notes.extend(clean.map(|nats| {
         format!(
-            "{BLURRED}: the range ends at λ = {lambda_max:.2}, with noise of standard deviation {} in the model's x{}. A log-density there still moves by up to {nats} nats for each unit of λ. For less blur, raise ‘lambda_max’; a network must be trained with it.{}",
+            "{BLURRED}: the range ends at λ = {lambda_max:.2}, with noise of standard deviation {} in the model's x{}. A log-density there still moves by up to {nats} nats for each unit of λ. A higher ‘lambda_max’ gives less blur, but a network must be trained with it.{}",
             two_digits(sigma),
             in_levels.as_deref().unwrap_or_default(),
             if in_levels.is_some() { "" } else { " Data on a surface has a density only when blurred." }
@@ -36,7 +36,7 @@ pub fn note(about: &mut About, rows: &[Beyond]) {
     }));
     about.notes.extend(noisy.map(|nats| {
         format!(
-            "{CUT_SHORT}: at λ = {lambda_min:.2}, the prior and the model's own score disagree by up to {nats} nats. The values are those of this range. To change that, lower ‘lambda_min’; a network must be trained with it."
+            "{CUT_SHORT}: at λ = {lambda_min:.2}, the prior and the model's own score disagree by up to {nats} nats. The values are those of this range. A lower ‘lambda_min’ changes that, but a network must be trained with it."
         )
     }));
 }

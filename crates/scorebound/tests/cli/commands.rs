@@ -218,6 +218,33 @@ fn devices_lists_the_cpu() {
 }
 
 #[test]
+fn the_check_of_a_device_trains_and_evaluates_both_networks() {
+    let checked = Sandbox::new().json("devices --check --backend cpu");
+    let checks = checked["checks"].as_array().unwrap();
+    assert!(checked["agrees"] == true && checks.len() == 4, "{checked}");
+    assert!(checks.iter().all(|check| check["difference"] == 0.0 && number(&check["seconds"]) > 0.0), "{checked}");
+}
+
+#[test]
+#[cfg(not(feature = "mpi"))]
+fn a_build_without_mpi_refuses_to_be_several_ranks() {
+    let sandbox = Sandbox::new();
+    let words = "eval datasets/two-peaks.toml --bounds --samples 4";
+    for variable in ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"] {
+        let among = |count: &str, words: &str, mode: &str| {
+            sandbox.command(words).env(variable, count).env("SCOREBOUND_RANKS", mode).output().unwrap()
+        };
+        crate::sandbox::assert_failed(&among("4", words, ""), 2, "`--features mpi`", variable);
+        let own_shard = format!("{words} --shard 1/2");
+        assert!(
+            [among("1", words, ""), among("4", words, "off"), among("4", &own_shard, "")]
+                .iter()
+                .all(|it| it.status.success())
+        );
+    }
+}
+
+#[test]
 fn a_summary_leads_with_what_it_means() {
     let sandbox = Sandbox::new();
     for (words, ending) in [

@@ -16,6 +16,8 @@ mod ownership;
 mod precision;
 mod quality;
 mod questions;
+#[cfg(feature = "mpi")]
+mod ranks;
 mod sandbox;
 mod stored;
 mod tables;

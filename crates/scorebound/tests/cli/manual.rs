@@ -17,9 +17,8 @@ fn the_readmes_commands_run() {
     let mut count = 0;
     for line in lines.map(|line| line.split('#').next().unwrap()) {
         // The hub's model and the user's photos have stand-ins.
-        let line = line
-            .replace("hf:google/ddpm-cifar10-32", "checkpoints/digits")
-            .replace("photos/", "digits --limit 2");
+        let line =
+            line.replace("hf:google/ddpm-cifar10-32", "checkpoints/digits").replace("photos/", "digits --limit 2");
         let smaller: &[&str] = match line.split(' ').next().unwrap() {
             "train" => &["--steps 3"],
             "eval" if line.contains("--data") => &["--steps 4", "--limit 2"],

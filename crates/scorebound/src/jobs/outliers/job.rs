@@ -16,7 +16,7 @@ use crate::{Event, Finished, Model, Progress, ResultFile, Source};
 
 /// The values of λ in an image's ELBO, which the default score does not use.
 const IMAGE_DRAWS: usize = 16;
-const AMONG_THEMSELVES: &str = "Each p-value is a row's rank among these rows, so about as many are flagged whether any is wrong or not. Read the scores: ordinary rows seldom pass 8.";
+const AMONG_THEMSELVES: &str = "Each p-value is a row's rank among these rows, so some are small even if nothing is wrong. Judge by the scores: ordinary rows seldom pass 8.";
 const TRAINED_REFERENCE: &str = "The model may have been trained on the reference's items. New items then look odder than they are, and the p-values are too small.";
 
 impl Choice for Oddness {}

@@ -1,13 +1,17 @@
 //! Predictions, and how good they are where the truth is known.
 
+use std::path::{Path, PathBuf};
+
 use scorebound_data::{Schema, Spelling};
 use scorebound_eval::Estimate;
+use scorebound_files::Folder;
 use scorebound_report::{Cell, Figure, Table, cell};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::results::{Finding, Intervals, Row, View, estimates, intervals_of};
 
+pub const FILLED: &str = "filled.csv";
 /// The names of the plots, of which each is of one column, and the most rows in each.
 const PLOTS: [&str; 4] = ["predictions-1", "predictions-2", "predictions-3", "predictions-4"];
 const PLOTTED: usize = 500;
@@ -81,6 +85,9 @@ pub struct Predictions {
     pub samples: usize,
     /// The columns that were predicted.
     pub columns: Vec<PredictedColumn>,
+    /// Where the parts of the filled table are, if the result was read from folders.
+    #[serde(skip)]
+    filled: Vec<PathBuf>,
 }
 
 /// How well one column was predicted.
@@ -137,7 +144,11 @@ impl Predictions {
                 log_loss: mean(&|cell, _| cell.truth_probability.map(|share| 0.0 - share.max(1e-12).ln())),
             }
         };
-        Self { samples: rows.len(), columns: settings.targets.iter().enumerate().map(column).collect() }
+        Self {
+            samples: rows.len(),
+            columns: settings.targets.iter().enumerate().map(column).collect(),
+            filled: Vec::new(),
+        }
     }
 }
 
@@ -244,7 +255,7 @@ impl Finding for Predictions {
             (_, 0) => {
                 format!("{found}The model was trained on all of these rows, so its errors on others would be larger.")
             }
-            _ if fresh < rows.len() => format!("{found}That is on the {fresh} rows that the model was not trained on."),
+            _ if fresh < rows.len() => format!("{found}Only rows that the model was not trained on count."),
             _ => found.trim_end().into(),
         })
     }
@@ -253,7 +264,29 @@ impl Finding for Predictions {
         false
     }
 
-    fn join(_: &[&Self], view: &View<Self>) -> Result<Self> {
-        Ok(Self::of(view.rows, view.settings))
+    fn join(shards: &[&Self], view: &View<Self>) -> Result<Self> {
+        Ok(Self {
+            filled: shards.iter().flat_map(|it| it.filled.clone()).collect(),
+            ..Self::of(view.rows, view.settings)
+        })
+    }
+
+    fn restore(&mut self, _: &[PredictedRow], folder: &Path) {
+        self.filled = vec![folder.join(FILLED)];
+    }
+
+    fn write_files(&self, _: &View<Self>, folder: &Folder) -> Result<Vec<String>> {
+        if self.filled.is_empty() || !self.filled.iter().all(|part| part.exists()) {
+            return Ok(Vec::new());
+        }
+        folder.stream(FILLED, |file| {
+            let mut table = csv::Writer::from_writer(file);
+            for (at, part) in self.filled.iter().enumerate() {
+                let mut part = csv::ReaderBuilder::new().has_headers(at > 0).from_path(part)?;
+                part.byte_records().try_for_each(|row| table.write_byte_record(&row?))?;
+            }
+            table.flush()
+        })?;
+        Ok(vec![FILLED.into()])
     }
 }

@@ -7,14 +7,12 @@ use scorebound_eval::Calls;
 use scorebound_report::{Cell, PerSample};
 use scorebound_table::{MOST_NUMBERS, Prediction, TableModel};
 
-use super::finding::{PredictedCell, PredictedRow, Predictions, Recorded, Target};
+use super::finding::{FILLED, PredictedCell, PredictedRow, Predictions, Recorded, Target};
 use crate::error::{Result, in_file, refusal};
 use crate::job::{Answer, Command, Inputs, Job};
 use crate::settings::{Rows, Selection, Settings, Usage};
 use crate::work::{Opened, TRAINED_ON, find_column, for_batches};
 use crate::{Finished, Model, Progress, ResultFile, Source};
-
-const FILLED: &str = "filled.csv";
 
 /// Predict any columns of a table from the rest, with intervals or probabilities, or fill in its empty cells.
 #[derive(Clone, Debug, Default, Settings)]
@@ -119,6 +117,9 @@ impl Predict {
                     },
                 ),
             );
+            about.notes.extend((self.target.is_some() && targets.len() > 1).then(|| {
+                "The targets are hidden together, so none helps to predict another.".into()
+            }));
             about.record(&recorded);
             output.check(&about, &[FILLED])?;
             let files = output

@@ -38,7 +38,7 @@ impl Train {
                 None => design(&mut plan, self.stored_schema(&devices[0]), progress)?,
             };
             let (dim, footprint) = (plan.data.shape().iter().product(), blueprint.footprint().map_err(refusal)?);
-            memory::check(Need::training(&plan.recipe.training, dim, footprint, &devices))?;
+            memory::check(Need::training(&plan.recipe.training, self.ranks.count(), dim, footprint, &devices))?;
             let plan = self.admit(plan, transform, progress)?;
             let table = table::fit(self, &plan, progress)?;
             let first = init.map_or_else(|| fresh(blueprint, &plan, table.as_ref(), &devices[0]), Ok)?;

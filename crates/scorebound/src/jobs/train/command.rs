@@ -23,8 +23,10 @@ impl Job for Train {
         }
     }
 
-    fn call(&self, _: &Inputs, progress: &Progress) -> Result<Answer> {
-        let trained = self.run(progress)?;
+    fn call(&self, inputs: &Inputs, progress: &Progress) -> Result<Answer> {
+        let mut job = self.clone();
+        job.ranks = inputs.ranks.clone();
+        let trained = job.run(progress)?;
         let (model, out) = (&trained.model, self.out.as_deref().map(|out| out.to_string_lossy()));
         let place = cell(out.as_ref().map(|out| format!(" into {out}")));
         let mut text =

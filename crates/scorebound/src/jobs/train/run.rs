@@ -4,18 +4,18 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use scorebound_backend::ops::Products;
-use scorebound_backend::{ComputeDevice, DeviceError};
+use scorebound_backend::{ComputeDevice, DeviceError, Ranks};
 use scorebound_data::{Item, Transform};
 use scorebound_diffusion::{Condition, Noise, Process};
 use scorebound_eval::{Classifier, Dequantization, ElboKind, Estimate, Estimators, Evaluator, Sampler, Scoring};
 use scorebound_nets::{Calibration, RunFolder, TrainedOn};
-use scorebound_report::Grid;
+use scorebound_report::{Grid, cell};
 use scorebound_table::{Fitted, Point};
 use scorebound_train::{News, Precision, Recipe, RunLock, Trainable, Training, Weights};
 
 use super::Train;
 use super::plan::Admitted;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, refusal};
 use crate::work::{warn_of, warn_of_emulation};
 use crate::{Event, Model, Progress};
 
@@ -183,7 +183,10 @@ pub struct Start<N> {
 }
 
 pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress: &Progress) -> Result<Trained<N>> {
-    let Admitted { mut recipe, data, transform, held_out, is_validation, trained_on, mut warnings, .. } = plan;
+    let Admitted { mut recipe, data, transform, mut held_out, mut is_validation, trained_on, mut warnings, .. } = plan;
+    if !job.ranks.is_first() {
+        (held_out, is_validation) = (Vec::new(), false);
+    }
     let shown = match plan.conditioning.classes() {
         Some(classes) => (0..classes.names.len() as u32).map(Condition::Class).collect(),
         None => plan.conditions.iter().take(recipe.output.grid_samples.max(1)).cloned().collect(),
@@ -193,6 +196,7 @@ pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress:
     let (parameters, steps) = (network.num_params(), recipe.training.steps);
     let mut training = Training::new(network, process, data, transform.clone(), recipe.training.clone())
         .on_devices(devices.iter().map(|device| device.burn().clone()).collect())
+        .among(job.ranks.clone())
         .with_conditions(plan.conditions)
         .with_examples(table.as_ref().map(|it| it.examples.clone()))
         .with_output(recipe.output.clone())
@@ -204,7 +208,8 @@ pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress:
         warn_of_emulation(&devices, Products::Bf16, progress);
     }
     recipe.data.fingerprint = Some(training.fingerprint()?);
-    let lock = job.out.as_deref().map(RunLock::acquire).transpose()?;
+    check_same_run(&job.ranks, &recipe, &devices[0])?;
+    let lock = job.own_folder().map(RunLock::acquire).transpose()?;
     if let Some(lock) = &lock {
         if job.resumed().is_some() { lock.resume(&recipe) } else { lock.begin(&recipe, job.overwrite) }?;
         training = training.in_folder(lock.clone(), recipe.output.clone());
@@ -239,9 +244,10 @@ pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress:
     let watcher = monitor.clone();
     progress.tell(Event::Training(steps));
     progress.tell(Event::Status(&format!(
-        "Training {parameters} parameters for {steps} steps of {} on {}.",
+        "Training {parameters} parameters for {steps} steps of {} on {}{}.",
         recipe.training.batch_size,
-        devices[0].name()
+        devices[0].name(),
+        cell((job.ranks.count() > 1).then(|| format!(", as {} ranks", job.ranks.count())))
     )));
     let trained = training.with_monitor(move |step, network| Ok(watcher.observe(step, network)?)).run()?;
     let mut last = monitor.model(trained.steps, trained.network.clone());
@@ -288,6 +294,24 @@ pub fn run<N: Trainable>(job: &Train, plan: Admitted, start: Start<N>, progress:
         recipe,
         warnings,
     })
+}
+
+/// Refuses ranks that would not take the same steps.
+fn check_same_run(ranks: &Ranks, recipe: &Recipe, device: &ComputeDevice) -> Result<()> {
+    let mut keys = recipe.deciding_keys();
+    keys.insert("backend".into(), device.backend().to_string().into());
+    // The first rank gives the others its weights, wherever they came from.
+    keys.retain(|key, _| !["network.init", "network.scheduler"].contains(&key));
+    let all = ranks.exchange(&serde_json::to_vec(&keys).expect("a recipe is JSON"))?;
+    let all: Vec<toml::Table> = all.iter().map(|it| serde_json::from_slice(it).expect("a recipe is JSON")).collect();
+    let Some(rank) = all.iter().position(|other| *other != all[0]) else { return Ok(()) };
+    let differs = |key: &&String| all[0].get(*key) != all[rank].get(*key);
+    let key = all[0].keys().chain(all[rank].keys()).find(differs).expect("they differ");
+    let [first, other] = [0, rank].map(|rank| all[rank].get(key).map_or("unset".into(), ToString::to_string));
+    Err(refusal(match key.as_str() {
+        "data.fingerprint" | "data.checksum" => format!("rank {rank} has other data than rank 0"),
+        _ => format!("the ranks differ in `{key}`, which is {first} on rank 0 and {other} on rank {rank}"),
+    }))
 }
 
 fn relay(progress: Progress) -> impl FnMut(News) {

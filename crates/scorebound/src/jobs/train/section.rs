@@ -29,7 +29,7 @@ impl Run<'_> {
         let values = |column: &'static str| self.rows.iter().filter_map(move |row| *row.get(column)?);
         let best = values("held_out_elbo")
             .reduce(f64::max)
-            .map(|best| format!(", and its best ELBO on held-out data was {best:.2} nats"));
+            .map(|best| format!(", and its best held-out ELBO during training was {best:.2} nats"));
         format!(
             "`{}` was trained for {} steps{}.",
             self.folder.display(),

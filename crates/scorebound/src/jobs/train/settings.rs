@@ -1,8 +1,8 @@
 //! The settings of training. Most are keys of a recipe, and are grouped by its sections.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use scorebound_backend::ComputeDevice;
+use scorebound_backend::{ComputeDevice, Ranks};
 use scorebound_data::Split;
 use scorebound_diffusion::Prediction;
 use scorebound_diffusion::schedule::Schedule;
@@ -46,6 +46,8 @@ pub struct Train {
     pub(super) valid_data: Option<Source>,
     /// The devices that share each batch. The default is the best one, or where your own network is.
     pub(super) devices: Option<Vec<ComputeDevice>>,
+    #[setting(skip)]
+    pub(super) ranks: Ranks,
     #[setting(group)]
     training: TrainingKeys,
     #[setting(group)]
@@ -212,6 +214,11 @@ impl Train {
     /// The folder of the run that is to be continued.
     pub(super) fn resumed(&self) -> Option<&PathBuf> {
         self.out.as_ref().filter(|_| self.resume)
+    }
+
+    /// The folder that this process writes.
+    pub(super) fn own_folder(&self) -> Option<&Path> {
+        self.out.as_deref().filter(|_| self.ranks.is_first())
     }
 
     /// The keys that are set, the weakest first: by the run that is resumed, by recipes, and here.

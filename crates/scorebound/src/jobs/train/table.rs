@@ -49,7 +49,7 @@ pub fn fit(job: &Train, plan: &Admitted, progress: &Progress) -> Result<Option<F
     let settings = &plan.recipe.training;
     settings.check()?;
     // A folder that is in the way is found before this work.
-    if let Some(folder) = job.out.as_deref().filter(|_| job.resumed().is_none()) {
+    if let Some(folder) = job.own_folder().filter(|_| job.resumed().is_none()) {
         RunLock::acquire(folder)?.check_free(job.overwrite)?;
     }
     progress.tell(Event::Status("Fitting the mixtures, and the network that predicts single cells."));
