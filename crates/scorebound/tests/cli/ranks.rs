@@ -32,7 +32,7 @@ fn json(sandbox: &Sandbox, ranks: usize, words: &str) -> Value {
 #[track_caller]
 fn assert_same_model(sandbox: &Sandbox, runs: [&str; 2]) {
     let [a, b] = runs.map(|run| {
-        let bytes = sandbox.bytes(&format!("{run}/model.safetensors"));
+        let bytes = sandbox.bytes(&format!("{run}/weights.safetensors"));
         let header = u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize;
         Vec::from_iter(bytes[8 + header..].as_chunks().0.iter().map(|value| f32::from_le_bytes(*value)))
     });
@@ -117,7 +117,7 @@ fn a_killed_rank_ends_the_job_and_the_run_resumes() {
         let Output { status, stderr, .. } = child.wait_with_output().unwrap();
         assert!(!status.success() && !String::from_utf8_lossy(&stderr).contains("time limit"));
         let step = last_checkpoint(&sandbox);
-        let mut child = sandbox.spawn(&format!("{words} --resume --out run"));
+        let mut child = sandbox.spawn(&format!("{words} --steps 100000 --resume --out run"));
         assert!(step >= 8 && runs_until(&mut child, || last_checkpoint(&sandbox) > step));
         child.kill().unwrap();
         assert!(String::from_utf8_lossy(&child.wait_with_output().unwrap().stderr).contains(&format!("step {step}.")));
@@ -169,7 +169,7 @@ fn jobs_shard_by_rank_and_merge_into_the_result_of_one_process() {
         format!("eval {peaks} --bounds --samples 20"),
         format!("eval {peaks} --data {peaks} --limit 9"),
         format!("sample {peaks} --samples 10"),
-        format!("distance {peaks} datasets/shrunk-score.toml --samples 9"),
+        format!("distance {peaks} datasets/three-peaks.toml --samples 9"),
         format!("classify {classes} --data {classes} --limit 9"),
         format!("calibrate {classes} --data {classes} --limit 9"),
         format!("quality {peaks} --data {peaks} --samples 120 --steps 32"),
@@ -193,5 +193,5 @@ fn jobs_shard_by_rank_and_merge_into_the_result_of_one_process() {
     assert_eq!(json(&sandbox, 2, &words)["kl_upper"], sandbox.json(&words)["kl_upper"]);
     let again = format!("{words} --out shared");
     assert_failed(&mpirun(&sandbox, &[&again, &again]).output().unwrap(), 1, "it holds a result", &again);
-    assert_eq!(json(&sandbox, 2, &format!("modes {peaks}"))["kind"], "modes");
+    assert_eq!(json(&sandbox, 2, &format!("modes {peaks} --from 1 --lambda 0"))["kind"], "modes");
 }
