@@ -1,4 +1,4 @@
-"""Times scorebound and PyTorch in turns, on the same weights, inputs and threads. Start it with `benches/run`."""
+"""Times scorebound and its peers in turns, on the same weights, inputs and threads. Start it with `benches/run`."""
 
 import argparse
 import itertools
@@ -143,21 +143,34 @@ def operations(task: Task) -> int:
 
 
 def compare(name: str, task: Task, arguments: argparse.Namespace) -> float:
-    """Prints a row, and returns PyTorch's seconds for one sample."""
-    ours, peers = Side([arguments.binaries / "time-calls"], ""), [Side(PEER, way) for way in arguments.variants]
+    """Prints a row for PyTorch's fastest variant and for each engine, and returns PyTorch's seconds for one sample."""
+    ours, variants = Side([arguments.binaries / "time-calls"], ""), [Side(PEER, way) for way in arguments.variants]
+    has_engines = (task["work"], task["backend"], task["precision"]) == ("forward", "cpu", "f32")
+    # Nothing holds ONNX Runtime to AVX2 on a processor that has more.
+    is_fair = arguments.simd != "avx2" or not torch.cpu._is_avx512_supported()
+    engines = [Side(PEER, way) for way in arguments.engines if has_engines and (is_fair or way != "onnxruntime")]
     for _ in range(arguments.rounds):
-        for side in [ours, *peers]:
+        for side in [ours, *variants, *engines]:
             side.run(task)
-    for side in peers:
+    for side in variants + engines:
         side.close()
-    peer, agreement, batch = min(peers, key=Side.milliseconds), "", len(task["timesteps"])
+    fastest = min(variants, key=Side.milliseconds)
+    for peer in [fastest, *engines]:
+        print_row(name, task, ours, peer)
+    return fastest.milliseconds() / 1000 / len(task["timesteps"])
+
+
+def print_row(name: str, task: Task, ours: Side, peer: Side) -> None:
+    agreement, batch = "", len(task["timesteps"])
     if task["work"] != "train":
         mine, theirs = (torch.tensor(side.values).view(batch, -1) for side in (ours, peer))
         difference = float(((mine - theirs).abs().amax(1) / theirs.abs().amax(1)).max())
         if task["precision"] == "f32" and not difference <= TOLERANCE:
             sys.exit(f"{task['work']}: the outputs differ by {difference:.1e}")
         agreement = f"{difference:.0e}"
-    memory = f"{ours.megabytes:.0f} | {peer.megabytes:.0f}" if ours.megabytes else "|"
+    # An engine's process also holds PyTorch, which exports its model.
+    has_memory = ours.megabytes and peer.variant not in peer_side.ENGINES
+    memory = f"{ours.megabytes:.0f} | {peer.megabytes:.0f}" if has_memory else "|"
     print(
         f"| {name}, batch {batch} | {task['work']}, {task['precision']} | "
         f"{ours.milliseconds():.1f} | {peer.milliseconds():.1f} ({peer.variant}) | "
@@ -165,7 +178,6 @@ def compare(name: str, task: Task, arguments: argparse.Namespace) -> float:
         f"{memory} | {agreement} |",
         flush=True,
     )
-    return peer.milliseconds() / 1000 / batch
 
 
 def force(simd: str | None) -> None:
@@ -191,6 +203,7 @@ def main() -> None:
     models, variants = ["small", "mlp", "cifar"], ["contiguous", "channels_last", "compiled"]
     parser.add_argument("--models", nargs="+", default=models, choices=[*models, "cifar-shaped"])
     parser.add_argument("--variants", nargs="+", default=variants, choices=variants)
+    parser.add_argument("--engines", nargs="*", default=peer_side.ENGINES, choices=peer_side.ENGINES)
     parser.add_argument("--scales", nargs="+", type=int, default=[1], help="multiples of the CPU's batch sizes")
     parser.add_argument("--precisions", nargs="+", default=["f32"], choices=["f32", "tf32", "bf16"])
     parser.add_argument("--calls-only", action="store_true", help="leave out the whole evaluations of cifar")
@@ -200,7 +213,7 @@ def main() -> None:
     shared = {"backend": arguments.backend, "threads": arguments.threads}
     if arguments.backend == "cpu":
         print(f"The CPU's peak: {peak(arguments.binaries, arguments.threads) / 1e9:.0f} GFLOP/s\n")
-    print("| model | work | ours, ms | PyTorch, ms | speed-up | GFLOP/s | ours, MB | PyTorch, MB | difference |")
+    print("| model | work | ours, ms | peer, ms | speed-up | GFLOP/s | ours, MB | peer, MB | difference |")
     print("|---" * 9 + "|")
     whole: Any = None
     for name, scale, precision in itertools.product(arguments.models, arguments.scales, arguments.precisions):

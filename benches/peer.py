@@ -1,8 +1,9 @@
-"""PyTorch's side of the comparison. It reads and prints the same JSON as `time_calls.rs`, one line for each round."""
+"""The peers' side of the comparison. It reads and prints the same JSON as `time_calls.rs`, one line for each round."""
 
 import json
 import math
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,8 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 Task = dict[str, Any]
+# These run a forward pass that was exported to ONNX.
+ENGINES = ["onnxruntime", "openvino"]
 
 
 class Mlp(nn.Module):
@@ -53,9 +56,30 @@ def training_step(network: nn.Module, predict: Callable[[Tensor], Tensor], clean
     return step
 
 
+def exported(network: nn.Module, x: Tensor, timesteps: Tensor, task: Task) -> Callable[[], Tensor]:
+    """A U-Net's forward pass in one of the `ENGINES`, in f32."""
+    feed = {"x": x.numpy(), "t": timesteps.numpy()}
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        torch.onnx.export(network, (x, timesteps), file.name, input_names=list(feed), dynamo=False)
+        if task["variant"] == "onnxruntime":
+            import onnxruntime
+
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = task["threads"]
+            session = onnxruntime.InferenceSession(file.name, options)
+            return lambda: torch.from_numpy(session.run(None, feed)[0])
+        # Its tools for converting models would send usage statistics.
+        sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+        import openvino
+
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": task["threads"]}
+        compiled = openvino.Core().compile_model(file.name, "CPU", settings)
+        return lambda: torch.from_numpy(compiled(feed)[0])
+
+
 def prepare(task: Task) -> Callable[[], Tensor]:
     device = "cpu" if task["backend"] == "cpu" else "cuda"
-    layout = torch.contiguous_format if task["variant"] == "contiguous" else torch.channels_last
+    layout = torch.contiguous_format if task["variant"] in ["contiguous", *ENGINES] else torch.channels_last
     timesteps = torch.tensor(task["timesteps"], dtype=torch.float32, device=device)
     u, direction = (torch.tensor(task[key], device=device) for key in ("u", "direction"))
     network: Any
@@ -69,6 +93,8 @@ def prepare(task: Task) -> Callable[[], Tensor]:
         u, direction = (values.view(shape).contiguous(memory_format=layout) for values in (u, direction))
         signal = DDPMScheduler.from_pretrained(task["model"], subfolder=task["scheduler"]).alphas_cumprod
         alpha = signal[task["timesteps"]].sqrt().view(-1, 1, 1, 1).to(device)
+    if task["variant"] in ENGINES:
+        return exported(network, alpha * u, timesteps, task)
     call = torch.compile(network) if task["variant"] == "compiled" else network
 
     def predict(u: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ mod frechet;
 mod kernel;
 mod neighbours;
 mod products;
+mod tree;
 
 use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
