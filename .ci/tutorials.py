@@ -1,4 +1,4 @@
-"""Runs the `sh` and `python` blocks of each tutorial, in order, in an empty folder that has the repository's `datasets`.
+"""Runs the `sh` and `python` blocks of each tutorial, in order, in a folder that has only the `datasets`.
 
 Usage: target/python/bin/python .ci/tutorials.py [PAGE …]
 

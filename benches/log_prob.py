@@ -1,8 +1,8 @@
 """`log_prob` beside sbi's own, for one point and for 512.
 
 Usage: target/python/bin/python benches/log_prob.py, in the environment that ./test-all makes.
-On sbi's network, ours takes the loosest accuracy whose error is no larger than sbi's. A network of our own is trained on
-the same simulations, and is held to the error of sbi's FMPE against its own finest solve.
+On sbi's network, ours takes the loosest accuracy whose error is no larger than sbi's. A network of our own is trained
+on the same simulations, and is held to the error of sbi's FMPE against its own finest solve.
 """
 
 import contextlib

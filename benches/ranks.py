@@ -1,5 +1,6 @@
-"""Times a training step on one process and on two MPI ranks. Usage: python3 benches/ranks.py BINARY FASHION_MNIST_FOLDER
+"""Times a training step on one process and on two MPI ranks.
 
+Usage: python3 benches/ranks.py BINARY FASHION_MNIST_FOLDER
 The binary needs the feature `mpi`. Each time is the difference between a longer and a shorter run, divided by the extra
 steps, and is the median of three such pairs.
 """

@@ -14,11 +14,12 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from runner import NETWORKS, REPOSITORY, Runner, header, row
+from runner import FURTHER, FURTHER_JOBS, NETWORKS, REPOSITORY, Runner, header, row
 
 Columns = dict[str, list[float]]
 # How far a GPU may be from the CPU: the training loss, relatively, and any one sample's estimate, in nats.
 LOSS, SMALL_NETWORKS, FASHION = 1e-3, 0.05, 0.2
+ESTIMATES = "r0 elbo log_p_ode log_density kl_paths kl_ode margin log_likelihood log_posterior".split()
 DIFFERENCES = {"bias_bound": ("r0", "elbo"), "kl_upper": ("r0", "log_p_ode")}
 
 
@@ -39,7 +40,7 @@ class Check:
         self.result = self.run(f"{words} {flags}")
         with (self.run.folder / ("drawn/samples.csv" if is_sampling else "rows.csv")).open() as file:
             rows = list(csv.DictReader(file))
-        keys = [key for key in ["r0", "elbo", "log_p_ode", "log_density"] if key in rows[0]]
+        keys = [key for key in ESTIMATES if rows[0].get(key)]
         columns = {key: [float(row[key]) for row in rows] for key in keys}
         for key, (first, second) in DIFFERENCES.items():
             if first in columns:
@@ -57,7 +58,7 @@ class Check:
         agreement = self.result["cpu_agreement"]
         self.failures += [f"{what}: {warning}" for warning in self.result["warnings"] if "differs from" in warning]
         differences = f"{agreement['noise']:.0e}, {agreement['gradient']:.0e} at {agreement['batch_size']}"
-        command = " ".join(word for word in words.split() if word in ["eval", "sample", "--bounds", "--data"])
+        command = " ".join(word for word in words.split() if word in [words.split()[0], "--bounds", "--data"])
         row(backend, name, command, f"{nats} nats", differences, *self.times(self.on_cpu(words)[1]))
 
     def times(self, on_cpu: float) -> list[str]:
@@ -79,6 +80,15 @@ class Check:
             self.train(backend, name, f"--config {name}.toml")
             for command in ["eval --bounds --samples 4", "eval --data digits --limit 4", "sample --samples 4"]:
                 self.evaluate(backend, name, f"{command} {backend}-{name} --steps {steps}", SMALL_NETWORKS)
+        for name, (_, flags) in FURTHER.items():
+            self.train(backend, name, f"--config {name}.toml {flags}")
+        for words in FURTHER_JOBS:
+            name = words.split()[1]
+            self.evaluate(backend, name, words.replace(f" {name}", f" {backend}-{name}"), SMALL_NETWORKS)
+        if self.arguments.dino:
+            self.features(backend)
+        checks = self.run(f"devices --check --backend {backend}")["checks"]
+        row(backend, "", "devices --check", f"all {len(checks)} agree", "", f"{self.run.seconds:.1f}", "")
         for words in self.fashion_commands(samples, steps):
             self.evaluate(backend, "fashion-elbo", words, FASHION)
         if self.arguments.fashion:
@@ -88,6 +98,15 @@ class Check:
             )
             words = f"--config short.toml --data {self.arguments.fashion} --weighting elbo"
             self.train(backend, "Fashion-MNIST", f"{words} --batch-size {min(samples, 16)}")
+
+    def features(self, backend: str) -> None:
+        words = f"quality digits --data digits --split train --samples 10 --limit 10 --features {self.arguments.dino}"
+        expected, on_cpu = self.run(f"{words} --backend cpu --cache of-cpu"), self.run.seconds
+        actual = self.run(f"{words} --backend {backend} --cache of-{backend}")
+        difference = self.hold(
+            f"{backend}, {words}", abs(actual["frechet_distance"] / expected["frechet_distance"] - 1), LOSS
+        )
+        row(backend, "DINOv2", "quality", f"{difference} of the Fréchet distance", "", *self.times(on_cpu))
 
     def fashion_commands(self, samples: int, steps: int) -> list[str]:
         commands = [f"--bounds --samples {samples}"]
@@ -117,6 +136,7 @@ def main() -> None:
     parser.add_argument("binary", type=lambda path: Path(path).resolve())
     parser.add_argument("--backends", nargs="+", choices=["cuda", "wgpu"], help="by default, all that have a device")
     parser.add_argument("--fashion", type=lambda path: Path(path).resolve(), help="Fashion-MNIST's folder")
+    parser.add_argument("--dino", help="a DINOv2: hf:facebook/dinov2-small, or the full path of its folder")
     parser.add_argument("--steps", type=int, default=50, help="training steps")
     parser.add_argument("--solver-steps", type=int, default=128)
     parser.add_argument("--samples", type=int, default=64, help="for the Fashion-MNIST model")

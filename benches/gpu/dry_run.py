@@ -4,10 +4,11 @@
 
 Each WHEELS is a folder into which pip has put NVIDIA's wheels of that version, as `.ci/gpu` does. This shows that
 nothing panics, counts what the host asks of a card, and stages its failures. It says nothing of any result or speed.
-It is for a machine that has no CUDA of its own.
+It is for a machine that has no CUDA of its own, and the binary needs the feature `mpi` too.
 """
 
 import argparse
+import dataclasses
 import json
 import shutil
 import subprocess
@@ -15,7 +16,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from runner import NETWORKS, REPOSITORY, Runner, header, row
+from runner import FURTHER, FURTHER_JOBS, NETWORKS, REPOSITORY, Runner, header, row
 
 Counts = dict[str, float]
 # Solvers upload their noise for this many steps at once.
@@ -51,6 +52,43 @@ def every_command(run: Runner) -> None:
         for words in [f"{commands[0]} --precision bf16", f"{commands[1]} --precision tf32"]:
             rounded = counts(run, f"{words} --steps 4")["rounded_modules"]
             expect(rounded > 0, f"tensor cores in `{words}`", rounded)
+
+
+def further_commands(run: Runner, dino: str | None) -> None:
+    commands = [f"train --config {name}.toml {flags} --steps 2 --out {name}" for name, (_, flags) in FURTHER.items()]
+    commands += [f"{words} --out further --overwrite" for words in FURTHER_JOBS]
+    commands += [f"quality digits --data digits --samples 10 --limit 10 --features {dino} --cache kept"] * bool(dino)
+    for words in commands:
+        counted = counts(run, words)
+        expect(counted["launches"] and not counted["rounded_modules"], f"f32 kernels in `{words}`", counted)
+
+
+def every_card(run: Runner, wheels: dict[int, Path]) -> None:
+    """With both compilers installed, each card gets one that knows it, and compiles its kernels anew."""
+    both = f"{wheels[13]}:{wheels[12]}"
+    for capability in ["70", "86", "120"]:
+        card = {"STAND_IN_CAPABILITY": capability, "PYTHONPATH": both}
+        for words in ["train --config U-Net.toml --out card --overwrite", "eval card --bounds --samples 2"]:
+            for precision in ["f32", "bf16"][: 1 if capability == "70" else 2]:
+                counted = counts(run, f"{words} --steps 2 --precision {precision}", **card)
+                is_right = counted["modules"] and bool(counted["rounded_modules"]) == (precision == "bf16")
+                expect(is_right, f"{precision} kernels for compute capability {capability}", counted)
+    for capability, version, text in [("70", 13, "capability 7.0"), ("121", 12, "capability 12.1")]:
+        card = {"STAND_IN_CAPABILITY": capability, "PYTHONPATH": str(wheels[version])}
+        result = run("eval MLP --bounds --samples 2 --steps 2", 0, **card)
+        expect(result["backend"] != "cuda" and text in run.printed, f"`auto` to say `{text}`", run.printed)
+
+
+def ranks(run: Runner) -> None:
+    """Each rank takes a card, and sums through NCCL if there is one."""
+    run = dataclasses.replace(run, folder=Path(tempfile.mkdtemp(dir=run.folder)))
+    run.launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
+    words = "train --config MLP.toml --out run --overwrite"
+    added = per_step(run, "training an MLP, on one of two ranks", words, (2, 6), STAND_IN_CARDS="2")
+    expect(added["all_reduces"] == 1 and "through the host" not in run.printed, "NCCL's all-reduce", added)
+    without = run.environment["PYTHONPATH"].split(":")[0]
+    counted = counts(run, f"{words} --steps 2", STAND_IN_CARDS="2", PYTHONPATH=without)
+    expect(counted["all_reduces"] == 0 and "through the host" in run.printed, "a warning", run.printed)
 
 
 def budgets(run: Runner) -> None:
@@ -131,6 +169,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ["binary", "wheels_12", "wheels_13"]:
         parser.add_argument(name, type=lambda path: Path(path).resolve())
+    parser.add_argument("--dino", help="a DINOv2: hf:facebook/dinov2-small, or the full path of its folder")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder, source = Path(name), Path(__file__).with_name("stand_in.c")
@@ -148,9 +187,13 @@ def main() -> None:
         run = Runner(arguments.binary, folder, environment)
         every_command(run)
         expect(any((folder / "cache/cubecl").glob("*.db")), "compiled kernels on disk", name)
+        further_commands(run, arguments.dino)
         budgets(run)
+        ranks(run)
         failures(run)
-        diagnoses(run, {12: arguments.wheels_12, 13: arguments.wheels_13})
+        wheels = {12: arguments.wheels_12, 13: arguments.wheels_13}
+        diagnoses(run, wheels)
+        every_card(run, wheels)
     print("\nEvery kernel compiled, and each staged failure had its message.")
 
 

@@ -12,6 +12,22 @@ from typing import Any
 REPOSITORY = Path(__file__).resolve().parents[2]
 # Each covers all layers of its network: convolutions, normalisation, attention and dropout.
 NETWORKS = {"U-Net": "channels = [16, 16]", "MLP": "width = 64\nblocks = 1"}
+# What those leave out: Muon, which needs 24 channels, Fourier features, classes, and a table's model.
+FURTHER = {
+    "classes": ("channels = [32]", "--optimizer muon --fourier-features 1,4 --labels auto"),
+    "table": (NETWORKS["MLP"], "--data trees.csv --given species --batch-size 32"),
+}
+FURTHER_JOBS = [
+    "sample classes --class 3 --guidance 2 --samples 2 --steps 8",
+    "eval classes --bounds --samples 2 --steps 8 --paths 2",
+    "distance classes classes --guidance-b 2 --samples 2 --steps 8",
+    "classify classes --data digits --limit 2 --draws 2",
+    "outliers classes --data digits --limit 2 --reference digits --reference-limit 16 --elbo-draws 4",
+    "sample table --given-data trees.csv --samples 4 --steps 8",
+    "eval table --data trees.csv --limit 4",
+    "eval table --bounds --given-data trees.csv --samples 4 --steps 8",
+    "calibrate table --data trees.csv --limit 2 --samples 9",
+]
 
 
 @dataclass
@@ -22,10 +38,13 @@ class Runner:
     # Of the last call.
     seconds: float = 0.0
     printed: str = ""
+    # What starts the binary, such as `mpirun`.
+    launcher: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         (self.folder / "fashion-elbo").symlink_to(REPOSITORY / "checkpoints/fashion-elbo")
-        for name, keys in NETWORKS.items():
+        (self.folder / "trees.csv").symlink_to(REPOSITORY / "datasets/trees.csv")
+        for name, keys in [*NETWORKS.items(), *((name, keys) for name, (keys, _) in FURTHER.items())]:
             recipe = f'[data]\nsource = "digits"\n[network]\n{keys}\n[training]\ndropout = 0.1\nbatch_size = 4\n'
             (self.folder / f"{name}.toml").write_text(recipe + "[output]\nvalid_samples = 4\ngrid_samples = 0\n")
 
@@ -33,7 +52,7 @@ class Runner:
         """The JSON of a command that must end with this status, and without a panic."""
         start = time.perf_counter()
         done = subprocess.run(
-            [self.binary, *words.split(), "--json"],
+            [*self.launcher, self.binary, *words.split(), "--json"],
             cwd=self.folder,
             env=os.environ | self.environment | environment,
             capture_output=True,

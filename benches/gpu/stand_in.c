@@ -3,6 +3,7 @@
 // With -DEMULATE it runs the kernels on the CPU instead: see `emulated.c`.
 //
 //   STAND_IN_CARDS       how many there are (1)
+//   STAND_IN_CAPABILITY  their compute capability, such as 86 for 8.6 (90)
 //   STAND_IN_VERSION     the driver's version of CUDA (13000)
 //   STAND_IN_MEGABYTES   allocations fail beyond this total (no limit)
 //   STAND_IN_LOST_AFTER  the card is lost after this many launches (never)
@@ -53,6 +54,7 @@ int cuDeviceGetName(char *name, int room) { return snprintf(name, room, "H100 st
 int cuDeviceGetPCIBusId(char *id, int room, int card) { return snprintf(id, room, "0000:%02x:00.0", card + 1), SUCCESS; }
 int cuDeviceTotalMem_v2(size_t *bytes) { return *bytes = (size_t)80 << 30, SUCCESS; }
 int cuDeviceGetAttribute(int *value, int attribute) {
+    int capability = setting("STAND_IN_CAPABILITY", 90);
     switch (attribute) {
     case 1: case 2: case 3: return give(value, 1024); // threads in a block, and along x and y
     case 4: return give(value, 64);                   // along z
@@ -60,8 +62,9 @@ int cuDeviceGetAttribute(int *value, int attribute) {
     case 6: case 7: return give(value, 65535);        // along y and z
     case 10: return give(value, 32);                  // a warp
     case 16: return give(value, 132);                 // multiprocessors
-    case 75: return give(value, 9);                   // the compute capability
-    case 97: return give(value, 227 << 10);           // shared memory
+    case 75: return give(value, capability / 10);
+    case 76: return give(value, capability % 10);
+    case 97: return give(value, (capability == 90 ? 227 : 96) << 10); // shared memory
     default: return give(value, 0);
     }
 }

@@ -88,7 +88,10 @@ pub(crate) fn parse(mut sheet: Arc<Sheet>, options: &OpenOptions) -> Result<Pars
     let mut remarks = picked.remarks.clone();
     remarks.add(sheet.remarks.clone());
     remarks.warnings.extend(doubts(&sheet, &picked, &columns, &row_names));
-    remarks.skipped.extend((!lacking.is_empty()).then(|| format!("the model's {}, which it lacks, so those count as empty", quoted(&lacking))));
+    remarks.skipped.extend(
+        (!lacking.is_empty())
+            .then(|| format!("the model's {}, which it lacks, so those count as empty", quoted(&lacking))),
+    );
     let labels = picked.label.map(|at| all_of(at).iter().map(|cell| label(cell)).collect());
     let classes = sheet.class_names.iter().find(|(name, _)| picked.label.is_some_and(|at| sheet.names[at] == *name));
     let label_column = picked.label.map(|at| heading.name_or_number(at));

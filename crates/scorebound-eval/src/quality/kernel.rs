@@ -29,7 +29,8 @@ fn by_moments(own: &DMatrix<f64>, other: &DMatrix<f64>) -> Vec<f64> {
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
     let sum = |place: usize| {
         let x = extended(own, place);
-        let terms = moments.iter().enumerate().map(|(pair, moments)| x[pair / width] * x[pair % width] * dot(moments, &x));
+        let terms =
+            moments.iter().enumerate().map(|(pair, moments)| x[pair / width] * x[pair % width] * dot(moments, &x));
         terms.sum::<f64>() - if std::ptr::eq(own, other) { dot(&x, &x).powi(3) } else { 0.0 }
     };
     (0..own.ncols()).into_par_iter().map(sum).collect()

@@ -35,11 +35,16 @@ impl<'a> Tree<'a> {
     fn of(set: &'a DMatrix<f64>, mut places: Vec<usize>) -> Self {
         let mut sides = vec![[f64::INFINITY, f64::NEG_INFINITY]; set.nrows()];
         for &place in &places {
-            sides.iter_mut().zip(vector(set, place)).for_each(|(side, it)| *side = [side[0].min(*it), side[1].max(*it)]);
+            sides
+                .iter_mut()
+                .zip(vector(set, place))
+                .for_each(|(side, it)| *side = [side[0].min(*it), side[1].max(*it)]);
         }
         let width = |at: &usize| sides[*at][1] - sides[*at][0];
         let widest = (0..sides.len()).max_by(|a, b| width(a).total_cmp(&width(b)));
-        let Some(widest) = widest.filter(|_| places.len() > LEAF) else { return Self { set, sides, places, halves: Vec::new() } };
+        let Some(widest) = widest.filter(|_| places.len() > LEAF) else {
+            return Self { set, sides, places, halves: Vec::new() };
+        };
         let middle = places.len() / 2;
         places.select_nth_unstable_by(middle, |&a, &b| set[(widest, a)].total_cmp(&set[(widest, b)]));
         let halves = vec![Self::of(set, places.split_off(middle)), Self::of(set, places)];

@@ -28,7 +28,11 @@ pub fn unsolved(rows: &[impl Row]) -> Vec<String> {
 /// The same from each row's status.
 pub fn unsolved_among(rows: &[Option<Status>]) -> Vec<String> {
     let reasons = [
-        (Status::OutOfCalls, "The ODE used up its calls", "Their errors are larger; raise ‘max_calls’ to lower them. If most rows are affected, check that the model is smooth in x and does not round its time."),
+        (
+            Status::OutOfCalls,
+            "The ODE used up its calls",
+            "Their errors are larger; raise ‘max_calls’ to lower them. If most rows are affected, check that the model is smooth in x and does not round its time.",
+        ),
         (Status::BeyondRange, "The density still moves at an end of the range of λ", "Their errors are larger."),
         (Status::NotFinite, "The ODE's path left the range of a float", "They have no value, and nor has the mean."),
         (Status::OutsideSupport, "The point lies outside the prior's support", "Their log-density is −∞."),

@@ -117,9 +117,10 @@ impl Predict {
                     },
                 ),
             );
-            about.notes.extend((self.target.is_some() && targets.len() > 1).then(|| {
-                "The targets are hidden together, so none helps to predict another.".into()
-            }));
+            about.notes.extend(
+                (self.target.is_some() && targets.len() > 1)
+                    .then(|| "The targets are hidden together, so none helps to predict another.".into()),
+            );
             about.record(&recorded);
             output.check(&about, &[FILLED])?;
             let files = output
