@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Trains until done, across time limits and pre-emptions. The arguments are those of `scorebound train`:
 #   sbatch --time=4:00:00 --gpus=2 slurm/train.sbatch --config configs/cifar10-elbo.toml --devices all --out runs/cifar
-# One process drives all cards. Each keeps two cores busy, so beyond two cards raise --cpus-per-task.
+# One process drives all cards. Allow four cores for each, so beyond two cards raise --cpus-per-task.
 #SBATCH --job-name=scorebound-train
 #SBATCH --nodes=1
 #SBATCH --ntasks=1

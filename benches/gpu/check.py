@@ -103,9 +103,8 @@ class Check:
         words = f"quality digits --data digits --split train --samples 10 --limit 10 --features {self.arguments.dino}"
         expected, on_cpu = self.run(f"{words} --backend cpu --cache of-cpu"), self.run.seconds
         actual = self.run(f"{words} --backend {backend} --cache of-{backend}")
-        difference = self.hold(
-            f"{backend}, {words}", abs(actual["frechet_distance"] / expected["frechet_distance"] - 1), LOSS
-        )
+        ratio = actual["frechet_distance"] / expected["frechet_distance"]
+        difference = self.hold(f"{backend}, {words}", abs(ratio - 1), LOSS)
         row(backend, "DINOv2", "quality", f"{difference} of the Fréchet distance", "", *self.times(on_cpu))
 
     def fashion_commands(self, samples: int, steps: int) -> list[str]:

@@ -81,6 +81,25 @@ def test_only_a_model_in_training_mode_has_that_note():
         assert any("training mode" in note for note in sb.sample(model, 2, steps=32).notes) == is_training
 
 
+def test_a_network_that_ignores_its_mode_has_no_such_note():
+    model = around(lambda block, x: block(x), nn.Sequential(nn.Linear(3, 3), nn.Tanh()).train())
+    assert not any("training mode" in note for note in sb.sample(model, 2, steps=32).notes)
+
+
+def test_a_table_of_timesteps_must_be_interpolated_and_the_error_says_so():
+    table, process = nn.Embedding(1000, 2), sb.Discrete(np.linspace(1e-4, 0.02, 1000))
+
+    def draw(embed):
+        model = sb.from_torch(lambda x, t: x + 1e-3 * embed(t), shape=(2,), prediction="epsilon", process=process)
+        return sb.sample(model, 2, steps=32)
+
+    with pytest.raises(RuntimeError, match="blend the rows"):
+        draw(table)
+    assert np.isfinite(
+        draw(lambda t: torch.lerp(table(t.floor().long()), table(t.ceil().long()), t.frac()[:, None])).x
+    ).all()
+
+
 def test_nan_may_pad_a_condition():
     model, padded = (
         gaussian.endless(lambda x, t, c: gaussian.function("edm")(x, t, c.nanmean(1, True))),

@@ -94,7 +94,7 @@ def check_convention(adapter: Adapter, points: Floats) -> None:
     (declared,) = data.predicted(adapter, [adapter.prediction])
     if not data.is_miscaled(declared):
         return
-    losses = {}
+    losses: dict[tuple[str, str], Floats] = {}
     for name, process in [("the same process", adapter.process), *usual_processes()]:
         predictions = [it for it in get_args(Prediction) if it != "flow" or isinstance(process, Flow | Interpolant)]
         # A function may refuse a time that is not of its own kind.

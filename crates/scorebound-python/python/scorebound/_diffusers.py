@@ -151,7 +151,8 @@ def usual_shape(config: Any) -> tuple[int, ...]:
 
 def read_scheduler(scheduler: Any) -> dict[str, Any]:
     """What `load` would make of a scheduler. A subclass counts as the class of diffusers that it extends."""
-    own = next((kind for kind in type(scheduler).__mro__ if kind.__module__.startswith("diffusers.")), type(scheduler))
+    kinds = type(scheduler).__mro__
+    own: Any = next((kind for kind in kinds if kind.__module__.startswith("diffusers.")), kinds[0])
     config = {key: plain(value) for key, value in getattr(scheduler, "config", {}).items()}
     config["_class_name"] = own.__name__
     try:

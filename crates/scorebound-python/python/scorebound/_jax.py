@@ -41,7 +41,8 @@ class JaxNetwork:
 
             return output, jax.lax.map(entry, jnp.arange(dim)).sum(0)
 
-        self._checked, self._dtype = checked, np.dtype(np.float64)
+        self._checked = checked
+        self._dtype: np.dtype[Any] = np.dtype(np.float64)
         self._evaluate = jax.jit(lambda x, rest: (checked(x, rest),))
         self._with_gradient, self._with_divergence = jax.jit(with_gradient), jax.jit(with_divergence)
 
