@@ -20,6 +20,8 @@ int cuMemcpy2DAsync_v2(const Copy *copy) {
 
 // The source passes for its own PTX.
 int nvrtcVersion(int *major, int *minor) { return give(major, 13), give(minor, 0); }
+int nvrtcGetNumSupportedArchs(int *count) { return give(count, 1); }
+int nvrtcGetSupportedArchs(int *capabilities) { return give(capabilities, 90); }
 int nvrtcCreateProgram(char **program, const char *source) { return *program = strdup(source), SUCCESS; }
 SUCCEEDS(nvrtcCompileProgram)
 int nvrtcGetPTXSize(const char *program, size_t *bytes) { return *bytes = strlen(program) + 1, SUCCESS; }

@@ -23,9 +23,9 @@ FURTHER_JOBS = [
     "distance classes classes --guidance-b 2 --samples 2 --steps 8",
     "classify classes --data digits --limit 2 --draws 2",
     "outliers classes --data digits --limit 2 --reference digits --reference-limit 16 --elbo-draws 4",
-    "sample table --given-data trees.csv --samples 4 --steps 8",
+    "sample table --given-data oak.csv --samples 4 --steps 8",
     "eval table --data trees.csv --limit 4",
-    "eval table --bounds --given-data trees.csv --samples 4 --steps 8",
+    "eval table --bounds --given-data oak.csv --samples 4 --steps 8",
     "calibrate table --data trees.csv --limit 2 --samples 9",
 ]
 
@@ -44,9 +44,12 @@ class Runner:
     def __post_init__(self) -> None:
         (self.folder / "fashion-elbo").symlink_to(REPOSITORY / "checkpoints/fashion-elbo")
         (self.folder / "trees.csv").symlink_to(REPOSITORY / "datasets/trees.csv")
+        (self.folder / "oak.csv").write_text("species\noak\n")
         for name, keys in [*NETWORKS.items(), *((name, keys) for name, (keys, _) in FURTHER.items())]:
             recipe = f'[data]\nsource = "digits"\n[network]\n{keys}\n[training]\ndropout = 0.1\nbatch_size = 4\n'
-            (self.folder / f"{name}.toml").write_text(recipe + "[output]\nvalid_samples = 4\ngrid_samples = 0\n")
+            # Validation rows would give a table's young network no weight beside its mixtures.
+            output = f"[output]\nvalid_samples = {0 if name == 'table' else 4}\ngrid_samples = 0\n"
+            (self.folder / f"{name}.toml").write_text(recipe + output)
 
     def __call__(self, words: str, status: int = 0, /, **environment: str) -> Any:
         """The JSON of a command that must end with this status, and without a panic."""

@@ -1,5 +1,5 @@
 // A stand-in for NVIDIA's driver and NCCL, for `dry_run.py`. It describes H100s, takes every kernel that NVRTC has
-// compiled and runs none: all reads give zeros. At exit it writes what it counted to the file STAND_IN_COUNTS.
+// compiled and runs none: all reads give one small number. At exit it writes its counts to the file STAND_IN_COUNTS.
 // With -DEMULATE it runs the kernels on the CPU instead: see `emulated.c`.
 //
 //   STAND_IN_CARDS       how many there are (1)
@@ -25,7 +25,7 @@ static long setting(const char *name, long usual) {
 
 __attribute__((destructor)) static void write_counts(void) {
     const char *path = getenv("STAND_IN_COUNTS");
-    FILE *file = path ? fopen(path, "w") : NULL;
+    FILE *file = path && !setting("OMPI_COMM_WORLD_RANK", 0) ? fopen(path, "w") : NULL;
     if (!file) return;
     for (int which = 0; which < COUNTS; which++)
         fprintf(file, "%c\"%s\": %ld", which ? ',' : '{', NAMES[which], counts[which]);
@@ -106,11 +106,13 @@ int cuMemFree_v2(uint64_t address) {
     return SUCCESS;
 }
 
+// Four of this byte are the float 7e-4. Zeros would have no kurtosis, which the critic needs.
+enum { FILLING = 0x3a };
 COUNTS_AS(cuMemcpyHtoDAsync_v2, UPLOADS) SUCCEEDS(cuMemcpyDtoDAsync_v2)
-int cuMemcpyDtoHAsync_v2(void *host, uint64_t device, size_t bytes) { return memset(host, 0, bytes), health(); }
+int cuMemcpyDtoHAsync_v2(void *host, uint64_t device, size_t bytes) { return memset(host, FILLING, bytes), health(); }
 int cuMemcpy2DAsync_v2(const Copy *copy) {
     if (!is_host(&copy->to)) return counted(UPLOADS);
-    for (size_t row = 0; row < copy->height; row++) memset(row_of(&copy->to, row), 0, copy->width);
+    for (size_t row = 0; row < copy->height; row++) memset(row_of(&copy->to, row), FILLING, copy->width);
     return health();
 }
 
