@@ -65,6 +65,7 @@ pub use limits::{MAX_ARRAY_BYTES, MAX_IMAGE_PIXELS, MAX_ITEM_VALUES};
 pub use memory::Element;
 pub use options::{Columns, Labels, OpenOptions, Reading};
 pub use readers::frame::{Cells, Frame};
+pub use remarks::counted;
 pub use schema::Schema;
 pub use split::{HoldOut, Split};
 pub use table::{Field, Layout, Spelling, UNSEEN};

@@ -1,5 +1,6 @@
 //! `eval --bounds`.
 
+use scorebound_data::counted;
 use scorebound_eval::{self as eval, Beyond, BoundsRow, CriticRow, Estimate, Exact, Features, Solve, Stage};
 use scorebound_report::{Cell, Figure, Section, Table, cell, distributions, plain};
 
@@ -121,7 +122,7 @@ impl Finding for eval::Bounds {
     type Row = BoundsRow;
 
     fn title(&self, _: &View<Self>) -> String {
-        format!("bounds from {} samples", self.samples)
+        format!("bounds from {}", counted(self.samples, "sample"))
     }
 
     fn tables(&self, view: &View<Self>) -> Vec<Table> {

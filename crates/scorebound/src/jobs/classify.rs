@@ -1,6 +1,6 @@
 //! `classify`.
 
-use scorebound_data::{Data, Dataset};
+use scorebound_data::{Data, Dataset, counted};
 use scorebound_diffusion::{Condition, Noise};
 use scorebound_eval::{Calls, ClassRow, Classification, Classifier, Estimate, Estimators};
 use scorebound_report::{Cell, Figure, Table, cell};
@@ -242,7 +242,7 @@ impl Finding for Classification {
     type Row = ClassRow;
 
     fn title(&self, _: &View<Self>) -> String {
-        format!("classes of {} items", self.samples)
+        format!("classes of {}", counted(self.samples, "item"))
     }
 
     fn tables(&self, _: &View<Self>) -> Vec<Table> {

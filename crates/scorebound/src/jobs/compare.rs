@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use scorebound_data::Split;
+use scorebound_data::{Split, counted};
 use scorebound_eval::{self as eval, Differences, Estimate, PairRow, Verdict};
 use scorebound_report::{Cell, Figure, Section, Table, cell, distributions};
 use serde::de::IgnoredAny;
@@ -281,7 +281,7 @@ impl Finding for Comparison {
     type Row = PairRow;
 
     fn title(&self, _: &View<Self>) -> String {
-        format!("compared with {} over {} items", self.b.model.name, self.differences.samples)
+        format!("compared with {} over {}", self.b.model.name, counted(self.differences.samples, "item"))
     }
 
     fn tables(&self, view: &View<Self>) -> Vec<Table> {

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use scorebound_data::Transform;
+use scorebound_data::{Transform, counted};
 use scorebound_eval::{
     self as eval, Bridge, DistanceGroup, DistanceRow, Estimate, Evaluator, ModelPair, Samplers, Solve,
 };
@@ -379,7 +379,7 @@ impl Finding for ModelDistance {
 
     fn title(&self, _: &View<Self>) -> String {
         let weights = cell(self.b.weights.as_ref().map(|weights| format!(", {weights}")));
-        format!("distance to B ({}{weights}) from {} samples", self.b.name, self.samples)
+        format!("distance to B ({}{weights}) from {}", self.b.name, counted(self.samples, "sample"))
     }
 
     fn tables(&self, view: &View<Self>) -> Vec<Table> {

@@ -1,7 +1,7 @@
 //! `eval --data`.
 
-use scorebound_data::schema::Column;
 use scorebound_data::{Data, Dataset, Schema, Spelling, Transform};
+use scorebound_data::{counted, schema::Column};
 use scorebound_diffusion::Condition;
 use scorebound_eval::{
     self as eval, Beyond, Dequantization, ElboKind, Estimate, LikelihoodRow, OdeSolver, Only, Scoring, Solve,
@@ -248,7 +248,7 @@ impl Finding for eval::Likelihood {
     type Row = LikelihoodRow;
 
     fn title(&self, _: &View<Self>) -> String {
-        format!("likelihood of {} items", self.samples)
+        format!("likelihood of {}", counted(self.samples, "item"))
     }
 
     fn tables(&self, view @ View { about, settings, .. }: &View<Self>) -> Vec<Table> {

@@ -1,6 +1,6 @@
 //! Any [`Estimator`] as a job.
 
-use scorebound_data::Dataset;
+use scorebound_data::{Dataset, counted};
 use scorebound_eval::{Column, Estimate, Estimator, MeasuredRow};
 use scorebound_report::{Cell, Table};
 use serde::{Deserialize, Serialize};
@@ -129,7 +129,7 @@ impl Finding for Measures {
     type Row = MeasuredRow;
 
     fn title(&self, view: &View<Self>) -> String {
-        format!("{} over {} points", view.settings.estimator, self.samples)
+        format!("{} over {}", view.settings.estimator, counted(self.samples, "point"))
     }
 
     fn tables(&self, _: &View<Self>) -> Vec<Table> {

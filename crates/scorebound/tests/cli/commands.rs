@@ -56,7 +56,7 @@ fn a_run_is_trained_bounded_scored_and_sampled() {
     assert_eq!(scored["data"]["split"], "test");
     let [table, _] = sandbox.run("eval run --data digits --limit 2 --steps 8 --dequantize truncated-normal --elbo discrete --tolerance 1e-2 --importance-draws 2 --forward --verbose");
     assert!(
-        ["truncated-normal", "discrete", "accuracy 10 nats", "over 2 draws", "forward"]
+        ["truncated-normal", "elbo discrete", "accuracy 10.0", "importance_draws 2", "forward true"]
             .iter()
             .all(|word| table.contains(word)),
         "{table}"
@@ -251,7 +251,8 @@ fn a_summary_leads_with_what_it_means() {
         ("shrunk-score.toml --bounds --samples 1 --paths 1", "bound nothing."),
         ("shrunk-score.toml --bounds --samples 64 --paths 6 --out paths", "nats apart in KL."),
         ("two-peaks.toml --bounds --samples 64", "may be the same model."),
-        ("two-peaks.toml --data datasets/two-peaks.toml --limit 1 --paths 2", "under the SDE."),
+        ("two-peaks.toml --data datasets/two-peaks.toml --limit 1 --paths 2", "under the ODE."),
+        ("two-peaks.toml --data datasets/two-peaks.toml --limit 1 --paths 2 --only elbo", "under the SDE."),
     ] {
         let [table, _] = sandbox.run(&format!("eval datasets/{words} --steps 128"));
         assert!(table.lines().next().unwrap().ends_with(ending) && !table.contains("NaN"), "{table}");

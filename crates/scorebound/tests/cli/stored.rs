@@ -55,6 +55,12 @@ fn the_run_evaluates_to_its_stored_results() {
             stored["warnings"][0] =
                 stored["warnings"][0].as_str().unwrap().replace(&old.to_string(), &new.to_string()).into();
         }
+        if name == "samples" {
+            // The same note, in today's words.
+            stored["notes"][0] =
+                "The high-density sampler's log-densities are approximate: they would be exact for a perfect network."
+                    .into();
+        }
         let again = sandbox.stored(&format!("again/{name}/result.json"));
         // The stored standard errors lack the steps' error.
         let rows = again["per_sample"].as_array().into_iter().flatten();

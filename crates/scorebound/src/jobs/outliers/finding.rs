@@ -1,5 +1,6 @@
 //! How the odd items are shown.
 
+use scorebound_data::counted;
 use scorebound_eval::{self as eval, Beyond, ElboKind, OddRow, Oddness};
 use scorebound_report::{Cell, Figure, Table, cell, distributions, plain};
 use serde::{Deserialize, Serialize};
@@ -42,7 +43,7 @@ impl Finding for eval::Outliers {
     type Row = OddRow;
 
     fn title(&self, _: &View<Self>) -> String {
-        format!("outliers among {} items", self.samples)
+        format!("outliers among {}", counted(self.samples, "item"))
     }
 
     fn tables(&self, view: &View<Self>) -> Vec<Table> {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use scorebound_data::{Schema, Spelling};
+use scorebound_data::{Schema, Spelling, counted};
 use scorebound_eval::Estimate;
 use scorebound_files::Folder;
 use scorebound_report::{Cell, Figure, Table, cell};
@@ -158,7 +158,7 @@ impl Finding for Predictions {
     type Row = PredictedRow;
 
     fn title(&self, _: &View<Self>) -> String {
-        format!("predictions for {} rows", self.samples)
+        format!("predictions for {}", counted(self.samples, "row"))
     }
 
     fn tables(&self, View { settings, rows, .. }: &View<Self>) -> Vec<Table> {

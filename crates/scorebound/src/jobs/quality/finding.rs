@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use scorebound_data::counted;
 use scorebound_eval::{Estimate, Quality, Sampler};
 use scorebound_report::{Cell, Table, cell, plain};
 use serde::{Deserialize, Serialize};
@@ -104,7 +105,7 @@ impl Finding for SampleQuality {
     type Row = Neighbour;
 
     fn title(&self, _: &View<Self>) -> String {
-        format!("quality of {} samples", self.quality.samples)
+        format!("quality of {}", counted(self.quality.samples, "sample"))
     }
 
     fn tables(&self, _: &View<Self>) -> Vec<Table> {
