@@ -1,5 +1,7 @@
+import itertools
 import os
 import signal
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +13,9 @@ def seeded_in_an_empty_folder(tmp_path, monkeypatch):
     import torch
 
     torch.manual_seed(0)
+    # Draws without a seed take a new one in each call. Here those are 0, 1, 2 and so on.
+    seeds = itertools.count()
+    monkeypatch.setattr("scorebound._run.secrets", SimpleNamespace(randbits=lambda _: next(seeds)))
     monkeypatch.chdir(tmp_path)
 
 

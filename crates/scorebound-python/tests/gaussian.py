@@ -41,7 +41,8 @@ def function(process="vp", prediction="epsilon", xp=torch, score_scale=1.0):
     """A condition is added to the mean."""
 
     def predict(x, t, shift=0.0):
-        mean, variance = (x.new_tensor(it) if xp is torch else it for it in (MEAN, VARIANCE))
+        # JAX remembers the type that it gave an array, even once x64 is switched on. So it gets copies.
+        mean, variance = (x.new_tensor(it) if xp is torch else it.copy() for it in (MEAN, VARIANCE))
         alpha, sigma = (it[:, None] for it in PROCESSES[process][1](xp, t))
         noise = score_scale * sigma * (x - alpha * (mean + shift)) / (alpha**2 * variance + sigma**2)
         clean = (x - sigma * noise) / alpha

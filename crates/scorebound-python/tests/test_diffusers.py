@@ -196,8 +196,8 @@ def test_every_scheduler_is_read_as_load_reads_it():
     kinds = [kind for kind in dir(diffusers) if kind.endswith("Scheduler")]
     schedulers = [diffusers.DDPMScheduler(4000), diffusers.DDPMScheduler(8000, prediction_type="v_prediction")]
     for kind in kinds:
-        # Some need packages that are not installed.
-        with contextlib.suppress(ImportError):
+        # Some need packages that are not installed, and a few for tokens or proteins have no default settings.
+        with contextlib.suppress(ImportError, TypeError):
             schedulers.append(getattr(diffusers, kind)())
     for scheduler in schedulers:
         scheduler.save_pretrained("scheduler")

@@ -54,8 +54,10 @@ def test_results_are_the_command_lines(frame):
         result.save("ours", overwrite=True)
         assert all(hasattr(result, key) for key in printed)
         assert files("ours").keys() == files("theirs").keys()
-        assert files("ours")["result.json"] == files("theirs")["result.json"]
-        assert str(sb.load_result("theirs")) == str(pickle.loads(pickle.dumps(result))) == str(result)
+        # A warning names a setting as a keyword in Python, and as a flag on the command line.
+        assert files("ours")["result.json"] == files("theirs")["result.json"].replace(b"--steps", b"`steps`")
+        assert str(sb.load_result("theirs")).replace("--steps", "`steps`") == str(result)
+        assert str(pickle.loads(pickle.dumps(result))) == str(result)
     with pytest.raises(sb.Error, match="`overwrite`"):
         sb.bounds(model, **QUICK).save("ours")
     program("eval nothing --bounds", 1)
@@ -63,7 +65,7 @@ def test_results_are_the_command_lines(frame):
 
 
 def test_every_flag_is_a_keyword(frame):
-    of_terminal = {"help", "json", "dashboard"}
+    of_terminal = {"help", "json", "verbose", "dashboard"}
     common = {*of_terminal, "data", "samples", "bounds", "guidance", *_keywords.LoadSettings.__annotations__}
     for command, *known in [
         ("eval", _keywords.LikelihoodSettings, _keywords.BoundsSettings),
@@ -140,7 +142,7 @@ def test_shards_of_a_python_model_merge_and_others_do_not():
 
     for function in (sb.bounds, sb.sample):
         merged = sb.merge(job(function, shard="2/2"), job(function, shard="1/2"))
-        assert_allclose(merged.to_pandas(), job(function).to_pandas(), atol=1e-4)
+        assert_allclose(merged.to_pandas(), job(function, seed=0).to_pandas(), atol=1e-4)
     with pytest.raises(sb.Error, match="model"):
         sb.merge(job(sb.bounds, shard="1/2"), job(sb.bounds, 1e-6, shard="2/2"))
 

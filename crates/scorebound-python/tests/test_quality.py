@@ -100,7 +100,7 @@ def test_a_model_and_its_samples_give_the_same():
     model, reference = gaussian.model(), gaussian.draw(400)
     result = sb.quality(model, reference, 400, steps=32)
     assert isinstance(result, sb.Quality) and abs(result.kernel_distance.mean) < 3 * result.kernel_distance.stderr
-    saved = sb.quality(sb.sample(model, 400, steps=32), reference)
+    saved = sb.quality(sb.sample(model, 400, steps=32, seed=0), reference)
     assert saved.kernel_distance == pytest.approx(result.kernel_distance, rel=1e-4)
     narrow = sb.quality(model, reference, 400, steps=32, threshold=-2)
     assert narrow.kernel_distance.mean > 3 * narrow.kernel_distance.stderr and narrow.recall.mean < 0.5

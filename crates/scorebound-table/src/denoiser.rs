@@ -6,7 +6,7 @@ use scorebound_backend::with_simd;
 
 use crate::lanes::{Lanes, WIDTH};
 
-/// One logarithm serves a product of this many precisions.
+/// A product of this many precisions stays within the range of a float.
 const MOST_FACTORS: usize = 16;
 /// Parts that are this many nats below the likeliest one add nothing.
 const NEGLIGIBLE: f64 = 28.0;
@@ -100,16 +100,17 @@ impl Denoiser {
     /// saves making one.
     pub fn denoise(&self, u: &[f64], noise: f64, direction: Option<&[f64]>, room: &mut Vec<Lanes>) -> Denoised {
         let (dim, parts) = (self.dim, self.log_weights.len());
-        room.resize(room.len().max(self.means.len() + parts * (1 + dim) + 5 * dim), Lanes::default());
+        room.resize(room.len().max(self.means.len() + parts * (2 + dim) + 5 * dim), Lanes::default());
         let (along, rest) = room.split_at_mut(self.means.len());
-        let (logs, rest) = rest.split_at_mut(parts);
+        let (shares, rest) = rest.split_at_mut(2 * parts);
+        let shares = shares.as_chunks_mut().0;
         let (precisions, sums) = rest.split_at_mut(parts * dim);
         sums[..5 * dim].fill(Lanes::default());
         let (total, divergence) = with_simd(
             #[inline(always)]
             || {
-                let highest = self.project(u, noise, along, logs, precisions);
-                self.sum(direction, highest, [along, logs, precisions], sums)
+                let highest = self.project(u, noise, along, shares, precisions);
+                self.sum(direction, highest, shares, [along, precisions], sums)
             },
         );
         let [mean, gradient] =
@@ -123,9 +124,17 @@ impl Denoiser {
         }
     }
 
-    /// Writes the point along each component's axes, and each part's log-share and precisions. Gives the highest log-share.
+    /// Writes the point along each component's axes, and each part's precisions. It also writes each part's share as
+    /// `[log, factor]`, which stands for `e^log · factor`, and gives the highest log.
     #[inline(always)]
-    fn project(&self, u: &[f64], noise: f64, along: &mut [Lanes], logs: &mut [Lanes], precisions: &mut [Lanes]) -> f64 {
+    fn project(
+        &self,
+        u: &[f64],
+        noise: f64,
+        along: &mut [Lanes],
+        shares: &mut [[Lanes; 2]],
+        precisions: &mut [Lanes],
+    ) -> f64 {
         let (dim, scales, mut highest) = (self.dim, self.scales.len(), Lanes::all(f64::MIN));
         for (at, &block) in self.active.iter().enumerate() {
             let (along, mean) = (&mut along[at * dim..][..dim], &self.means[at * dim..][..dim]);
@@ -143,11 +152,12 @@ impl Denoiser {
                     *precision = Lanes::all(1.0) / (variances[axis] * scale + noise);
                     (twice, product) = (twice - along[axis] * along[axis] * *precision, product * *precision);
                     if axis + 1 == dim || (axis + 1) % MOST_FACTORS == 0 {
-                        (twice, product) = (twice + product.ln(), Lanes::all(1.0));
+                        let (log, rest) = product.log_and_rest();
+                        (twice, product) = (twice + log, rest);
                     }
                 }
-                logs[part] = self.log_weights[part] + twice * 0.5;
-                highest = highest.max(logs[part]);
+                let log = self.log_weights[part] + twice * 0.5;
+                (shares[part], highest) = ([log, product.sqrt()], highest.max(log));
             }
         }
         highest.largest()
@@ -156,15 +166,21 @@ impl Denoiser {
     /// Adds to the first D `sums` the pulls, and to the next D the parts' own terms of the gradient. The rest is room.
     /// Gives the total of the shares, and the parts' own terms of the divergence.
     #[inline(always)]
-    fn sum(&self, direction: Option<&[f64]>, highest: f64, projected: [&[Lanes]; 3], sums: &mut [Lanes]) -> (f64, f64) {
-        let (dim, scales, [along, logs, precisions]) = (self.dim, self.scales.len(), projected);
+    fn sum(
+        &self,
+        direction: Option<&[f64]>,
+        highest: f64,
+        shares: &[[Lanes; 2]],
+        [along, precisions]: [&[Lanes]; 2],
+        sums: &mut [Lanes],
+    ) -> (f64, f64) {
+        let (dim, scales) = (self.dim, self.scales.len());
         let (sums, rest) = sums.split_at_mut(2 * dim);
         let (own, turned) = rest[..3 * dim].split_at_mut(2 * dim);
         let (mut total, mut divergence) = (Lanes::default(), Lanes::default());
         for (at, &block) in self.active.iter().enumerate() {
             let parts = at * scales..(at + 1) * scales;
-            if logs[parts.clone()].iter().fold(Lanes::all(f64::MIN), |a, b| a.max(*b)).largest() < highest - NEGLIGIBLE
-            {
+            if !shares[parts.clone()].iter().any(|[log, _]| log.any_above(highest - NEGLIGIBLE)) {
                 continue;
             }
             let (along, axes) = (&along[at * dim..][..dim], &self.shapes.axes[block * dim * dim..][..dim * dim]);
@@ -181,7 +197,8 @@ impl Denoiser {
             }
             own.fill(Lanes::default());
             for part in parts {
-                let (share, precisions) = ((logs[part] - highest).exp(), &precisions[part * dim..][..dim]);
+                let ([log, factor], precisions) = (shares[part], &precisions[part * dim..][..dim]);
+                let share = (log - highest).exp() * factor;
                 let (mut curvature, mut overlap) = (Lanes::default(), Lanes::default());
                 for axis in 0..dim {
                     let pull = along[axis] * precisions[axis];

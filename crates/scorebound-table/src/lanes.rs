@@ -1,7 +1,7 @@
 //! Eight numbers that are computed with at once. Within [`with_simd`](scorebound_backend::with_simd), the compiler turns
 //! each operation into vector instructions.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::f64::consts::{LN_2, LOG2_E};
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
 
 pub const WIDTH: usize = 8;
@@ -71,31 +71,37 @@ impl Lanes {
         self.0.into_iter().fold(f64::MIN, f64::max)
     }
 
+    #[inline(always)]
+    pub fn any_above(self, limit: f64) -> bool {
+        self.0.iter().fold(false, |found, value| found | (*value > limit))
+    }
+
+    #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        each!(at => self.0[at].sqrt())
+    }
+
     /// The exponential of numbers that are at most 0, to twelve digits. Those below −300 count as −300.
     #[inline(always)]
     pub fn exp(self) -> Self {
         let power = self.max(Self::all(-300.0));
         let rounded = power * LOG2_E + ROUNDING;
         let rest = power - (rounded - ROUNDING) * LN_2;
-        let mut series = Self::all(1.0);
-        for term in [10.0, 9.0, 8.0, 7.0, 6.0, 5.0, 4.0, 3.0, 2.0, 1.0] {
-            series = series * rest * (1.0 / term) + 1.0;
-        }
+        // Taylor's series in Estrin's order, whose terms do not wait for each other.
+        let square = rest * rest;
+        let fourth = square * square;
+        let low = rest + 1.0 + square * (rest * (1.0 / 6.0) + 0.5);
+        let middle = rest * (1.0 / 120.0) + 1.0 / 24.0 + square * (rest * (1.0 / 5_040.0) + 1.0 / 720.0);
+        let high = rest * (1.0 / 362_880.0) + 1.0 / 40_320.0 + square * (1.0 / 3_628_800.0);
+        let series = low + fourth * (middle + fourth * high);
         series * each!(at => f64::from_bits(rounded.0[at].to_bits().wrapping_add(1023) << 52))
     }
 
-    /// The logarithm of positive numbers, to twelve decimals.
+    /// Positive numbers as `e^log · rest`, with a rest from 1 to 2. That is far quicker than their logarithm.
     #[inline(always)]
-    pub fn ln(self) -> Self {
-        // Each number is a power of two times a rest between 1/√2 and √2.
-        let exponent = |value: f64| value.to_bits().wrapping_add(1f64.to_bits() - FRAC_1_SQRT_2.to_bits()) >> 52;
-        let rest = self * each!(at => f64::from_bits(2046u64.wrapping_sub(exponent(self.0[at])) << 52));
-        let twos = each!(at => f64::from_bits(ROUNDING.to_bits() + exponent(self.0[at]))) - (ROUNDING + 1023.0);
-        let (ratio, mut series) = ((rest - 1.0) / (rest + 1.0), Self::all(0.0));
-        for term in [15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0] {
-            series = series * (ratio * ratio) + 2.0 / term;
-        }
-        series * ratio + twos * LN_2
+    pub fn log_and_rest(self) -> (Self, Self) {
+        let twos = each!(at => f64::from_bits(ROUNDING.to_bits() + (self.0[at].to_bits() >> 52))) - (ROUNDING + 1023.0);
+        (twos * LN_2, each!(at => f64::from_bits(self.0[at].to_bits() & ((1 << 52) - 1) | 1f64.to_bits())))
     }
 }
 
@@ -107,7 +113,10 @@ mod tests {
     fn the_exponential_and_the_logarithm_are_the_standard_ones() {
         for power in (0..30_000).map(|step| f64::from(step) * -0.01) {
             assert!((Lanes::all(power).exp().0[3] / power.exp() - 1.0).abs() < 1e-12, "{power}");
-            assert!([2.0, -2.0].iter().all(|it| (Lanes::all((it * power).exp()).ln().0[3] - it * power).abs() < 1e-12));
+            for (log, rest) in [2.0, -2.0].map(|factor| Lanes::all((factor * power).exp()).log_and_rest()) {
+                assert!((1.0..2.0).contains(&rest.0[3]), "{power}");
+                assert!(((log.0[3] + rest.0[3].ln()).abs() + 2.0 * power).abs() < 1e-12, "{power}");
+            }
         }
     }
 }

@@ -118,7 +118,7 @@ impl Column<'_> {
             let (values, spelling) = self.numbers(REMEDY)?;
             let is_whole = values.iter().all(|value| value.is_nan() || value.fract() == 0.0);
             let is_code = || {
-                words::names_a_code(&self.sheet.names[self.at])
+                (words::names_a_code(&self.sheet.names[self.at]) || words::are_merged_by_rounding(&values))
                     && words::are_ids(Vec::from_iter(filled()).iter().map(|cell| &**cell))
             };
             let is_id = is_whole && !must_be_read && (words::count_rows(&values) || is_code());

@@ -61,6 +61,12 @@ pub(super) fn names_a_code(name: &str) -> bool {
         || stem.is_some_and(|stem| stem.ends_with(char::is_lowercase))
 }
 
+/// Whether whole numbers are so long that floats no longer tell most of them apart, as with 64-bit serial numbers.
+pub(super) fn are_merged_by_rounding(values: &[f64]) -> bool {
+    let long = Vec::from_iter(values.iter().filter(|value| value.abs() >= 2f64.powi(53)).map(|value| value.to_bits()));
+    2 * HashSet::<_>::from_iter(&long).len() < long.len()
+}
+
 /// Whether whole numbers count the rows from 0 or 1, in any order.
 pub(super) fn count_rows(values: &[f64]) -> bool {
     let fits = |first: f64| values.iter().all(|value| (first..first + values.len() as f64).contains(value));

@@ -251,9 +251,11 @@ impl Sample {
                 continue;
             }
             let (weights, worth) = (history.weights(to), sensitivity * history.clock.scale(to));
+            let mut bias = 1.0;
             for order in 1..=history.highest_order() {
+                bias *= ORDER_BIAS;
                 let error = history.error(&weights, order, worth);
-                let biased = error * ORDER_BIAS.powi(order as i32);
+                let biased = error * bias;
                 if biased < least {
                     (best, least) = ((error, at, order), biased);
                 }
