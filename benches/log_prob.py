@@ -2,7 +2,7 @@
 
 Usage: target/python/bin/python benches/log_prob.py, in the environment that ./test-all makes.
 On sbi's network, ours takes the loosest accuracy whose error is no larger than sbi's. A network of our own is trained
-on the same simulations, and is held to the error of sbi's FMPE against its own finest solve.
+on the same simulations, and is held to each of sbi's errors, against its own finest solve.
 """
 
 import contextlib
@@ -55,16 +55,19 @@ def show_ours(name: str, solve: Callable[..., Any], points: Any, truth: Any, all
 def main() -> None:
     warnings.simplefilter("ignore")
     print("| network and solver | error, nats | 1 point, ms | 512 points, ms |\n|---|---|---|---|")
+    errors = {}
     for method in (NPSE, FMPE):
         torch.manual_seed(0)
         # sbi logs its training into the current folder.
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             (theta, x), posterior, points, truth = sbi_problem(method)
         show(f"{method.__name__}, sbi", posterior.log_prob, points, truth)
-        allowed = error(posterior.log_prob, points, truth)
+        allowed = errors[method.__name__] = error(posterior.log_prob, points, truth)
         show_ours(f"{method.__name__}, ours", sb.from_sbi(posterior).log_prob, points, truth, allowed)
     own = partial(sb.train(theta, given=x).log_prob, condition=x[0])
-    show_ours("our own", own, points, own(points.double(), accuracy=1e-7), allowed)
+    truth = own(points.double(), accuracy=1e-7)
+    for name, allowed in errors.items():
+        show_ours(f"our own, to {name}'s error", own, points, truth, allowed)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@
 //! The Curious Case of High Density Regions*.
 
 mod agreement;
+mod bin_noise;
 mod bounds;
 pub mod calibration;
 mod classify;
@@ -98,4 +99,4 @@ pub use uncertainty::Status;
 pub use weights::{Weighted, WeightedRow};
 
 /// Changes whenever the same model, seed and settings would give other per-sample values.
-pub const ESTIMATOR_VERSION: u32 = 2;
+pub const ESTIMATOR_VERSION: u32 = 3;

@@ -6,6 +6,7 @@ use scorebound_diffusion::Condition;
 use scorebound_diffusion::solver::{Beyond, Filtered, Solver};
 use serde::{Deserialize, Serialize};
 
+use crate::bin_noise::{self, Draws};
 use crate::error::all_finite;
 use crate::likelihood::PathBound;
 use crate::ode::Solved;
@@ -311,17 +312,30 @@ fn estimates<T: Send>(
     let (draws, repeats) = (scoring.importance_draws, scoring.repeats + scoring.spare_repeats);
     let per_item = repeats * draws;
     let places: Vec<usize> = (0..items.len() * per_item).collect();
+    // Importance weights need each point's own density.
+    let removes_luck =
+        scoring.dequantize == Dequantization::Uniform && draws == 1 && evaluator.dim() >= bin_noise::LEAST_DIM;
     let of_pass = |pass: u64| {
         evaluator.in_batches(&places, |places| {
             let draw = |&place: &usize| {
                 point(evaluator, items[place / per_item], place % per_item / draws, place % draws, transform, scoring)
             };
-            let points: Vec<Point> = places.iter().map(draw).collect();
+            let mut points: Vec<Point> = places.iter().map(draw).collect();
             let keys: Vec<u64> = points.iter().map(|point| point.key ^ pass).collect();
             let xs: Vec<Vec<f64>> = points.iter().map(|point| point.x.clone()).collect();
             let solver = evaluator.keyed_solver(&keys, places.iter().map(|place| items[place / per_item].index));
             let solver = solver.given(points.iter().map(|point| point.condition.clone()));
             let values = estimator(&solver, &xs)?;
+            if removes_luck {
+                let with_second = |(&place, scored): (&usize, Vec<f64>)| {
+                    let item = items[place / per_item];
+                    let second = point(evaluator, item, place % per_item, 1, transform, scoring).x;
+                    Draws { levels: transform.apply(&item.item.values), scored, second }
+                };
+                let pairs = Vec::from_iter(places.iter().zip(xs).map(with_second));
+                let luck = bin_noise::luck(&solver, &pairs, &transform.bin_widths())?;
+                points.iter_mut().zip(luck).for_each(|(point, luck)| point.correction -= luck);
+            }
             Ok(values.into_iter().zip(&points).map(|(value, point)| (value, point.correction)).collect())
         })
     };

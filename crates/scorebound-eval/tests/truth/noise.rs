@@ -114,3 +114,29 @@ fn balanced_probes_cancel_each_others_noise_and_keep_the_mean() {
     let independent: f64 = image.0.process().grid(64).into_iter().map(at_node).sum();
     assert!(200.0 * balanced.stderr.powi(2) < 0.5 * independent, "{balanced} against a variance of {independent}");
 }
+
+#[test]
+fn the_luck_of_a_points_place_in_its_bin_is_removed_and_the_mean_is_kept() {
+    // 300 values are far narrower than their bin, as a black background is. The other 100 are wide, at many levels.
+    let (transform, width) = (Transform::Levels { levels: 33 }, 1.0 / 16.0);
+    let item = Item::new("item".into(), (0..400).map(|at| if at < 300 { 16.0 } else { f64::from(at % 16) }).collect());
+    let x = transform.apply(&item.values);
+    let model = gaussian(0.0, &[vec![2.5e-4; 300], vec![4.0; 100]].concat(), 1.0);
+    // The log-density is quadratic, so two points at one standard deviation give its mean over the bin.
+    let at = |sign: f64| model.log_density(&Vec::from_iter(x.iter().map(|x| x + sign * width / 12f64.sqrt())), 10.0);
+    let truth = 0.5 * (at(1.0) + at(-1.0));
+    let plain_variance = 300.0 * (0.5 * width * width / (2.5e-4 + (-10f64).exp())).powi(2) / 180.0;
+
+    let score = |repeats: usize, batch_size: usize| {
+        let (mut estimators, mut scoring) = (Estimators::new(400, None), Scoring::new(&transform));
+        (estimators.ode, scoring.repeats) = (estimators.clone().with_accuracy(400, Some(0.05), None).ode, repeats);
+        let evaluator = Evaluator::new(&model, &[], estimators, 0).unwrap().with_batch_size(batch_size);
+        evaluator.likelihood_rows(&[(0, item.clone())], &transform, &scoring).unwrap().remove(0)
+    };
+    let row = score(200, 64);
+    assert_covers(row.log_p_ode, truth, "the ODE");
+    assert_covers(row.elbo, truth, "the ELBO");
+    let variance = 200.0 * row.log_p_ode.stderr.powi(2);
+    assert!(variance < 0.05 * plain_variance, "{variance} against {plain_variance}");
+    assert_near(score(5, 2).log_p_ode.mean, score(5, 5).log_p_ode.mean, 1e-9, "another batch size");
+}

@@ -226,10 +226,10 @@ impl About {
         range.start as usize * (rows / (range.end - range.start).max(1) as usize)
     }
 
-    /// The first version of the estimators whose values have the same means. Version 2 differs from 1 only in having
-    /// less noise, so the two continue, merge and compare with each other.
+    /// The first version of the estimators whose values have the same means. Versions 2 and 3 differ from 1 only in
+    /// having less noise, so the three continue, merge and compare with each other.
     pub(crate) fn estimand(&self) -> u32 {
-        if self.estimator_version == 2 { 1 } else { self.estimator_version }
+        if matches!(self.estimator_version, 2 | 3) { 1 } else { self.estimator_version }
     }
 
     /// What keeps the two from being parts of one result, in words. Names, versions of the program

@@ -41,7 +41,7 @@ fn a_run_is_trained_bounded_scored_and_sampled() {
         &["dim", "samples", "correlation"],
     );
     let stored = sandbox.stored("bounds/result.json");
-    assert!(stored["format_version"] == 1 && stored["estimator_version"] == 2 && stored["settings"]["steps"] == 8);
+    assert!(stored["format_version"] == 1 && stored["estimator_version"] == 3 && stored["settings"]["steps"] == 8);
     assert_eq!(stored["per_sample"][4]["path"].as_array().unwrap().len(), 9);
     assert!(
         sandbox.text("bounds.csv").starts_with("index,r0,elbo,log_p_ode,step_error,elbo_error,log_p_ode_error\n0,")

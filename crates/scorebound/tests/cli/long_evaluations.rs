@@ -37,9 +37,11 @@ fn merged_shards_are_exactly_one_run() {
         sandbox.fails("merge a1 other a3", 1, cause);
     }
     let (shard, key) = (sandbox.text("a2/result.json"), |version| format!("\"estimator_version\":{version}"));
-    sandbox.write("a2/result.json", shard.replace(&key(2), &key(1)));
-    assert_eq!(sandbox.json("merge a1 a2 a3")["samples"], 11);
-    sandbox.write("a2/result.json", shard.replace(&key(2), &key(0)));
+    for earlier in [1, 2] {
+        sandbox.write("a2/result.json", shard.replace(&key(3), &key(earlier)));
+        assert_eq!(sandbox.json("merge a1 a2 a3")["samples"], 11);
+    }
+    sandbox.write("a2/result.json", shard.replace(&key(3), &key(0)));
     sandbox.fails("merge a1 a2 a3", 1, "estimator version");
 }
 
