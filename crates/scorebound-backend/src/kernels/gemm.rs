@@ -9,6 +9,8 @@ use super::simd::{InstructionSet, Vector, vectorized};
 
 /// Terms summed in one pass, so that a panel of the right factor stays in cache.
 const DEPTH: usize = 256;
+/// Terms in one turn of the innermost loop. With fewer, a processor spends more on counting than it can hide.
+const UNROLLED: usize = 4;
 
 /// The left factor, which may be read transposed.
 #[derive(Clone, Copy)]
@@ -61,8 +63,13 @@ pub fn multiply(
             k: DEPTH.min(k - start),
             add: write == Write::Add || start > 0,
         };
+        // One of the left factor's steps is 1. Each case has its own code, in which that is a constant.
         // SAFETY: the assertions above bound the largest index into each of the three matrices.
-        vectorized!(set, |simd| unsafe { pass.run(simd, n) });
+        if a.column_step == 1 {
+            vectorized!(set, |simd| unsafe { Pass { a_steps: [a.row_step, 1], ..pass }.run(simd, n) });
+        } else {
+            vectorized!(set, |simd| unsafe { Pass { a_steps: [1, a.column_step], ..pass }.run(simd, n) });
+        }
     }
 }
 
@@ -130,23 +137,17 @@ impl Pass {
         column: usize,
         width: usize,
     ) -> usize {
-        let zero = Vector::splat(simd, 0.0);
-        let mut sums = [[zero; VECTORS]; ROWS];
+        let mut sums = [[Vector::splat(simd, 0.0); VECTORS]; ROWS];
         // SAFETY: the caller vouches for these rows and columns.
         unsafe {
-            for term in 0..self.k {
-                let a = self.a.add(row * self.a_steps[0] + term * self.a_steps[1]);
-                let b = self.b.add(term * self.b_stride + column);
-                let mut right = [zero; VECTORS];
-                for j in 0..VECTORS {
-                    right[j] = Vector::load(simd, slice::from_raw_parts(b.add(j * width), width));
+            let mut places = [self.a.add(row * self.a_steps[0]), self.b.add(column)];
+            for _ in 0..self.k / UNROLLED {
+                for _ in 0..UNROLLED {
+                    self.add_term(simd, &mut places, width, &mut sums);
                 }
-                for i in 0..ROWS {
-                    let left = Vector::splat(simd, *a.add(i * self.a_steps[0]));
-                    for j in 0..VECTORS {
-                        sums[i][j] = left.mul_add(right[j], sums[i][j]);
-                    }
-                }
+            }
+            for _ in 0..self.k % UNROLLED {
+                self.add_term(simd, &mut places, width, &mut sums);
             }
             for i in 0..ROWS {
                 for j in 0..VECTORS {
@@ -157,5 +158,31 @@ impl Pass {
             }
         }
         ROWS
+    }
+
+    /// Adds the column of the left factor at `a` times the row of the right one at `b`, and moves both on to the next.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    unsafe fn add_term<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        self,
+        simd: S,
+        [a, b]: &mut [*const f32; 2],
+        width: usize,
+        sums: &mut [[Vector<S>; VECTORS]; ROWS],
+    ) {
+        let mut right = [Vector::splat(simd, 0.0); VECTORS];
+        // SAFETY: the caller vouches for this term of these rows and columns.
+        unsafe {
+            for j in 0..VECTORS {
+                right[j] = Vector::read(simd, b.add(j * width), width);
+            }
+            for i in 0..ROWS {
+                let left = Vector::splat(simd, *a.add(i * self.a_steps[0]));
+                for j in 0..VECTORS {
+                    sums[i][j] = left.mul_add(right[j], sums[i][j]);
+                }
+            }
+        }
+        (*a, *b) = (a.wrapping_add(self.a_steps[1]), b.wrapping_add(self.b_stride));
     }
 }

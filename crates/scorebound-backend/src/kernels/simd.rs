@@ -131,6 +131,24 @@ impl<S: Simd> Vector<S> {
         }
     }
 
+    /// The first `width` values at `from`, with zeros after them.
+    ///
+    /// # Safety
+    ///
+    /// `from` must be valid for them.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    pub unsafe fn read(simd: S, from: *const f32, width: usize) -> Self {
+        // SAFETY: the caller vouches for `from`.
+        unsafe {
+            if width == S::F32_LANES {
+                Self(simd, from.cast::<S::f32s>().read_unaligned())
+            } else {
+                Self(simd, simd.partial_load_f32s(std::slice::from_raw_parts(from, width)))
+            }
+        }
+    }
+
     /// Writes as many lanes as `to` has room for.
     #[inline(always)]
     pub fn store(self, to: &mut [f32]) {
