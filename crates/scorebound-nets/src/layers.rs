@@ -61,6 +61,17 @@ impl Linear {
         self.weight.val()
     }
 
+    /// The weights and the bias of this layer followed by the product with `weights` and the sum with `bias`.
+    pub fn then(&self, weights: Tensor<2>, bias: Option<Tensor<1>>) -> (Tensor<2>, Tensor<1>) {
+        let zeros = Tensor::zeros([weights.dims()[1]], (&weights.device(), weights.dtype()));
+        let shift = ops::linear(self.bias().unsqueeze(), weights.clone(), bias.unwrap_or(zeros.clone()), None);
+        (ops::linear(self.weight(), weights, zeros, None), shift.flatten(0, 1))
+    }
+
+    pub fn bias(&self) -> Tensor<1> {
+        self.bias.val()
+    }
+
     /// Adds `shift` to the result. It has one row for all, or one for each.
     pub fn forward_shifted(&self, x: Tensor<2>, shift: Tensor<2>, products: Products) -> Tensor<2> {
         match shift.dims() {

@@ -56,6 +56,25 @@ def test_other_schedulers_agree_with_the_native_reader(scheduler, config):
     assert_allclose(foreign["log_p_ode"], native["log_p_ode"], atol=0.05)
 
 
+def test_one_head_over_more_tokens_than_channels_agrees_with_pytorch():
+    """scorebound merges the four layers of such an attention into two."""
+    blocks = {"down_block_types": ("AttnDownBlock2D",) * 2, "up_block_types": ("AttnUpBlock2D",) * 2}
+    net, scheduler = diffusers.UNet2DModel(**BLOCKS, **blocks, attention_head_dim=None), diffusers.DDPMScheduler()
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 4, 4, 3), np.uint8)
+
+    def score(model):
+        return sb.likelihood(model, pixels, steps=32, lambda_min=-6, lambda_max=5).per_sample["log_p_ode"]
+
+    net.save_pretrained("net")
+    scheduler.save_pretrained("scheduler")
+    truth = score(sb.from_diffusers(net, scheduler))
+    assert_allclose(score(sb.load("net", scheduler="scheduler")), truth, atol=0.005)
+    # The test can tell: even the queries' bias matters.
+    with torch.no_grad():
+        net.up_blocks[1].attentions[1].to_q.bias.neg_()
+    assert abs(score(sb.from_diffusers(net, scheduler)) - truth).max() > 0.02
+
+
 @pytest.mark.parametrize("name", ["LCMScheduler", "TCDScheduler", "FlowMatchLCMScheduler"])
 def test_a_consistency_model_is_refused(name):
     with pytest.raises(sb.InputError, match="consistency"):

@@ -138,16 +138,28 @@ impl Resnet {
 
 impl Attention {
     pub fn forward(&self, x: Tensor<4>, products: Products) -> Tensor<4> {
-        let shape @ [batch, height, width, _] = x.dims();
+        let shape @ [batch, height, width, channels] = x.dims();
         let tokens = match &self.norm {
             Some(norm) => norm.forward(x.clone(), Activation::Identity),
             None => x.clone(),
         };
         let tokens = tokens.flatten::<2>(0, 2);
-        let project = |layer: &Linear| {
-            layer.forward(tokens.clone(), None, products).reshape([batch as i64, (height * width) as i64, -1])
+        let by_image = |rows: Tensor<2>| rows.reshape([batch as i64, (height * width) as i64, -1]);
+        // Training keeps each layer's own gradient, and lower precisions keep PyTorch's places of rounding.
+        let is_frozen = products == Products::F32 && !self.key.weight().is_tracked();
+        let sum = if is_frozen && self.heads == 1 && height * width >= channels {
+            // With one head, the keys' layer moves into the queries' and the values' into the output's. That halves
+            // the products with the tokens. The keys' bias adds the same to all of a query's logits, so it drops out.
+            let (weights, bias) = self.query.then(self.key.weight().transpose(), None);
+            let queries = ops::linear(tokens.clone(), weights, bias, None);
+            let mixed = ops::attention([queries, tokens.clone(), tokens].map(by_image), 1);
+            let (weights, bias) = self.value.then(self.output.weight(), Some(self.output.bias()));
+            ops::linear(mixed.flatten(0, 1), weights, bias, Some(x.flatten(0, 2)))
+        } else {
+            let project = |layer: &Linear| by_image(layer.forward(tokens.clone(), None, products));
+            let mixed = ops::attention([&self.query, &self.key, &self.value].map(project), self.heads);
+            self.output.forward(mixed.flatten(0, 1), Some(x.flatten(0, 2)), products)
         };
-        let mixed = ops::attention([&self.query, &self.key, &self.value].map(project), self.heads);
-        divided(self.output.forward(mixed.flatten(0, 1), Some(x.flatten(0, 2)), products), self.divisor).reshape(shape)
+        divided(sum, self.divisor).reshape(shape)
     }
 }
