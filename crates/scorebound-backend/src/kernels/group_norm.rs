@@ -9,7 +9,7 @@ use pulp::Simd;
 use super::layer_norm;
 use super::layout::column_sums;
 use super::memory::fill_chunks;
-use super::simd::{InstructionSet, Vector, starts, vectorized};
+use super::simd::{InstructionSet, Vector, prefetch, starts, vectorized};
 
 /// Pixels summed in registers before the sum joins its total, which bounds the rounding error.
 const RUN: usize = 32;
@@ -90,6 +90,7 @@ impl GroupNorm {
                 let pivot = Vector::load(simd, &pivot[at..]);
                 let (mut sum, mut square) = (Vector::splat(simd, 0.0), Vector::splat(simd, 0.0));
                 for pixel in run.chunks_exact(self.channels) {
+                    prefetch(pixel, at + RUN * self.channels);
                     let offset = Vector::load(simd, &pixel[at..]) - pivot;
                     sum = sum + offset;
                     square = offset.mul_add(offset, square);
@@ -147,6 +148,8 @@ impl GroupNorm {
                 let (mut sum, mut weighted) = (Vector::splat(simd, 0.0), Vector::splat(simd, 0.0));
                 let pixels = upstream.chunks_exact(channels).zip(x.chunks_exact(channels));
                 for ((upstream, x), gradient) in pixels.zip(gradient.chunks_exact_mut(channels)) {
+                    prefetch(x, at + run);
+                    prefetch(upstream, at + run);
                     let centred = Vector::load(simd, &x[at..]) - mean;
                     let mut value = Vector::load(simd, &upstream[at..]);
                     if self.silu {

@@ -280,12 +280,18 @@ pub fn each_vector<S: Simd>(_: S, len: usize, mut visit: impl FnMut(usize, usize
 /// Starts to bring the cache line of `values[at]` near, if there is one. Processors foresee runs, but not strides.
 #[inline(always)]
 pub fn prefetch(values: &[f32], at: usize) {
+    prefetch_address(values.as_ptr().wrapping_add(at));
+}
+
+/// [`prefetch`] of any address.
+#[inline(always)]
+pub fn prefetch_address(address: *const f32) {
     #[cfg(target_arch = "x86_64")]
     #[allow(unsafe_code)]
     // SAFETY: every x86-64 processor has SSE, and a prefetch of any address is harmless.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(values.as_ptr().wrapping_add(at).cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = (values, at);
+    let _ = address;
 }

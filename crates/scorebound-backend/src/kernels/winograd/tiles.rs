@@ -2,13 +2,12 @@
 #![allow(unsafe_code, clippy::needless_range_loop)]
 
 use std::ops::Range;
-use std::slice;
 
 use super::planes::Planes;
 use super::transform::{Output, Transform};
 use crate::kernels::geometry::{Addends, Geometry};
 use crate::kernels::memory::Unwritten;
-use crate::kernels::simd::{InstructionSet, Vector, each_vector, vectorized};
+use crate::kernels::simd::{InstructionSet, Vector, each_vector, prefetch_address, vectorized};
 
 /// Images cut into tiles of 4×4 pixels. A band is a row of tiles; bands are numbered through the
 /// batch, and consecutive ones are consecutive in memory.
@@ -54,6 +53,7 @@ impl Tiling {
         assert!(part.end <= channels && self.first_pixel(bands.end) * channels <= images.len());
         assert!(images.len().is_multiple_of(self.height * self.width * channels));
         let (margin, zeros) = ((SIDE - 4) / 2, vec![0.0; part.len()]);
+        let to_next_band = 4 * self.width * channels;
         vectorized!(set, |simd| {
             for (index, band) in bands.enumerate() {
                 let (image, top) = self.locate(band);
@@ -78,8 +78,11 @@ impl Tiling {
                                 simd,
                                 #[inline(always)]
                                 |i, j| {
+                                    if i >= 2 * margin && (margin..margin + 4).contains(&j) {
+                                        prefetch_address(pixels[i][j].wrapping_add(at + to_next_band));
+                                    }
                                     // SAFETY: each pointer is to `part.len()` values: zeros, or a pixel of a whole image.
-                                    Vector::load(simd, unsafe { slice::from_raw_parts(pixels[i][j].add(at), width) })
+                                    unsafe { Vector::read(simd, pixels[i][j].add(at), width) }
                                 },
                                 planes,
                                 row + at,
@@ -134,9 +137,10 @@ impl Tiling {
                                         let place = corner + i * line + j * channels + at;
                                         // SAFETY: these are channels of a pixel of `bands`, which the assertions bound.
                                         unsafe {
+                                            prefetch_address(first.wrapping_add(place + 4 * line));
                                             if let Some(residual) = residual {
-                                                value = value
-                                                    + Vector::load(simd, residual.get_unchecked(place..place + width));
+                                                prefetch_address(residual.as_ptr().wrapping_add(place + 4 * line));
+                                                value = value + Vector::read(simd, residual.as_ptr().add(place), width);
                                             }
                                             (value + bias).write(first.add(place), width);
                                         }
