@@ -6,7 +6,6 @@ on the same simulations, and is held to each of sbi's errors, against its own fi
 """
 
 import contextlib
-import statistics
 import tempfile
 import time
 import warnings
@@ -22,6 +21,9 @@ from sbi.inference import FMPE, NPSE
 import scorebound as sb
 
 ACCURACIES = (1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6)
+ROUNDS = 11
+# A name, a solver, its points, and their true log-densities.
+Case = tuple[str, Callable[[Any], Any], Any, Any]
 
 
 def error(solve: Callable[[Any], Any], points: Any, truth: Any) -> float:
@@ -29,45 +31,50 @@ def error(solve: Callable[[Any], Any], points: Any, truth: Any) -> float:
     return float(np.sqrt(np.mean((np.asarray(solve(points)) - np.asarray(truth)) ** 2)))
 
 
-def seconds(solve: Callable[[Any], Any], points: Any) -> Iterator[float]:
-    """The median for one point, and for all."""
-    for batches in (points[:15, None], [points] * 5):
-        times = []
-        for batch in batches:
-            start = time.perf_counter()
-            solve(batch)
-            times.append(time.perf_counter() - start)
-        yield statistics.median(times)
-
-
-def show(name: str, solve: Callable[[Any], Any], points: Any, truth: Any) -> None:
-    nats, (one, many) = error(solve, points, truth), seconds(solve, points)
-    print(f"\r| {name} | {nats:.1e} | {1000 * one:.0f} | {1000 * many:.0f} |", flush=True)
-
-
-def show_ours(name: str, solve: Callable[..., Any], points: Any, truth: Any, allowed: float) -> None:
+def loosest(solve: Callable[..., Any], points: Any, truth: Any, allowed: float) -> float:
+    """The loosest accuracy whose error is allowed, or else the one with the least error."""
     errors = {it: error(partial(solve, accuracy=it), points, truth) for it in ACCURACIES}
-    accuracy = next((it for it in ACCURACIES if errors[it] <= allowed), min(errors, key=errors.__getitem__))
-    show(f"{name}, accuracy {accuracy:g}", partial(solve, accuracy=accuracy), points, truth)
-    show(f"{name}, by default", solve, points, truth)
+    return next((it for it in ACCURACIES if errors[it] <= allowed), min(errors, key=errors.__getitem__))
 
 
-def main() -> None:
-    warnings.simplefilter("ignore")
-    print("| network and solver | error, nats | 1 point, ms | 512 points, ms |\n|---|---|---|---|")
+def seconds(solve: Callable[[Any], Any], batch: Any) -> float:
+    start = time.perf_counter()
+    solve(batch)
+    return time.perf_counter() - start
+
+
+def cases() -> Iterator[Case]:
     errors = {}
     for method in (NPSE, FMPE):
         torch.manual_seed(0)
         # sbi logs its training into the current folder.
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             (theta, x), posterior, points, truth = sbi_problem(method)
-        show(f"{method.__name__}, sbi", posterior.log_prob, points, truth)
-        allowed = errors[method.__name__] = error(posterior.log_prob, points, truth)
-        show_ours(f"{method.__name__}, ours", sb.from_sbi(posterior).log_prob, points, truth, allowed)
+        name, ours = method.__name__, sb.from_sbi(posterior).log_prob
+        errors[name] = error(posterior.log_prob, points, truth)
+        accuracy = loosest(ours, points, truth, errors[name])
+        yield f"{name}, sbi", posterior.log_prob, points, truth
+        yield f"{name}, ours, accuracy {accuracy:g}", partial(ours, accuracy=accuracy), points, truth
+        yield f"{name}, ours, by default", ours, points, truth
     own = partial(sb.train(theta, given=x).log_prob, condition=x[0])
     truth = own(points.double(), accuracy=1e-7)
     for name, allowed in errors.items():
-        show_ours(f"our own, to {name}'s error", own, points, truth, allowed)
+        accuracy = loosest(own, points, truth, allowed)
+        yield f"our own, to {name}'s error, accuracy {accuracy:g}", partial(own, accuracy=accuracy), points, truth
+    yield "our own, by default", own, points, truth
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    everything = list(cases())
+    # All take turns, so that a slow spell of the machine hits them alike.
+    rounds = [
+        [[seconds(solve, batch) for batch in (points[turn, None], points)] for _, solve, points, _ in everything]
+        for turn in range(ROUNDS)
+    ]
+    print("\n| network and solver | error, nats | 1 point, ms | 512 points, ms |\n|---|---|---|---|")
+    for (name, solve, points, truth), (one, many) in zip(everything, 1000 * np.median(rounds, axis=0), strict=True):
+        print(f"| {name} | {error(solve, points, truth):.1e} | {one:.0f} | {many:.0f} |")
 
 
 if __name__ == "__main__":

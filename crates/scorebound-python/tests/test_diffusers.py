@@ -210,8 +210,12 @@ def test_what_is_not_known_is_refused():
 
 
 def test_every_scheduler_is_read_as_load_reads_it():
-    net, known = diffusers.UNet2DModel(**PLAIN), 0
-    net.save_pretrained("net")
+    nets, known = (
+        {kind: diffusers.UNet2DModel(**PLAIN, time_embedding_type=kind) for kind in ("positional", "fourier")},
+        0,
+    )
+    for kind, net in nets.items():
+        net.save_pretrained(kind)
     kinds = [kind for kind in dir(diffusers) if kind.endswith("Scheduler")]
     schedulers = [diffusers.DDPMScheduler(4000), diffusers.DDPMScheduler(8000, prediction_type="v_prediction")]
     for kind in kinds:
@@ -220,8 +224,10 @@ def test_every_scheduler_is_read_as_load_reads_it():
             schedulers.append(getattr(diffusers, kind)())
     for scheduler in schedulers:
         scheduler.save_pretrained("scheduler")
+        embedding = "fourier" if isinstance(scheduler, diffusers.ScoreSdeVeScheduler) else "positional"
+        net = nets[embedding]
         try:
-            native = sb.load("net", scheduler="scheduler")
+            native = sb.load(embedding, scheduler="scheduler")
         except sb.Error:
             with pytest.raises(sb.InputError, match="not known"):
                 sb.from_diffusers(net, scheduler)

@@ -158,9 +158,8 @@ def read_scheduler(scheduler: Any) -> dict[str, Any]:
     try:
         described: dict[str, Any] = json.loads(_native.scheduler(json.dumps(config)))
         # Betas that were changed by hand are not in the config.
-        if "table" in described["timesteps"] and not np.array_equal(
-            signal(scheduler), signal(own.from_config(scheduler.config))
-        ):
+        public = {key: value for key, value in scheduler.config.items() if not key.startswith("_")}
+        if "table" in described["timesteps"] and not np.array_equal(signal(scheduler), signal(own.from_config(public))):
             betas = -np.expm1(np.diff(np.log(np.maximum(signal(scheduler), 1e-300)), prepend=0))
             config |= {"trained_betas": betas.tolist(), "rescale_betas_zero_snr": False}
             described = json.loads(_native.scheduler(json.dumps(config)))

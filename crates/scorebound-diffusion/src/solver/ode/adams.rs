@@ -55,15 +55,16 @@ impl Clock {
         }
     }
 
-    /// The slope of each value of the state, and last that of the state's log-density.
-    pub fn slopes(self, time: Time, u: &[f64], noise: &[f64], gain: f64) -> Vec<f64> {
+    /// Appends the slope of each value of the state, and last that of the state's log-density.
+    pub fn push_slopes(self, time: Time, u: &[f64], noise: &[f64], gain: f64, slopes: &mut Vec<f64>) {
         let scale = self.scale(time);
         match self {
             // The factor −½σ of the state's slope is in the weights, which integrate it exactly.
-            Self::Log => noise.iter().copied().chain([0.5 * gain]).collect(),
-            Self::Flow => (noise.iter().zip(u).map(|(noise, u)| scale * noise - u))
-                .chain([scale * (u.len() as f64 - scale * gain / time.sigma)])
-                .collect(),
+            Self::Log => slopes.extend(noise.iter().copied().chain([0.5 * gain])),
+            Self::Flow => {
+                slopes.extend(noise.iter().zip(u).map(|(noise, u)| scale * noise - u));
+                slopes.push(scale * (u.len() as f64 - scale * gain / time.sigma));
+            }
         }
     }
 }
@@ -73,10 +74,12 @@ pub struct History {
     pub clock: Clock,
     /// The nodes, the latest first.
     times: Vec<Time>,
-    /// The divided differences over the latest node, the latest two, and so on.
-    differences: Vec<Vec<f64>>,
+    /// The divided differences over the latest node, the latest two, and so on, one after the other.
+    differences: Vec<f64>,
+    /// The values in each: D + 1.
+    width: usize,
     /// The norm of each one's part for the state.
-    norms: Vec<f64>,
+    norms: [f64; MOST_ORDER + 1],
 }
 
 /// The integral over one step of each polynomial of Newton's basis.
@@ -89,7 +92,7 @@ pub struct Weights {
 
 impl History {
     pub fn new(clock: Clock) -> Self {
-        Self { clock, times: Vec::new(), differences: Vec::new(), norms: Vec::new() }
+        Self { clock, times: Vec::new(), differences: Vec::new(), width: 0, norms: Default::default() }
     }
 
     /// The highest order whose error the nodes can tell.
@@ -99,15 +102,24 @@ impl History {
 
     /// This history with one more node.
     pub fn with_node(&self, time: Time, u: &[f64], noise: &[f64], gain: f64) -> Self {
-        let times = Vec::from_iter([time].into_iter().chain(self.times.iter().copied().take(MOST_ORDER)));
-        let mut differences = vec![self.clock.slopes(time, u, noise, gain)];
-        for (old, oldest) in self.differences.iter().zip(&times[1..]) {
+        let (kept, width) = (&self.times[..self.times.len().min(MOST_ORDER)], u.len() + 1);
+        let mut differences = Vec::with_capacity((kept.len() + 1) * width);
+        self.clock.push_slopes(time, u, noise, gain, &mut differences);
+        differences.resize((kept.len() + 1) * width, 0.0);
+        for (order, (old, oldest)) in self.differences.chunks(width).zip(kept).enumerate() {
             let rate = self.clock.between(*oldest, time).recip();
-            let lower = &differences[differences.len() - 1];
-            differences.push(lower.iter().zip(old).map(|(new, old)| (new - old) * rate).collect());
+            let (lower, higher) = differences[order * width..].split_at_mut(width);
+            higher.iter_mut().zip(lower.iter().zip(old)).for_each(|(higher, (new, old))| *higher = (new - old) * rate);
         }
-        let norm = |values: &Vec<f64>| values[..u.len()].iter().map(|value| value * value).sum::<f64>().sqrt();
-        Self { clock: self.clock, times, norms: differences.iter().map(norm).collect(), differences }
+        let mut norms = [0.0; MOST_ORDER + 1];
+        for (norm, values) in norms.iter_mut().zip(differences.chunks(width)) {
+            *norm = values[..u.len()].iter().map(|value| value * value).sum::<f64>().sqrt();
+        }
+        Self { clock: self.clock, times: [&[time], kept].concat(), differences, width, norms }
+    }
+
+    fn difference(&self, order: usize) -> &[f64] {
+        &self.differences[order * self.width..][..self.width]
     }
 
     /// The weights of a step from the latest node.
@@ -134,7 +146,7 @@ impl History {
     /// Adds the terms of these orders to the state and to its log-density.
     pub fn integrate(&self, weights: &Weights, orders: std::ops::Range<usize>, state: &mut [f64], density: &mut f64) {
         for order in orders {
-            let slopes = &self.differences[order];
+            let slopes = self.difference(order);
             state.iter_mut().zip(slopes).for_each(|(value, slope)| *value += weights.state[order] * slope);
             *density += weights.density[order] * slopes[state.len()];
         }
@@ -148,7 +160,7 @@ impl History {
             (last - weights.reach[order - 1] * before).abs().max(0.1 * last.abs())
         };
         let of_state = sensitivity * self.norms[order] * factor(&weights.state);
-        let of_density = self.differences[order][self.differences[order].len() - 1] * factor(&weights.density);
+        let of_density = self.difference(order)[self.width - 1] * factor(&weights.density);
         (of_state * of_state + of_density * of_density).sqrt()
     }
 }

@@ -203,7 +203,8 @@ fn interpolated(from: &Knot, to: &Knot, time: Time) -> Vec<f64> {
     let length = clock.between(start, end);
     let done = clock.between(start, time) / length;
     let part = |knot: &Knot, at: Time, near: f64, reach: f64| {
-        let (slopes, far) = (clock.slopes(at, &knot.u, &knot.noise, 0.0), 1.0 - near);
+        let (mut slopes, far) = (Vec::new(), 1.0 - near);
+        clock.push_slopes(at, &knot.u, &knot.noise, 0.0, &mut slopes);
         let term =
             |(u, slope): (&f64, f64)| near * near * ((1.0 + 2.0 * far) * u / clock.scale(at) + far * reach * slope);
         Vec::from_iter(knot.u.iter().zip(slopes).map(term))
