@@ -20,7 +20,7 @@ from sbi.inference import FMPE, NPSE
 
 import scorebound as sb
 
-ACCURACIES = (1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6)
+ACCURACIES = (1e-3, 5e-4, 3e-4, 2e-4, 1.4e-4, 1e-4, 7e-5, 5e-5, 4e-5, 3e-5, 2e-5, 1e-5, 3e-6, 1e-6)
 ROUNDS = 11
 # A name, a solver, its points, and their true log-densities.
 Case = tuple[str, Callable[[Any], Any], Any, Any]
