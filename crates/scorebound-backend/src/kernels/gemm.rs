@@ -64,10 +64,11 @@ pub fn multiply(
             add: write == Write::Add || start > 0,
         };
         // One of the left factor's steps is 1. Each case has its own code, in which that is a constant.
-        // SAFETY: the assertions above bound the largest index into each of the three matrices.
         if a.column_step == 1 {
+            // SAFETY: the assertions above bound the largest index into each of the three matrices.
             vectorized!(set, |simd| unsafe { Pass { a_steps: [a.row_step, 1], ..pass }.run(simd, n) });
         } else {
+            // SAFETY: as above.
             vectorized!(set, |simd| unsafe { Pass { a_steps: [1, a.column_step], ..pass }.run(simd, n) });
         }
     }
