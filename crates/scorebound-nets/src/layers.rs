@@ -114,6 +114,11 @@ impl Conv {
         products.conv2d(x, self.weight.val(), self.bias.val().unsqueeze(), residual, self.window)
     }
 
+    /// Repeats each pixel 2×2 times first. The convolution is 3×3 and keeps the size.
+    pub fn forward_upsampled(&self, x: Tensor<4>, products: Products) -> Tensor<4> {
+        products.upsampling_conv2d(x, self.weight.val(), self.bias.val())
+    }
+
     /// Adds `shift` to each pixel of the result. It has one row for all images, or one for each.
     pub fn forward_shifted(&self, x: Tensor<4>, shift: Tensor<2>, products: Products) -> Tensor<4> {
         products.conv2d(x, self.weight.val(), shift + self.bias.val().unsqueeze(), None, self.window)

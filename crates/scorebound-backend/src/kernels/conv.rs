@@ -5,7 +5,7 @@
 use super::geometry::{Addends, Geometry};
 use super::simd::InstructionSet;
 use super::transpose::transpose_each;
-use super::winograd::Taps;
+use super::winograd::{Doubling, Halving, Plain, Taps};
 use super::{direct, layout, winograd};
 
 impl Geometry {
@@ -18,7 +18,7 @@ impl Geometry {
 
     pub fn forward(&self, set: InstructionSet, x: &[f32], weights: &[f32], addends: Addends) -> Vec<f32> {
         if self.suits_winograd() {
-            winograd::forward(set, self, x, Taps::Plain(weights), addends)
+            winograd::forward(Plain, set, self, x, Taps::Plain(weights), addends)
         } else {
             direct::forward(set, self, x, weights, addends)
         }
@@ -39,7 +39,7 @@ impl Geometry {
             ..*self
         };
         if adjoint.suits_winograd() {
-            return winograd::forward(set, &adjoint, upstream, Taps::Adjoint(weights), Addends::default());
+            return winograd::forward(Plain, set, &adjoint, upstream, Taps::Adjoint(weights), Addends::default());
         }
         let taps = weights.chunks_exact(self.inputs * self.outputs).rev();
         let weights = transpose_each(set, &taps.collect::<Vec<_>>(), self.outputs);
@@ -48,7 +48,7 @@ impl Geometry {
 
     pub fn weight_gradient(&self, set: InstructionSet, upstream: &[f32], x: &[f32]) -> Vec<f32> {
         if self.suits_winograd() {
-            winograd::weight_gradient(set, self, upstream, x)
+            winograd::weight_gradient(Plain, set, self, upstream, x)
         } else {
             direct::weight_gradient(set, self, upstream, x)
         }
@@ -58,5 +58,24 @@ impl Geometry {
     pub fn bias_gradient(&self, set: InstructionSet, upstream: &[f32], rows: usize) -> Vec<f32> {
         let per_image = layout::column_sums(set, upstream, self.batch, self.outputs);
         layout::column_sums(set, &per_image, rows, self.outputs)
+    }
+}
+
+/// A 3×3 convolution of an input whose pixels are each repeated 2×2 times. The geometry is that of the large images.
+#[derive(Clone, Copy)]
+pub struct Upsampling(pub Geometry);
+
+impl Upsampling {
+    pub fn forward(&self, set: InstructionSet, x: &[f32], weights: &[f32], bias: &[f32]) -> Vec<f32> {
+        winograd::forward(Doubling, set, &self.0, x, Taps::Plain(weights), Addends { bias: Some(bias), residual: None })
+    }
+
+    pub fn input_gradient(&self, set: InstructionSet, upstream: &[f32], weights: &[f32]) -> Vec<f32> {
+        let adjoint = Geometry { inputs: self.0.outputs, outputs: self.0.inputs, ..self.0 };
+        winograd::forward(Halving, set, &adjoint, upstream, Taps::Adjoint(weights), Addends::default())
+    }
+
+    pub fn weight_gradient(&self, set: InstructionSet, upstream: &[f32], x: &[f32]) -> Vec<f32> {
+        winograd::weight_gradient(Doubling, set, &self.0, upstream, x)
     }
 }

@@ -3,7 +3,7 @@
 //! The order of every sum follows from the sizes alone, so no result depends on the number of threads.
 
 pub mod attention;
-mod conv;
+pub mod conv;
 mod direct;
 pub mod elementwise;
 mod gemm;

@@ -18,6 +18,7 @@ mod rows;
 #[cfg(test)]
 mod tests;
 mod update;
+mod upsampling;
 
 pub use attention::attention;
 pub use conv::{Window, conv2d, linear};

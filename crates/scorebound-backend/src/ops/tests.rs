@@ -163,6 +163,19 @@ fn convolutions(engines: Vec<(Engine, ComputeDevice)>, exact_in: Products) {
 }
 
 #[test]
+fn convolution_after_upsampling() {
+    let cases =
+        [([2, 4, 4, 32], 64), ([3, 7, 5, 9], 70), ([2, 1, 1, 3], 5), ([9, 2, 33, 8], 3), ([3, 13, 14, 133], 131)];
+    for (shape, outputs) in cases {
+        let weights = [3, 3, shape[3], outputs];
+        let lengths = [shape.iter().product(), weights.iter().product(), outputs];
+        check(&format!("upsampled {shape:?} ⋆ {weights:?}"), lengths, |engine, [x, w, bias]| {
+            upsampling::upsampling_conv2d_on(engine, x.reshape(shape), w.reshape(weights), bias)
+        });
+    }
+}
+
+#[test]
 fn group_normalisation() {
     for (shape, groups) in [
         ([2, 8, 8, 32], 8),

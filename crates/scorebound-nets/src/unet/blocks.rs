@@ -234,7 +234,7 @@ impl UpBlock {
             *output = Some(Resample::SmoothUp.apply(head.forward(x.clone(), output.take())));
         }
         match (&self.conv, &self.resnet) {
-            (Some(conv), _) => conv.forward(ops::upsample(x), None, context.products),
+            (Some(conv), _) => conv.forward_upsampled(x, context.products),
             (_, Some(resnet)) => resnet.forward(x, context),
             _ => x,
         }

@@ -4,7 +4,7 @@ use std::array;
 use std::ops::Range;
 
 use super::planes::Planes;
-use super::transform::Weights;
+use super::transform::Transform;
 use crate::kernels::geometry::Geometry;
 use crate::kernels::memory::Scratch;
 use crate::kernels::simd::{InstructionSet, Vector, each_vector, prefetch, vectorized};
@@ -20,12 +20,12 @@ pub enum Taps<'a> {
 
 impl Taps<'_> {
     /// Transforms the weights between these channels into `planes`, with a row for each input.
-    pub fn spread(
+    pub fn spread<T: Transform<3, SIDE>, const SIDE: usize>(
         self,
         set: InstructionSet,
         conv: &Geometry,
         [inputs, outputs]: [&Range<usize>; 2],
-        (planes, layout): (&mut [f32], Planes),
+        (planes, layout): (&mut [f32], Planes<SIDE>),
     ) {
         let (len, mut swapped) = (conv.inputs * conv.outputs, Scratch::new(9 * inputs.len() * outputs.len()));
         let (taps, stride): ([&[f32]; 9], _) = match self {
@@ -48,7 +48,7 @@ impl Taps<'_> {
                     outputs.len(),
                     #[inline(always)]
                     |at, width| {
-                        layout.store::<_, Weights, 3>(
+                        layout.store::<_, T, 3>(
                             simd,
                             #[inline(always)]
                             |i, j| {
@@ -66,9 +66,9 @@ impl Taps<'_> {
 }
 
 /// Transforms `planes` back, and adds them to these `outputs` of each tap's rows, which are `stride` long.
-pub fn collect(
+pub fn collect<T: Transform<SIDE, 3>, const SIDE: usize>(
     set: InstructionSet,
-    (planes, layout): (&[f32], Planes),
+    (planes, layout): (&[f32], Planes<SIDE>),
     outputs: &Range<usize>,
     (taps, stride): (&mut [&mut [f32]; 9], usize),
 ) {
@@ -79,7 +79,7 @@ pub fn collect(
                 outputs.len(),
                 #[inline(always)]
                 |at, width| {
-                    layout.load::<_, Weights, 3>(
+                    layout.load::<_, T, 3>(
                         simd,
                         planes,
                         input * layout.row + at,

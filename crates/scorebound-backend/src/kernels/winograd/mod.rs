@@ -6,7 +6,9 @@
 #![allow(unsafe_code)]
 
 mod filters;
+mod plain;
 mod planes;
+mod resized;
 mod tiles;
 mod transform;
 mod weight_gradient;
@@ -21,9 +23,11 @@ use super::memory::{Scratch, Unwritten};
 use super::simd::InstructionSet;
 use super::threads::{available, tasks};
 pub use filters::Taps;
-use planes::{PLANES, Planes};
+pub use plain::Plain;
+use planes::Planes;
+pub use resized::{Doubling, Halving};
 use tiles::Tiling;
-use transform::Input;
+use transform::Method;
 pub use weight_gradient::weight_gradient;
 
 /// The input and the output channels of one product.
@@ -41,8 +45,17 @@ fn ranges(len: usize, size: usize) -> Vec<Range<usize>> {
     (0..len).step_by(size).map(|start| start..len.min(start + size)).collect()
 }
 
-pub fn forward(set: InstructionSet, conv: &Geometry, x: &[f32], taps: Taps, addends: Addends) -> Vec<f32> {
-    let (Geometry { inputs, outputs, .. }, tiling) = (*conv, Tiling::new(conv));
+/// `conv` has the size of the larger images, if the method changes the size.
+pub fn forward<M: Method<READ, SIDE, WRITTEN>, const READ: usize, const SIDE: usize, const WRITTEN: usize>(
+    _: M,
+    set: InstructionSet,
+    conv: &Geometry,
+    x: &[f32],
+    taps: Taps,
+    addends: Addends,
+) -> Vec<f32> {
+    let Geometry { inputs, outputs, .. } = *conv;
+    let [tiling, written] = [READ - 2, WRITTEN].map(|step| Tiling::new(conv, step));
     let (parts, panels) = (ranges(inputs, PART), ranges(outputs, PANEL));
     let filter_layout = Planes::new(parts[0].len(), panels[0].len());
     let is_light = inputs * outputs <= LIGHT;
@@ -50,7 +63,7 @@ pub fn forward(set: InstructionSet, conv: &Geometry, x: &[f32], taps: Taps, adde
     let count = tiling.bands.div_ceil(size).next_multiple_of(available().div_ceil(panels.len()));
     let blocks = ranges(tiling.bands, tiling.bands.div_ceil(count));
     let filters = |panel: usize, part: usize, planes: &mut [f32]| {
-        taps.spread(set, conv, [&parts[part], &panels[panel]], (planes, filter_layout));
+        taps.spread::<M::Weights, SIDE>(set, conv, [&parts[part], &panels[panel]], (planes, filter_layout));
     };
     let kept = (is_light && blocks.len() > 1).then(|| {
         let mut all = Scratch::new(panels.len() * parts.len() * filter_layout.len());
@@ -58,13 +71,18 @@ pub fn forward(set: InstructionSet, conv: &Geometry, x: &[f32], taps: Taps, adde
         blocks.for_each(|(at, planes)| filters(at / parts.len(), at % parts.len(), planes));
         all
     });
-    let y = Unwritten::new(conv.batch * conv.height * conv.width * outputs);
+    let y = Unwritten::new(written.pixels() * outputs);
     tasks(&blocks).for_each(|bands| {
         let tiles = bands.len() * tiling.tiles_per_band;
         let [patch_layout, product_layout] = [&parts, &panels].map(|all| Planes::new(tiles, all[0].len()));
         let mut patches = Scratch::new(parts.len() * patch_layout.len());
         tasks(patches.par_chunks_mut(patch_layout.len())).zip(&parts).for_each(|(planes, part)| {
-            tiling.spread::<Input, 6>(set, (x, inputs), (bands.clone(), part.clone()), (planes, patch_layout));
+            tiling.spread::<M::Input, READ, SIDE, 1>(
+                set,
+                (x, inputs),
+                (bands.clone(), part.clone()),
+                (planes, patch_layout),
+            );
         });
         tasks(&panels).enumerate().for_each(|(panel, channels)| {
             let (mut products, mut made) = (Scratch::new(product_layout.len()), Scratch::new(filter_layout.len()));
@@ -76,7 +94,7 @@ pub fn forward(set: InstructionSet, conv: &Geometry, x: &[f32], taps: Taps, adde
                         &made
                     }
                 };
-                for plane in 0..PLANES {
+                for plane in 0..SIDE * SIDE {
                     multiply(
                         set,
                         [tiles, parts[part].len(), channels.len()],
@@ -89,7 +107,15 @@ pub fn forward(set: InstructionSet, conv: &Geometry, x: &[f32], taps: Taps, adde
             }
             let place = (bands.clone(), channels.clone());
             // SAFETY: no two tasks have the same block and panel.
-            unsafe { tiling.collect(set, (&products, product_layout), place, (&y, outputs), addends) };
+            unsafe {
+                written.collect::<M::Output, SIDE, WRITTEN>(
+                    set,
+                    (&products, product_layout),
+                    place,
+                    (&y, outputs),
+                    addends,
+                )
+            };
         });
     });
     // SAFETY: the blocks cover all pixels, and the panels all channels.

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::planes::Planes;
 use super::tiles::Tiling;
-use super::transform::{Input, Output};
+use super::transform::{Method, Transform};
 use super::{PANEL, filters, ranges};
 use crate::kernels::gemm::{Left, Write, multiply};
 use crate::kernels::geometry::Geometry;
@@ -23,11 +23,20 @@ const BLOCK: usize = 64;
 const LEAST_GROUP: usize = 4;
 const MOST_GROUPS: usize = 16;
 
-pub fn weight_gradient(set: InstructionSet, conv: &Geometry, upstream: &[f32], x: &[f32]) -> Vec<f32> {
-    let tiling = Tiling::new(conv);
+pub fn weight_gradient<M, const READ: usize, const SIDE: usize>(
+    _: M,
+    set: InstructionSet,
+    conv: &Geometry,
+    upstream: &[f32],
+    x: &[f32],
+) -> Vec<f32>
+where
+    M: Method<READ, SIDE, 4, Weights: Transform<SIDE, 3>, Output: Transform<4, SIDE>>,
+{
+    let tiling = Tiling::new(conv, 4);
     let blocks = ranges(tiling.bands, (BLOCK / tiling.tiles_per_band).max(1));
     let groups = blocks.par_chunks(blocks.len().div_ceil(MOST_GROUPS).max(LEAST_GROUP));
-    let sums: Vec<_> = tasks(groups).map(|blocks| of_blocks(set, conv, blocks, upstream, x)).collect();
+    let sums: Vec<_> = tasks(groups).map(|blocks| of_blocks::<M, READ, SIDE>(set, conv, blocks, upstream, x)).collect();
     let add = |mut sum: Vec<f32>, term: Vec<f32>| {
         vectorized!(set, |simd| add_assign(simd, &mut sum, &term));
         sum
@@ -35,8 +44,18 @@ pub fn weight_gradient(set: InstructionSet, conv: &Geometry, upstream: &[f32], x
     sums.into_iter().reduce(add).expect("there is a tile")
 }
 
-fn of_blocks(set: InstructionSet, conv: &Geometry, blocks: &[Range<usize>], upstream: &[f32], x: &[f32]) -> Vec<f32> {
-    let (Geometry { inputs, outputs, .. }, tiling) = (*conv, Tiling::new(conv));
+fn of_blocks<M, const READ: usize, const SIDE: usize>(
+    set: InstructionSet,
+    conv: &Geometry,
+    blocks: &[Range<usize>],
+    upstream: &[f32],
+    x: &[f32],
+) -> Vec<f32>
+where
+    M: Method<READ, SIDE, 4, Weights: Transform<SIDE, 3>, Output: Transform<4, SIDE>>,
+{
+    let Geometry { inputs, outputs, .. } = *conv;
+    let [read, tiling] = [READ - 2, 4].map(|step| Tiling::new(conv, step));
     let (parts, panels) = (ranges(inputs, PART), ranges(outputs, PANEL));
     let sum_layout = Planes::new(parts[0].len(), panels[0].len());
     let mut gradient = vec![0.0; 9 * inputs * outputs];
@@ -49,11 +68,16 @@ fn of_blocks(set: InstructionSet, conv: &Geometry, blocks: &[Range<usize>], upst
         let mut spread = Scratch::new(panels.len() * upstream_layout.len());
         tasks(spread.par_chunks_mut(upstream_layout.len())).zip(&panels).for_each(|(planes, panel)| {
             let place = (bands.clone(), panel.clone());
-            tiling.spread::<Output, 4>(set, (upstream, outputs), place, (planes, upstream_layout));
+            tiling.spread::<M::Output, 4, SIDE, 0>(set, (upstream, outputs), place, (planes, upstream_layout));
         });
         tasks(&mut of_parts).zip(&parts).for_each(|(taps, part)| {
             let (mut patches, mut sums) = (Scratch::new(patch_layout.len()), Scratch::new(sum_layout.len()));
-            tiling.spread::<Input, 6>(set, (x, inputs), (bands.clone(), part.clone()), (&mut patches, patch_layout));
+            read.spread::<M::Input, READ, SIDE, 1>(
+                set,
+                (x, inputs),
+                (bands.clone(), part.clone()),
+                (&mut patches, patch_layout),
+            );
             for (upstream, panel) in spread.chunks(upstream_layout.len()).zip(&panels) {
                 for (plane, sum) in sums.chunks_mut(sum_layout.plane).enumerate() {
                     multiply(
@@ -65,7 +89,7 @@ fn of_blocks(set: InstructionSet, conv: &Geometry, blocks: &[Range<usize>], upst
                         Write::Replace,
                     );
                 }
-                filters::collect(set, (&sums, sum_layout), panel, (taps, outputs));
+                filters::collect::<M::Weights, SIDE>(set, (&sums, sum_layout), panel, (taps, outputs));
             }
         });
     }
