@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use burn::module::{Module, ModuleVisitor, Param};
 use burn::tensor::{Device, Tensor};
-use scorebound_backend::ops::Products;
+use scorebound_backend::ops::{Frozen, Products};
 use scorebound_data::Transform;
 use scorebound_diffusion::{
     Conditioning, Differentiated, PredictError, Predictor, Process, Query, RangeError, Signature,
@@ -19,6 +19,8 @@ use crate::{Dropout, ModelError, Network, pieces};
 #[derive(Clone, Debug)]
 pub struct Model {
     network: Network,
+    /// The weights of that network.
+    frozen: Frozen,
     transform: Transform,
     process: Process,
     /// The range within which that may be chosen, if it is wider.
@@ -32,7 +34,15 @@ impl Model {
     pub fn new(network: Network, transform: Transform) -> Self {
         let network = network.valid();
         let (process, device) = (network.blueprint().process, network.devices()[0].clone());
-        Self { network, transform, process, widest: None, device, fingerprint: Arc::default() }
+        Self {
+            frozen: Frozen::of(&network),
+            network,
+            transform,
+            process,
+            widest: None,
+            device,
+            fingerprint: Arc::default(),
+        }
     }
 
     /// The network.
@@ -71,12 +81,13 @@ impl Model {
     /// The model with [other conditions](Network::with_conditioning).
     pub fn with_conditioning(&self, conditioning: Conditioning) -> Result<Self, ModelError> {
         let network = self.network.with_conditioning(conditioning)?.valid();
-        Ok(Self { network, fingerprint: Arc::default(), ..self.clone() })
+        Ok(Self { frozen: Frozen::of(&network), network, fingerprint: Arc::default(), ..self.clone() })
     }
 
     /// A copy on another device.
     pub fn on(&self, device: &Device) -> Self {
-        Self { network: self.network.clone().fork(device), device: device.clone(), ..self.clone() }
+        let network = self.network.clone().fork(device);
+        Self { frozen: Frozen::of(&network), network, device: device.clone(), ..self.clone() }
     }
 
     fn in_pieces<T: Send>(
@@ -84,7 +95,9 @@ impl Model {
         query: Query,
         answer: impl Fn(Query, &dyn Fn(&Tensor<2>) -> Tensor<2>) -> Result<T, PredictError> + Sync,
     ) -> Result<Vec<T>, PredictError> {
-        pieces::each(query, self.network.rows_per_thread(), answer).into_iter().collect()
+        pieces::each(query, self.network.rows_per_thread(), |piece, cut| self.frozen.during(|| answer(piece, cut)))
+            .into_iter()
+            .collect()
     }
 
     fn at(&self, points: Tensor<2>, query: &Query) -> Result<Tensor<2>, PredictError> {

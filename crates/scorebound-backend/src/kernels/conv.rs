@@ -3,10 +3,10 @@
 //! Weights are `[kernel, kernel, inputs, outputs]`, so that they are a matrix as they stand.
 
 use super::geometry::{Addends, Geometry};
+use super::kept::{self, Form};
 use super::simd::InstructionSet;
-use super::transpose::transpose_each;
 use super::winograd::{Doubling, Halving, Plain, Taps};
-use super::{direct, layout, winograd};
+use super::{direct, layout, transpose, winograd};
 
 impl Geometry {
     /// Winograd's method needs a quarter of the products, but its transforms do not pay for a few
@@ -41,8 +41,10 @@ impl Geometry {
         if adjoint.suits_winograd() {
             return winograd::forward(Plain, set, &adjoint, upstream, Taps::Adjoint(weights), Addends::default());
         }
-        let taps = weights.chunks_exact(self.inputs * self.outputs).rev();
-        let weights = transpose_each(set, &taps.collect::<Vec<_>>(), self.outputs);
+        let channels = [self.inputs, self.outputs];
+        let weights = kept::get_or_make(weights, Form::Adjoint(channels), weights.len(), || {
+            transpose::adjoint(set, weights, channels)
+        });
         direct::forward(set, &adjoint, upstream, &weights, Addends::default())
     }
 

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::gemm::{Left, Write, multiply};
 use super::geometry::{Addends, Geometry};
+use super::kept::{self, Form};
 use super::layout::add_assign;
 use super::memory::{Scratch, fill_chunks};
 use super::simd::{InstructionSet, vectorized};
@@ -96,7 +97,9 @@ pub fn forward(set: InstructionSet, conv: &Geometry, x: &[f32], weights: &[f32],
 
 pub fn input_gradient(set: InstructionSet, conv: &Geometry, upstream: &[f32], weights: &[f32]) -> Vec<f32> {
     let (depth, outputs, per_image) = (conv.patch_len(), conv.outputs, conv.output_pixels());
-    let weights = transpose_each(set, &[weights], outputs);
+    let weights = kept::get_or_make(weights, Form::Transposed(outputs), weights.len(), || {
+        transpose_each(set, &[weights], outputs)
+    });
     let image_len = conv.height * conv.width * conv.inputs;
     // Patches overlap within an image, so a task takes whole images.
     let images = task_size(conv.batch, BLOCK / per_image);

@@ -5,7 +5,7 @@ use std::slice;
 
 use pulp::Simd;
 
-use super::simd::{InstructionSet, Vector, vectorized};
+use super::simd::{InstructionSet, MAX_LANES, Vector, prefetch_address, vectorized};
 
 /// Terms summed in one pass, so that a panel of the right factor stays in cache.
 const DEPTH: usize = 256;
@@ -39,14 +39,62 @@ pub enum Write {
     Add,
 }
 
+/// Values that will be needed after a product. It brings them into the cache a few at a time, while its multipliers are
+/// busy.
+#[derive(Clone, Copy)]
+pub struct Ahead {
+    next: *const f32,
+    stride: usize,
+    runs: usize,
+}
+
+impl Ahead {
+    /// The values in a run.
+    pub const RUN: usize = 64;
+
+    /// Up to `len` values from `start` on.
+    pub fn of(values: &[f32], start: usize, len: usize) -> Self {
+        Self::runs(values, start, Self::RUN, len.min(values.len().saturating_sub(start)) / Self::RUN)
+    }
+
+    /// Runs that begin `stride` apart, from `start` on.
+    pub fn runs(values: &[f32], start: usize, stride: usize, runs: usize) -> Self {
+        Self { next: values.as_ptr().wrapping_add(start), stride, runs }
+    }
+
+    #[inline(always)]
+    fn fetch(&mut self, runs: usize) {
+        for _ in 0..runs.min(self.runs) {
+            for line in 0..Self::RUN / MAX_LANES {
+                prefetch_address(self.next.wrapping_add(line * MAX_LANES));
+            }
+            self.next = self.next.wrapping_add(self.stride);
+            self.runs -= 1;
+        }
+    }
+}
+
 /// `c (+)= a·b` for `a` of `m × k` and `b` of `k × n`. `b` and `c` come with their row strides.
 pub fn multiply(
+    set: InstructionSet,
+    size: [usize; 3],
+    a: Left,
+    b: (&[f32], usize),
+    c: (&mut [f32], usize),
+    write: Write,
+) {
+    multiply_and_fetch(set, size, a, b, c, write, &mut []);
+}
+
+/// [`multiply`], which also brings `ahead` into the cache.
+pub fn multiply_and_fetch(
     set: InstructionSet,
     [m, k, n]: [usize; 3],
     a: Left,
     (b, b_stride): (&[f32], usize),
     (c, c_stride): (&mut [f32], usize),
     write: Write,
+    ahead: &mut [Ahead],
 ) {
     assert!(m > 0 && k > 0 && n > 0);
     assert!((m - 1) * a.row_step + (k - 1) * a.column_step < a.values.len());
@@ -66,10 +114,10 @@ pub fn multiply(
         // One of the left factor's steps is 1. Each case has its own code, in which that is a constant.
         if a.column_step == 1 {
             // SAFETY: the assertions above bound the largest index into each of the three matrices.
-            vectorized!(set, |simd| unsafe { Pass { a_steps: [a.row_step, 1], ..pass }.run(simd, n) });
+            vectorized!(set, |simd| unsafe { Pass { a_steps: [a.row_step, 1], ..pass }.run(simd, n, ahead) });
         } else {
             // SAFETY: as above.
-            vectorized!(set, |simd| unsafe { Pass { a_steps: [1, a.column_step], ..pass }.run(simd, n) });
+            vectorized!(set, |simd| unsafe { Pass { a_steps: [1, a.column_step], ..pass }.run(simd, n, ahead) });
         }
     }
 }
@@ -91,17 +139,20 @@ struct Pass {
 
 impl Pass {
     #[inline(always)]
-    unsafe fn run<S: Simd>(self, simd: S, n: usize) {
+    unsafe fn run<S: Simd>(self, simd: S, n: usize, ahead: &mut [Ahead]) {
         let lanes = S::F32_LANES;
+        let tiles = self.m.div_ceil(6) * n.div_ceil(if S::REGISTER_COUNT >= 32 { 4 } else { 2 } * lanes);
+        let most = ahead.iter().map(|ahead| ahead.runs).max();
+        let ahead = &mut (ahead, most.map_or(0, |runs| runs.div_ceil(tiles)));
         let mut column = 0;
         while column < n {
             // SAFETY: no panel reaches past column `n`.
             column += unsafe {
                 match (n - column) / lanes {
-                    4.. if S::REGISTER_COUNT >= 32 => self.panel::<S, 4>(simd, column, lanes),
-                    2.. => self.panel::<S, 2>(simd, column, lanes),
-                    1 => self.panel::<S, 1>(simd, column, lanes),
-                    0 => self.panel::<S, 1>(simd, column, n - column),
+                    4.. if S::REGISTER_COUNT >= 32 => self.panel::<S, 4>(simd, column, lanes, ahead),
+                    2.. => self.panel::<S, 2>(simd, column, lanes, ahead),
+                    1 => self.panel::<S, 1>(simd, column, lanes, ahead),
+                    0 => self.panel::<S, 1>(simd, column, n - column, ahead),
                 }
             };
         }
@@ -109,9 +160,18 @@ impl Pass {
 
     /// All rows of `VECTORS` vectors of `width` columns each. Returns the columns done.
     #[inline(always)]
-    unsafe fn panel<S: Simd, const VECTORS: usize>(self, simd: S, column: usize, width: usize) -> usize {
+    unsafe fn panel<S: Simd, const VECTORS: usize>(
+        self,
+        simd: S,
+        column: usize,
+        width: usize,
+        (ahead, runs): &mut (&mut [Ahead], usize),
+    ) -> usize {
         let mut row = 0;
         while row < self.m {
+            for ahead in ahead.iter_mut() {
+                ahead.fetch(*runs);
+            }
             // SAFETY: no tile reaches past row `m`.
             row += unsafe {
                 match self.m - row {

@@ -61,20 +61,20 @@ impl Unwritten {
     }
 }
 
-thread_local! {
-    static SPARE: RefCell<Vec<Vec<f32>>> = const { RefCell::new(Vec::new()) };
-}
-
-/// Scratch values that start on a cache line and hold whatever their last user left.
-pub struct Scratch {
+/// Values that start on a cache line.
+pub struct Aligned {
     values: Vec<f32>,
     start: usize,
     len: usize,
 }
 
-impl Scratch {
-    pub fn new(len: usize) -> Self {
-        let mut values = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
+impl Aligned {
+    pub fn zeros(len: usize) -> Self {
+        Self::within(Vec::new(), len)
+    }
+
+    /// Takes the room of `values`, if it is enough.
+    fn within(mut values: Vec<f32>, len: usize) -> Self {
         if values.len() < len + MAX_LANES {
             values = vec![0.0; len + MAX_LANES];
         }
@@ -83,21 +83,47 @@ impl Scratch {
     }
 }
 
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.values)));
-    }
-}
-
-impl Deref for Scratch {
+impl Deref for Aligned {
     type Target = [f32];
     fn deref(&self) -> &[f32] {
         &self.values[self.start..][..self.len]
     }
 }
 
-impl DerefMut for Scratch {
+impl DerefMut for Aligned {
     fn deref_mut(&mut self) -> &mut [f32] {
         &mut self.values[self.start..][..self.len]
+    }
+}
+
+thread_local! {
+    static SPARE: RefCell<Vec<Vec<f32>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// [`Aligned`] values that hold whatever their last user left.
+pub struct Scratch(Aligned);
+
+impl Scratch {
+    pub fn new(len: usize) -> Self {
+        Self(Aligned::within(SPARE.with_borrow_mut(Vec::pop).unwrap_or_default(), len))
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.0.values)));
+    }
+}
+
+impl Deref for Scratch {
+    type Target = [f32];
+    fn deref(&self) -> &[f32] {
+        &self.0
+    }
+}
+
+impl DerefMut for Scratch {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        &mut self.0
     }
 }

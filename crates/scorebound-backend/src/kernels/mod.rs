@@ -10,6 +10,7 @@ mod gemm;
 pub mod geometry;
 pub mod group_norm;
 pub mod jacobian;
+pub mod kept;
 mod layer_norm;
 pub mod layout;
 mod memory;

@@ -36,6 +36,11 @@ pub fn transpose_each(set: InstructionSet, matrices: &[&[f32]], columns: usize) 
     })
 }
 
+/// The weights of a convolution's adjoint: its taps in reverse, each transposed.
+pub fn adjoint(set: InstructionSet, weights: &[f32], [inputs, outputs]: [usize; 2]) -> Vec<f32> {
+    transpose_each(set, &Vec::from_iter(weights.chunks_exact(inputs * outputs).rev()), outputs)
+}
+
 /// Transposes the first rows and columns, which it returns.
 #[cfg(target_arch = "x86_64")]
 fn squares(

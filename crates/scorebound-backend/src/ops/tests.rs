@@ -176,6 +176,32 @@ fn convolution_after_upsampling() {
 }
 
 #[test]
+fn frozen_weights_give_the_same_bits_in_every_call() {
+    for (inputs, outputs, kernel, stride) in
+        [(9, 20, 3, 1), (133, 131, 3, 1), (7, 7, 3, 2), (12, 5, 1, 1), (9, 3, 3, 1)]
+    {
+        let shape = [kernel, kernel, inputs, outputs];
+        let [weights, others] =
+            [0, 1].map(|seed| Param::from_tensor(random(shape.iter().product(), seed).reshape(shape)));
+        let call = |weights: &Param<Tensor<4>>| {
+            let (x, bias) =
+                (random(2 * 64 * inputs, 2).reshape([2, 8, 8, inputs]).autodiff().require_grad(), random(outputs, 3));
+            let weights = weights.val().without_autodiff();
+            let window = Window::new(stride, [kernel / 2; 2]);
+            let mut y = conv2d(x.clone(), weights.clone(), bias.clone().unsqueeze(), None, window).flatten::<1>(0, 3);
+            if kernel == 3 {
+                y = Tensor::cat(vec![y, Products::F32.upsampling_conv2d(x.clone(), weights, bias).flatten(0, 3)], 0);
+            }
+            [host(x.grad(&y.clone().square().backward()).unwrap()), host(y)]
+        };
+        let (frozen, expected) = (Frozen::of(&weights), [&weights, &others].map(call));
+        for _ in 0..2 {
+            assert!(frozen.during(|| [&weights, &others].map(call)) == expected, "{shape:?}");
+        }
+    }
+}
+
+#[test]
 fn group_normalisation() {
     for (shape, groups) in [
         ([2, 8, 8, 32], 8),

@@ -2,7 +2,7 @@
 
 use burn::module::Module;
 use burn::tensor::Tensor;
-use scorebound_backend::ops::{self, Activation, Products};
+use scorebound_backend::ops::{self, Activation, Frozen, Products};
 
 use super::config::{TimeConditioning, UNetConfig};
 use super::resample::Resample;
@@ -150,10 +150,12 @@ impl Attention {
         let sum = if is_frozen && self.heads == 1 && height * width >= channels {
             // With one head, the keys' layer moves into the queries' and the values' into the output's. That halves
             // the products with the tokens. The keys' bias adds the same to all of a query's logits, so it drops out.
-            let (weights, bias) = self.query.then(self.key.weight().transpose(), None);
+            let (weights, bias) =
+                Frozen::merged(self.query.weight(), || self.query.then(self.key.weight().transpose(), None));
             let queries = ops::linear(tokens.clone(), weights, bias, None);
             let mixed = ops::attention([queries, tokens.clone(), tokens].map(by_image), 1);
-            let (weights, bias) = self.value.then(self.output.weight(), Some(self.output.bias()));
+            let (weights, bias) =
+                Frozen::merged(self.value.weight(), || self.value.then(self.output.weight(), Some(self.output.bias())));
             ops::linear(mixed.flatten(0, 1), weights, bias, Some(x.flatten(0, 2)))
         } else {
             let project = |layer: &Linear| by_image(layer.forward(tokens.clone(), None, products));

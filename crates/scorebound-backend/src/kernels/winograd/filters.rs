@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::planes::Planes;
 use super::transform::Transform;
+use crate::kernels::gemm::Ahead;
 use crate::kernels::geometry::Geometry;
 use crate::kernels::memory::Scratch;
 use crate::kernels::simd::{InstructionSet, Vector, each_vector, prefetch, vectorized};
@@ -19,6 +20,18 @@ pub enum Taps<'a> {
 }
 
 impl Taps<'_> {
+    /// Share `index` of `count` of the weights between these channels. Each tap has an equal number of shares.
+    pub fn ahead(self, conv: &Geometry, [inputs, outputs]: [&Range<usize>; 2], index: usize, count: usize) -> Ahead {
+        let (weights, rows, columns, stride) = match self {
+            Self::Plain(weights) => (weights, inputs, outputs, conv.outputs),
+            Self::Adjoint(weights) => (weights, outputs, inputs, conv.inputs),
+        };
+        let shares = count / 9;
+        let (tap, size) = (index / shares, rows.len().div_ceil(shares));
+        let start = tap * conv.inputs * conv.outputs + (rows.start + index % shares * size) * stride + columns.start;
+        Ahead::runs(weights, start, stride, if tap < 9 { size } else { 0 })
+    }
+
     /// Transforms the weights between these channels into `planes`, with a row for each input.
     pub fn spread<T: Transform<3, SIDE>, const SIDE: usize>(
         self,
