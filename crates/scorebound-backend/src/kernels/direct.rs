@@ -1,14 +1,16 @@
 //! Any convolution as a matrix product: each output pixel's patch of the input, times the weights.
+#![allow(unsafe_code)]
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::gemm::{Left, Write, multiply};
+use super::gemm::{Left, Write, multiply, multiply_new};
 use super::geometry::{Addends, Geometry};
 use super::kept::{self, Form};
 use super::layout::add_assign;
-use super::memory::{Scratch, fill_chunks};
+use super::memory::{Scratch, fill_chunks, write_chunks};
 use super::simd::{InstructionSet, vectorized};
 use super::threads::{task_size, tasks};
 use super::transpose::transpose_each;
@@ -70,18 +72,8 @@ pub fn forward(set: InstructionSet, conv: &Geometry, x: &[f32], weights: &[f32],
     let (depth, outputs, per_image) = (conv.patch_len(), conv.outputs, conv.output_pixels());
     let pixels = conv.batch * per_image;
     let block = task_size(pixels, 2 * BLOCK).max(BLOCK.min(LEAST_TERMS / (depth * outputs))).next_multiple_of(6);
-    fill_chunks(pixels * outputs, block * outputs, |offset, y| {
+    let write = |offset: usize, y: &mut [MaybeUninit<f32>]| {
         let (first, count) = (offset / outputs, y.len() / outputs);
-        if let Some(residual) = addends.residual {
-            y.copy_from_slice(&residual[offset..][..y.len()]);
-        }
-        vectorized!(set, |simd| {
-            for (index, pixel) in y.chunks_exact_mut(outputs).enumerate() {
-                if let Some(bias) = addends.bias_of((first + index) / per_image, outputs) {
-                    add_assign(simd, pixel, bias);
-                }
-            }
-        });
         let mut gathered;
         let patches = if conv.is_pointwise() {
             &x[first * depth..]
@@ -90,9 +82,24 @@ pub fn forward(set: InstructionSet, conv: &Geometry, x: &[f32], weights: &[f32],
             conv.gather(x, first, &mut gathered);
             &gathered
         };
-        let patches = Left::rows(patches, depth);
-        multiply(set, [count, depth, outputs], patches, (weights, outputs), (y, outputs), Write::Add);
-    })
+        // One product takes the pixels that share a bias.
+        let shared = if addends.bias.is_some_and(|bias| bias.len() > outputs) { per_image } else { pixels };
+        let mut done = 0;
+        while done < count {
+            let pixel = first + done;
+            let rows = (shared - pixel % shared).min(count - done);
+            let addends = Addends {
+                bias: addends.bias_of(pixel / per_image, outputs),
+                residual: addends.residual.map(|residual| &residual[pixel * outputs..][..rows * outputs]),
+            };
+            let (patches, y) =
+                (Left::rows(&patches[done * depth..], depth), &mut y[done * outputs..][..rows * outputs]);
+            multiply_new(set, [rows, depth, outputs], patches, (weights, outputs), y, addends);
+            done += rows;
+        }
+    };
+    // SAFETY: the products cover all pixels of a part.
+    unsafe { write_chunks(pixels * outputs, block * outputs, write) }
 }
 
 pub fn input_gradient(set: InstructionSet, conv: &Geometry, upstream: &[f32], weights: &[f32]) -> Vec<f32> {

@@ -1,11 +1,13 @@
 //! The matrix product under every convolution, linear layer and attention, on one thread.
 #![allow(unsafe_code)]
 
-use std::slice;
+use std::mem::MaybeUninit;
 
 use pulp::Simd;
 
-use super::simd::{InstructionSet, MAX_LANES, Vector, prefetch_address, vectorized};
+use super::ahead::Ahead;
+use super::geometry::Addends;
+use super::simd::{InstructionSet, Vector, vectorized};
 
 /// Terms summed in one pass, so that a panel of the right factor stays in cache.
 const DEPTH: usize = 256;
@@ -39,41 +41,6 @@ pub enum Write {
     Add,
 }
 
-/// Values that will be needed after a product. It brings them into the cache a few at a time, while its multipliers are
-/// busy.
-#[derive(Clone, Copy)]
-pub struct Ahead {
-    next: *const f32,
-    stride: usize,
-    runs: usize,
-}
-
-impl Ahead {
-    /// The values in a run.
-    pub const RUN: usize = 64;
-
-    /// Up to `len` values from `start` on.
-    pub fn of(values: &[f32], start: usize, len: usize) -> Self {
-        Self::runs(values, start, Self::RUN, len.min(values.len().saturating_sub(start)) / Self::RUN)
-    }
-
-    /// Runs that begin `stride` apart, from `start` on.
-    pub fn runs(values: &[f32], start: usize, stride: usize, runs: usize) -> Self {
-        Self { next: values.as_ptr().wrapping_add(start), stride, runs }
-    }
-
-    #[inline(always)]
-    fn fetch(&mut self, runs: usize) {
-        for _ in 0..runs.min(self.runs) {
-            for line in 0..Self::RUN / MAX_LANES {
-                prefetch_address(self.next.wrapping_add(line * MAX_LANES));
-            }
-            self.next = self.next.wrapping_add(self.stride);
-            self.runs -= 1;
-        }
-    }
-}
-
 /// `c (+)= a·b` for `a` of `m × k` and `b` of `k × n`. `b` and `c` come with their row strides.
 pub fn multiply(
     set: InstructionSet,
@@ -89,31 +56,67 @@ pub fn multiply(
 /// [`multiply`], which also brings `ahead` into the cache.
 pub fn multiply_and_fetch(
     set: InstructionSet,
-    [m, k, n]: [usize; 3],
+    size @ [m, _, n]: [usize; 3],
     a: Left,
-    (b, b_stride): (&[f32], usize),
-    (c, c_stride): (&mut [f32], usize),
+    b: (&[f32], usize),
+    (c, stride): (&mut [f32], usize),
     write: Write,
     ahead: &mut [Ahead],
 ) {
+    assert!(m > 0 && (m - 1) * stride + n <= c.len());
+    let c = c.as_mut_ptr();
+    let addends = [(write == Write::Add).then_some((c.cast_const(), stride)), None];
+    // SAFETY: the assertion bounds the largest index into `c`.
+    unsafe { in_passes(set, size, a, b, (c, stride), addends, ahead) }
+}
+
+/// Writes `a·b + residual + bias` to `c`, whose rows have no gaps. The bias is one row, and the residual is like `c`.
+pub fn multiply_new(
+    set: InstructionSet,
+    size @ [m, _, n]: [usize; 3],
+    a: Left,
+    b: (&[f32], usize),
+    c: &mut [MaybeUninit<f32>],
+    Addends { bias, residual }: Addends,
+) {
+    assert!(c.len() == m * n && bias.is_none_or(|bias| bias.len() == n) && residual.is_none_or(|it| it.len() == m * n));
+    let addends = [residual.map(|residual| (residual.as_ptr(), n)), bias.map(|bias| (bias.as_ptr(), 0))];
+    // SAFETY: the assertion gives each of the three its size.
+    unsafe { in_passes(set, size, a, b, (c.as_mut_ptr().cast(), n), addends, &mut []) }
+}
+
+/// The first value of a matrix that is added to a product, and its row stride.
+type Addend = (*const f32, usize);
+
+/// # Safety
+///
+/// `c` and the addends must be valid for `m` rows of `n` values.
+unsafe fn in_passes(
+    set: InstructionSet,
+    [m, k, n]: [usize; 3],
+    a: Left,
+    (b, b_stride): (&[f32], usize),
+    (c, c_stride): (*mut f32, usize),
+    addends: [Option<Addend>; 2],
+    ahead: &mut [Ahead],
+) {
     assert!(m > 0 && k > 0 && n > 0);
-    assert!((m - 1) * a.row_step + (k - 1) * a.column_step < a.values.len());
-    assert!((k - 1) * b_stride + n <= b.len() && (m - 1) * c_stride + n <= c.len());
+    assert!((m - 1) * a.row_step + (k - 1) * a.column_step < a.values.len() && (k - 1) * b_stride + n <= b.len());
     for start in (0..k).step_by(DEPTH) {
         let pass = Pass {
             a: a.values[start * a.column_step..].as_ptr(),
             b: b[start * b_stride..].as_ptr(),
-            c: c.as_mut_ptr(),
+            c,
             a_steps: [a.row_step, a.column_step],
             b_stride,
             c_stride,
             m,
             k: DEPTH.min(k - start),
-            add: write == Write::Add || start > 0,
+            addends: if start == 0 { addends } else { [Some((c.cast_const(), c_stride)), None] },
         };
         // One of the left factor's steps is 1. Each case has its own code, in which that is a constant.
         if a.column_step == 1 {
-            // SAFETY: the assertions above bound the largest index into each of the three matrices.
+            // SAFETY: the assertion above bounds the largest index into each factor, and the caller vouches for the rest.
             vectorized!(set, |simd| unsafe { Pass { a_steps: [a.row_step, 1], ..pass }.run(simd, n, ahead) });
         } else {
             // SAFETY: as above.
@@ -134,7 +137,7 @@ struct Pass {
     c_stride: usize,
     m: usize,
     k: usize,
-    add: bool,
+    addends: [Option<Addend>; 2],
 }
 
 impl Pass {
@@ -142,7 +145,7 @@ impl Pass {
     unsafe fn run<S: Simd>(self, simd: S, n: usize, ahead: &mut [Ahead]) {
         let lanes = S::F32_LANES;
         let tiles = self.m.div_ceil(6) * n.div_ceil(if S::REGISTER_COUNT >= 32 { 4 } else { 2 } * lanes);
-        let most = ahead.iter().map(|ahead| ahead.runs).max();
+        let most = ahead.iter().map(Ahead::runs_left).max();
         let ahead = &mut (ahead, most.map_or(0, |runs| runs.div_ceil(tiles)));
         let mut column = 0;
         while column < n {
@@ -210,11 +213,18 @@ impl Pass {
             for _ in 0..self.k % UNROLLED {
                 self.add_term(simd, &mut places, width, &mut sums);
             }
+            for addend in self.addends {
+                let Some((first, stride)) = addend else { continue };
+                for i in 0..ROWS {
+                    for j in 0..VECTORS {
+                        sums[i][j] =
+                            sums[i][j] + Vector::read(simd, first.add((row + i) * stride + column + j * width), width);
+                    }
+                }
+            }
             for i in 0..ROWS {
                 for j in 0..VECTORS {
-                    let c = self.c.add((row + i) * self.c_stride + column + j * width);
-                    let c = slice::from_raw_parts_mut(c, width);
-                    if self.add { sums[i][j].add_to(c) } else { sums[i][j].store(c) }
+                    sums[i][j].write(self.c.add((row + i) * self.c_stride + column + j * width), width);
                 }
             }
         }

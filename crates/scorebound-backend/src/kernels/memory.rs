@@ -16,12 +16,28 @@ pub const TASK_LEN: usize = 1 << 14;
 /// A new vector of `len` values in parts of `chunk`. Each is zeroed and then handed to `fill` with
 /// its offset on the same thread, so that it is in that thread's cache.
 pub fn fill_chunks(len: usize, chunk: usize, fill: impl Fn(usize, &mut [f32]) + Sync) -> Vec<f32> {
-    let mut values = Vec::with_capacity(len);
-    tasks(values.spare_capacity_mut()[..len].par_chunks_mut(chunk)).enumerate().for_each(|(index, part)| {
+    let zero_and_fill = |offset, part: &mut [MaybeUninit<f32>]| {
         part.fill(MaybeUninit::new(0.0));
         // SAFETY: the line above initialised the part.
-        fill(index * chunk, unsafe { part.assume_init_mut() });
-    });
+        fill(offset, unsafe { part.assume_init_mut() });
+    };
+    // SAFETY: as above.
+    unsafe { write_chunks(len, chunk, zero_and_fill) }
+}
+
+/// [`fill_chunks`] without the zeros.
+///
+/// # Safety
+///
+/// `write` must write every value of its part.
+pub unsafe fn write_chunks(
+    len: usize,
+    chunk: usize,
+    write: impl Fn(usize, &mut [MaybeUninit<f32>]) + Sync,
+) -> Vec<f32> {
+    let mut values = Vec::with_capacity(len);
+    let parts = values.spare_capacity_mut()[..len].par_chunks_mut(chunk);
+    tasks(parts).enumerate().for_each(|(index, part)| write(index * chunk, part));
     // SAFETY: the parts cover the first `len` values, and each was initialised.
     unsafe { values.set_len(len) };
     values

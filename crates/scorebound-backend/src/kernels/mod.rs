@@ -2,6 +2,7 @@
 //!
 //! The order of every sum follows from the sizes alone, so no result depends on the number of threads.
 
+mod ahead;
 pub mod attention;
 pub mod conv;
 mod direct;

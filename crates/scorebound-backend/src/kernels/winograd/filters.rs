@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::planes::Planes;
 use super::transform::Transform;
-use crate::kernels::gemm::Ahead;
+use crate::kernels::ahead::Ahead;
 use crate::kernels::geometry::Geometry;
 use crate::kernels::memory::Scratch;
 use crate::kernels::simd::{InstructionSet, Vector, each_vector, prefetch, vectorized};

@@ -11,7 +11,8 @@ use super::planes::Planes;
 use super::tiles::Tiling;
 use super::transform::Method;
 use super::{PANEL, ranges};
-use crate::kernels::gemm::{Ahead, Left, Write, multiply_and_fetch};
+use crate::kernels::ahead::Ahead;
+use crate::kernels::gemm::{Left, Write, multiply_and_fetch};
 use crate::kernels::geometry::{Addends, Geometry};
 use crate::kernels::kept::{self, Form};
 use crate::kernels::memory::{Aligned, Scratch, Unwritten};
@@ -53,7 +54,7 @@ pub fn forward<M: Method<READ, SIDE, WRITTEN>, const READ: usize, const SIDE: us
             taps.spread::<M::Weights, SIDE>(set, conv, channels(piece), (planes, filter_layout));
         });
     };
-    let ((Taps::Plain(weights) | Taps::Adjoint(weights)), len) = (taps, pieces * filter_layout.len());
+    let (Taps::Plain(weights) | Taps::Adjoint(weights), len) = (taps, pieces * filter_layout.len());
     let is_adjoint = matches!(taps, Taps::Adjoint(_));
     let form = Form::Planes { method: [READ, SIDE, WRITTEN], is_adjoint, outputs };
     let kept: Option<Arc<Aligned>> = Some(weights).filter(|_| is_light).and_then(|weights| {
