@@ -128,19 +128,21 @@ pub fn input_gradient(set: InstructionSet, conv: &Geometry, upstream: &[f32], we
 pub fn weight_gradient(set: InstructionSet, conv: &Geometry, upstream: &[f32], x: &[f32]) -> Vec<f32> {
     let (depth, outputs) = (conv.patch_len(), conv.outputs);
     let rows = task_size(depth, BLOCK).next_multiple_of(6);
-    let mut gradient = vec![0.0; depth * outputs];
-    let span = if conv.is_pointwise() { upstream.len() / outputs } else { SPAN };
-    for (index, upstream) in upstream.chunks(span * outputs).enumerate() {
-        let count = upstream.len() / outputs;
-        let mut gathered;
-        let patches = if conv.is_pointwise() {
-            x
-        } else {
-            gathered = Scratch::new(count * depth);
-            (tasks(gathered.par_chunks_mut(BLOCK * depth)).enumerate())
-                .for_each(|(block, patches)| conv.gather(x, index * span + block * BLOCK, patches));
-            &gathered
+    if conv.is_pointwise() {
+        let write = |offset: usize, gradient: &mut [MaybeUninit<f32>]| {
+            let size = [gradient.len() / outputs, upstream.len() / outputs, outputs];
+            let left = Left::transposed(&x[offset / outputs..], depth);
+            multiply_new(set, size, left, (upstream, outputs), gradient, Addends::default());
         };
+        // SAFETY: the product covers a part.
+        return unsafe { write_chunks(depth * outputs, rows * outputs, write) };
+    }
+    let mut gradient = vec![0.0; depth * outputs];
+    for (index, upstream) in upstream.chunks(SPAN * outputs).enumerate() {
+        let count = upstream.len() / outputs;
+        let mut patches = Scratch::new(count * depth);
+        (tasks(patches.par_chunks_mut(BLOCK * depth)).enumerate())
+            .for_each(|(block, patches)| conv.gather(x, index * SPAN + block * BLOCK, patches));
         tasks(gradient.par_chunks_mut(rows * outputs)).enumerate().for_each(|(block, gradient)| {
             let left = Left::transposed(&patches[block * rows..], depth);
             let size = [gradient.len() / outputs, count, outputs];

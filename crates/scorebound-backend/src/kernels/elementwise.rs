@@ -1,30 +1,44 @@
 //! Kernels that treat each value alone: SiLU, dropout and the optimizer's update.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
 
 use rayon::prelude::*;
 
-use super::memory::{TASK_LEN, fill_chunks};
-use super::simd::{InstructionSet, Vector, starts, vectorized};
+use super::memory::{TASK_LEN, fill_chunks, write_chunks};
+use super::simd::{InstructionSet, Vector, each_vector, starts, vectorized};
 use super::threads::tasks;
 
 pub fn silu(set: InstructionSet, x: &[f32]) -> Vec<f32> {
-    fill_chunks(x.len(), TASK_LEN, |offset, y| {
-        vectorized!(set, |simd| {
-            for at in starts(simd, y.len()) {
-                Vector::load(simd, &x[offset + at..]).silu().store(&mut y[at..]);
+    let write = |offset: usize, y: &mut [MaybeUninit<f32>]| {
+        vectorized!(set, |simd| each_vector(
+            simd,
+            y.len(),
+            #[inline(always)]
+            |at, width| {
+                Vector::load(simd, &x[offset + at..][..width]).silu().initialise(&mut y[at..][..width]);
             }
-        });
-    })
+        ));
+    };
+    // SAFETY: the vectors cover a part.
+    unsafe { write_chunks(x.len(), TASK_LEN, write) }
 }
 
 pub fn silu_gradient(set: InstructionSet, upstream: &[f32], x: &[f32]) -> Vec<f32> {
-    fill_chunks(x.len(), TASK_LEN, |offset, gradient| {
-        vectorized!(set, |simd| {
-            for at in starts(simd, gradient.len()) {
-                let slope = Vector::load(simd, &x[offset + at..]).silu_slope();
-                (slope * Vector::load(simd, &upstream[offset + at..])).store(&mut gradient[at..]);
+    let write = |offset: usize, gradient: &mut [MaybeUninit<f32>]| {
+        vectorized!(set, |simd| each_vector(
+            simd,
+            gradient.len(),
+            #[inline(always)]
+            |at, width| {
+                let slope = Vector::load(simd, &x[offset + at..][..width]).silu_slope();
+                (slope * Vector::load(simd, &upstream[offset + at..][..width]))
+                    .initialise(&mut gradient[at..][..width]);
             }
-        });
-    })
+        ));
+    };
+    // SAFETY: the vectors cover a part.
+    unsafe { write_chunks(x.len(), TASK_LEN, write) }
 }
 
 /// The rounds of dropout's hash, each `h ← (h ⊕ (h ≫ shift))·multiplier` (Wellons's constants).

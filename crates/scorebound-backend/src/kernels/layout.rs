@@ -1,11 +1,13 @@
 //! Kernels that only move or add values.
+#![allow(unsafe_code)]
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use pulp::Simd;
 
-use super::memory::{TASK_LEN, fill_chunks};
-use super::simd::{InstructionSet, Vector, starts, vectorized};
+use super::memory::{TASK_LEN, fill_chunks, write_chunks};
+use super::simd::{InstructionSet, Vector, each_vector, starts, vectorized};
 
 #[inline(always)]
 pub fn add_assign<S: Simd>(simd: S, sum: &mut [f32], term: &[f32]) {
@@ -65,25 +67,52 @@ pub fn column_sums(set: InstructionSet, values: &[f32], groups: usize, columns: 
     })
 }
 
+/// Appends a short run, for which a call of `memcpy` would cost more than the copying.
+#[inline(always)]
+fn append<S: Simd>(simd: S, to: &mut &mut [MaybeUninit<f32>], run: &[f32]) {
+    let to = to.split_off_mut(..run.len()).expect("there is room for the run");
+    each_vector(
+        simd,
+        run.len(),
+        #[inline(always)]
+        |at, width| Vector::load(simd, &run[at..][..width]).initialise(&mut to[at..][..width]),
+    );
+}
+
+/// A matrix whose rows each consist of the `runs` for its index, which have `len` values together.
+fn rows_of<'a, const N: usize>(
+    set: InstructionSet,
+    rows: usize,
+    len: usize,
+    runs: impl Fn(usize) -> [&'a [f32]; N] + Sync,
+) -> Vec<f32> {
+    let write = |offset: usize, mut rest: &mut [MaybeUninit<f32>]| {
+        vectorized!(set, |simd| {
+            let mut row = offset / len;
+            while !rest.is_empty() {
+                for run in runs(row) {
+                    append(simd, &mut rest, run);
+                }
+                row += 1;
+            }
+        });
+    };
+    // SAFETY: runs are appended until a part is full.
+    unsafe { write_chunks(rows * len, TASK_LEN.next_multiple_of(len), write) }
+}
+
 /// Two matrices of `rows` rows, side by side.
-pub fn join_columns(left: &[f32], right: &[f32], rows: usize) -> Vec<f32> {
+pub fn join_columns(set: InstructionSet, left: &[f32], right: &[f32], rows: usize) -> Vec<f32> {
     let (left_len, right_len) = (left.len() / rows, right.len() / rows);
-    fill_rows(rows, left_len + right_len, |first, part| {
-        for (row, line) in (first..).zip(part.chunks_exact_mut(left_len + right_len)) {
-            line[..left_len].copy_from_slice(&left[row * left_len..][..left_len]);
-            line[left_len..].copy_from_slice(&right[row * right_len..][..right_len]);
-        }
+    rows_of(set, rows, left_len + right_len, |row| {
+        [&left[row * left_len..][..left_len], &right[row * right_len..][..right_len]]
     })
 }
 
 /// Some columns of a matrix of `rows` rows.
-pub fn take_columns(values: &[f32], rows: usize, columns: Range<usize>) -> Vec<f32> {
+pub fn take_columns(set: InstructionSet, values: &[f32], rows: usize, columns: Range<usize>) -> Vec<f32> {
     let stride = values.len() / rows;
-    fill_rows(rows, columns.len(), |first, part| {
-        for (row, line) in (first..).zip(part.chunks_exact_mut(columns.len())) {
-            line.copy_from_slice(&values[row * stride..][columns.clone()]);
-        }
-    })
+    rows_of(set, rows, columns.len(), |row| [&values[row * stride..][columns.clone()]])
 }
 
 /// Repeats each pixel 2×2 times.

@@ -1,5 +1,7 @@
 //! The instruction set, chosen at run time, and a vector type that reads like a number.
 
+use std::f32::consts::LOG2_E;
+use std::mem::MaybeUninit;
 use std::ops::{Add, Div, Mul, Sub};
 use std::sync::LazyLock;
 
@@ -171,6 +173,14 @@ impl<S: Simd> Vector<S> {
         unsafe { to.copy_from_nonoverlapping(bytemuck::cast_slice::<_, f32>(&lanes)[..width].as_ptr(), width) };
     }
 
+    /// Fills `to`, which is no longer than a vector.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    pub fn initialise(self, to: &mut [MaybeUninit<f32>]) {
+        // SAFETY: the slice is valid for its length.
+        unsafe { self.write(to.as_mut_ptr().cast(), to.len()) }
+    }
+
     /// Adds as many lanes as `to` has room for.
     #[inline(always)]
     pub fn add_to(self, to: &mut [f32]) {
@@ -199,40 +209,44 @@ impl<S: Simd> Vector<S> {
         self.0.reduce_sum_f32s(self.1)
     }
 
-    /// `eˣ` as `2ⁿ·eʳ` with `|r| ≤ ln(2)/2` and Taylor's series for `eʳ`. It saturates at
-    /// `e^±60`, so that products of its results are not subnormal, which is slow.
+    /// `eˣ`. It saturates at `e^±60`, so that products of its results are not subnormal, which is slow.
     #[inline(always)]
     pub fn exp(self) -> Self {
+        self.exp2_of_multiple(LOG2_E)
+    }
+
+    /// `2^(factor·x)` as `2ⁿ·2ʳ` with `|r| ≤ ½`, for `x` held within ±60.
+    #[inline(always)]
+    fn exp2_of_multiple(self, factor: f32) -> Self {
         // Adding this rounds to an integer, which then sits in the low bits.
         const ROUND: f32 = (3 << 22) as f32;
-        // ln 2 in two parts, the first so short that its product with n is exact.
-        const LN_2_HIGH: f32 = 355.0 / 512.0;
-        const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
+        // The polynomial of degree 5 through (0, 1) with the least relative error from 2ʳ, which is 1.1e-7.
+        #[allow(clippy::approx_constant)]
+        const COEFFICIENTS: [f32; 6] = [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
         let simd = self.0;
         let floored = simd.max_f32s(self.1, simd.splat_f32s(-60.0));
         let x = Self(simd, simd.min_f32s(floored, simd.splat_f32s(60.0)));
-        let rounded = x.scale_add(std::f32::consts::LOG2_E, Self::splat(simd, ROUND));
-        let n = rounded - ROUND;
-        let r = n.scale_add(-LN_2_LOW, n.scale_add(-LN_2_HIGH, x));
-        let mut series = Self::splat(simd, 1.0 / 720.0);
-        for factorial in [120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
-            series = series.mul_add(r, Self::splat(simd, 1.0 / factorial));
+        let rounded = x.scale_add(factor, Self::splat(simd, ROUND));
+        let r = x.scale_add(factor, Self::splat(simd, ROUND) - rounded);
+        let mut power = Self::splat(simd, COEFFICIENTS[0]);
+        for coefficient in &COEFFICIENTS[1..] {
+            power = power.mul_add(r, Self::splat(simd, *coefficient));
         }
         let exponent = simd.mul_u32s(simd.transmute_u32s_f32s(rounded.1), simd.splat_u32s(1 << 23));
-        let bits = simd.add_u32s(simd.transmute_u32s_f32s(series.1), exponent);
+        let bits = simd.add_u32s(simd.transmute_u32s_f32s(power.1), exponent);
         Self(simd, simd.transmute_f32s_u32s(bits))
     }
 
     #[inline(always)]
     pub fn silu(self) -> Self {
-        self / ((self * -1.0).exp() + 1.0)
+        self / (self.exp2_of_multiple(-LOG2_E) + 1.0)
     }
 
     /// The derivative of [`Self::silu`].
     #[inline(always)]
     pub fn silu_slope(self) -> Self {
         let one = Self::splat(self.0, 1.0);
-        let sigmoid = one / ((self * -1.0).exp() + one);
+        let sigmoid = one / (self.exp2_of_multiple(-LOG2_E) + one);
         sigmoid * self.mul_add(one - sigmoid, one)
     }
 }
@@ -294,4 +308,21 @@ pub fn prefetch_address(address: *const f32) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_exponential_is_as_exact_as_its_argument() {
+        for set in InstructionSet::available() {
+            for x in (-6000..=6000).map(|hundredths| hundredths as f32 / 100.0) {
+                let mut power = [0.0];
+                vectorized!(set, |simd| Vector::splat(simd, x).exp().store(&mut power));
+                let error = (f64::from(power[0]) / f64::from(x).exp() - 1.0).abs() as f32;
+                assert!(error <= f32::EPSILON * (2.0 + x.abs() / 2.0), "{}: e^{x} is off by {error}", set.name());
+            }
+        }
+    }
 }

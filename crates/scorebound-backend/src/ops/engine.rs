@@ -140,10 +140,10 @@ impl Kernels for InstructionSet {
     }
 
     fn join_columns(self, left: &Floats, right: &Floats, rows: usize) -> Floats {
-        layout::join_columns(left, right, rows).into()
+        layout::join_columns(self, left, right, rows).into()
     }
 
     fn split_columns(self, values: &Floats, rows: usize, at: usize) -> [Floats; 2] {
-        [0..at, at..values.len() / rows].map(|part| layout::take_columns(values, rows, part).into())
+        [0..at, at..values.len() / rows].map(|part| layout::take_columns(self, values, rows, part).into())
     }
 }
