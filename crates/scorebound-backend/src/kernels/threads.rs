@@ -1,34 +1,46 @@
 //! How work is divided among threads.
 //!
 //! Waking a thread costs as much as a small layer, so a batch is best cut once, into pieces that each take a whole
-//! network on one thread. Kernels divide their own work only among the threads that are then left.
+//! network on one thread. Kernels divide their own work only among the threads that are then left. Cores differ in
+//! speed, so that includes the threads whose pieces have finished early.
 
-use std::cell::Cell;
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rayon::iter::MinLen;
 use rayon::prelude::*;
 
-thread_local! {
-    /// The threads that the piece on this one may count on, or 0 outside any piece.
-    static SHARE: Cell<usize> = const { Cell::new(0) };
+/// The threads that some pieces share.
+struct Crew {
+    threads: usize,
+    unfinished_pieces: AtomicUsize,
 }
 
-/// The threads that are at a kernel's disposal.
+thread_local! {
+    /// That of the piece on this thread, if there is one.
+    static CREW: RefCell<Option<Arc<Crew>>> = const { RefCell::new(None) };
+}
+
+/// The threads that are at a kernel's disposal. Within a piece, the number may grow at any time.
 pub fn available() -> usize {
-    Some(SHARE.get()).filter(|share| *share > 0).unwrap_or_else(rayon::current_num_threads)
+    let share = |crew: &Arc<Crew>| (crew.threads / crew.unfinished_pieces.load(Relaxed)).max(1);
+    CREW.with_borrow(|crew| crew.as_ref().map_or_else(rayon::current_num_threads, share))
 }
 
 /// The result of `work` on each of the `pieces`, in their order.
 pub fn share_out<T: Send, R: Send>(pieces: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
-    struct Restore(usize);
-    impl Drop for Restore {
+    struct Finish(Option<Arc<Crew>>);
+    impl Drop for Finish {
         fn drop(&mut self) {
-            SHARE.set(self.0);
+            if let Some(crew) = CREW.replace(self.0.take()) {
+                crew.unfinished_pieces.fetch_sub(1, Relaxed);
+            }
         }
     }
-    let share = (available() / pieces.len().max(1)).max(1);
+    let crew = Arc::new(Crew { threads: available(), unfinished_pieces: pieces.len().into() });
     let piece = |piece| {
-        let _restore = Restore(SHARE.replace(share));
+        let _finish = Finish(CREW.replace(Some(crew.clone())));
         work(piece)
     };
     tasks(pieces).with_max_len(1).map(piece).collect()
@@ -43,4 +55,26 @@ pub fn tasks<I: IntoParallelIterator<Iter: IndexedParallelIterator>>(items: I) -
 pub fn task_size(count: usize, most: usize) -> usize {
     let tasks = count.div_ceil(most.max(1)).max(1);
     (count.div_ceil(tasks.next_multiple_of(available()))).max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+
+    #[test]
+    fn the_last_piece_gets_the_threads_of_the_finished_ones() {
+        let (pool, both_begun) = (rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap(), Barrier::new(2));
+        let piece = |is_slow: bool| {
+            let at_first = available();
+            both_begun.wait();
+            let deadline = std::time::Instant::now() + std::time::Duration::from_secs(60);
+            while is_slow && available() == 1 && std::time::Instant::now() < deadline {
+                std::thread::yield_now();
+            }
+            [at_first, available()]
+        };
+        assert_eq!(pool.install(|| share_out(vec![false, true], piece)), [[1, 1], [1, 2]]);
+    }
 }
