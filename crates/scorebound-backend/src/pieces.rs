@@ -10,7 +10,7 @@ use crate::kernels::threads;
 
 /// The threads of the present rayon pool, or within [`share_out`] this piece's share of them.
 pub fn threads() -> usize {
-    threads::available()
+    threads::planned()
 }
 
 /// Runs `work` with the processor's widest vector instructions. Only code that is inlined into it gets them, so mark the
@@ -27,7 +27,8 @@ pub fn cut_for_threads(rows: usize, least: usize, most: usize) -> Vec<Range<usiz
 }
 
 /// The result of `work` on each of the `pieces`, in their order. On the CPU they are shared among the [`threads`],
-/// and each piece's operations keep to its share of those. For a GPU they take turns on this thread.
+/// and each piece's operations keep to its share of those until other pieces finish. For a GPU they take turns on
+/// this thread.
 pub fn share_out<T: Send, R: Send>(device: &Device, pieces: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     if is_gpu(device) { pieces.into_iter().map(work).collect() } else { threads::share_out(pieces, work) }
 }

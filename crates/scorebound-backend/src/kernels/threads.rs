@@ -15,6 +15,8 @@ use rayon::prelude::*;
 struct Crew {
     threads: usize,
     unfinished_pieces: AtomicUsize,
+    /// What [`planned`] gives for each piece.
+    planned: usize,
 }
 
 thread_local! {
@@ -22,7 +24,13 @@ thread_local! {
     static CREW: RefCell<Option<Arc<Crew>>> = const { RefCell::new(None) };
 }
 
-/// The threads that are at a kernel's disposal. Within a piece, the number may grow at any time.
+/// The threads that a piece can count on. The number does not depend on timing, so it may decide how sums are rounded.
+pub fn planned() -> usize {
+    CREW.with_borrow(|crew| crew.as_ref().map_or_else(rayon::current_num_threads, |crew| crew.planned))
+}
+
+/// The threads that are at a kernel's disposal. Within a piece the number may grow at any time, so no result may depend
+/// on it.
 pub fn available() -> usize {
     let share = |crew: &Arc<Crew>| (crew.threads / crew.unfinished_pieces.load(Relaxed)).max(1);
     CREW.with_borrow(|crew| crew.as_ref().map_or_else(rayon::current_num_threads, share))
@@ -38,7 +46,8 @@ pub fn share_out<T: Send, R: Send>(pieces: Vec<T>, work: impl Fn(T) -> R + Sync)
             }
         }
     }
-    let crew = Arc::new(Crew { threads: available(), unfinished_pieces: pieces.len().into() });
+    let planned = (planned() / pieces.len().max(1)).max(1);
+    let crew = Arc::new(Crew { threads: available(), unfinished_pieces: pieces.len().into(), planned });
     let piece = |piece| {
         let _finish = Finish(CREW.replace(Some(crew.clone())));
         work(piece)
@@ -73,8 +82,8 @@ mod tests {
             while is_slow && available() == 1 && std::time::Instant::now() < deadline {
                 std::thread::yield_now();
             }
-            [at_first, available()]
+            [at_first, available(), planned()]
         };
-        assert_eq!(pool.install(|| share_out(vec![false, true], piece)), [[1, 1], [1, 2]]);
+        assert_eq!(pool.install(|| share_out(vec![false, true], piece)), [[1, 1, 1], [1, 2, 1]]);
     }
 }
