@@ -110,7 +110,7 @@ fn call(
     all.iter_mut().try_for_each(|settings| flags::apply(*settings, matches, left_out))?;
     give_devices(&mut all, &common.devices, cluster)?;
     let progress = match ranks.is_first() {
-        true => terminal::progress(commands::wants_dashboard(matches)),
+        true => terminal::progress(commands::wants_dashboard(matches), ranks.count() == 1),
         false => terminal::silent_progress(),
     };
     let progress = progress.map_err(in_file("signals".as_ref()))?;

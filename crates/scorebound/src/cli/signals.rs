@@ -16,11 +16,12 @@ const WARNING: Option<i32> = None;
 pub struct Signals {
     /// For each signal, whether it ends the process at once.
     ends_process: Vec<Arc<AtomicBool>>,
+    is_alone: bool,
 }
 
 impl Signals {
-    /// Has each signal set `cancel`, unless it ends the process.
-    pub fn register(cancel: &Arc<AtomicBool>) -> std::io::Result<Self> {
+    /// Has each signal set `cancel`, unless it ends the process. A process `is_alone` if it has no other ranks.
+    pub fn register(cancel: &Arc<AtomicBool>, is_alone: bool) -> std::io::Result<Self> {
         let mut all = Vec::new();
         for signal in [SIGINT, SIGTERM].into_iter().chain(hangup()).chain(WARNING) {
             let ends_process = Arc::new(AtomicBool::new(true));
@@ -31,11 +32,15 @@ impl Signals {
             }
             all.push(ends_process);
         }
-        Ok(Self { ends_process: all })
+        Ok(Self { ends_process: all, is_alone })
     }
 
+    /// One of several ranks goes on waiting once it has begun to. A launcher's signal may reach it after the others' have
+    /// stopped the training, and if it died then, the launcher would kill the rank that is writing the checkpoint.
     pub fn wait_for_checkpoint(&self, waits: bool) {
-        self.ends_process.iter().for_each(|flag| flag.store(!waits, Relaxed));
+        if waits || self.is_alone {
+            self.ends_process.iter().for_each(|flag| flag.store(!waits, Relaxed));
+        }
     }
 }
 

@@ -32,7 +32,7 @@ pub fn say(line: &str) {
     writeln!(std::io::stderr(), "{line}").ok();
 }
 
-pub fn progress(wants_dashboard: bool) -> std::io::Result<Progress> {
+pub fn progress(wants_dashboard: bool, is_alone: bool) -> std::io::Result<Progress> {
     let (progress, has_terminal) = (Progress::new().with_spelling(as_flags), std::io::stdout().is_terminal());
     if wants_dashboard && !has_terminal {
         say("note: standard output is not a terminal, so there is no dashboard.");
@@ -41,7 +41,7 @@ pub fn progress(wants_dashboard: bool) -> std::io::Result<Progress> {
         bar: ProgressBar::hidden(),
         logged_at: Instant::now(),
         held_out: String::new(),
-        signals: Signals::register(&progress.cancel_flag())?,
+        signals: Signals::register(&progress.cancel_flag(), is_alone)?,
         cancel: progress.cancel_flag(),
         wants_dashboard: wants_dashboard && has_terminal,
         dashboard: None,
@@ -52,10 +52,10 @@ pub fn progress(wants_dashboard: bool) -> std::io::Result<Progress> {
 /// That of a rank which prints nothing, and still stops as the first does.
 pub fn silent_progress() -> std::io::Result<Progress> {
     let progress = Progress::new().with_spelling(as_flags);
-    let signals = Signals::register(&progress.cancel_flag())?;
+    let signals = Signals::register(&progress.cancel_flag(), false)?;
     Ok(progress.with_listener(move |event| {
-        if let Event::Training(_) | Event::Ended = event {
-            signals.wait_for_checkpoint(matches!(event, Event::Training(_)));
+        if let Event::Training(_) = event {
+            signals.wait_for_checkpoint(true);
         }
     }))
 }

@@ -109,6 +109,18 @@ fn a_signal_to_any_rank_stops_all_with_a_checkpoint() {
 }
 
 #[test]
+fn a_signal_that_reaches_a_rank_late_does_not_spoil_the_checkpoint() {
+    let sandbox = Sandbox::new();
+    let (child, ranks) = under_way(&sandbox, TRAIN);
+    // Signals go on arriving until the checkpoint is there, so some come after rank 1 has stopped training.
+    let repeat = format!("until ls run/checkpoints/step-*; do kill -USR1 {} || break; done", ranks[1]);
+    Command::new("sh").args(["-c", &repeat]).current_dir(sandbox.path("")).output().unwrap();
+    let output = child.wait_with_output().unwrap();
+    let message = format!("stopped at step {} of 100000, and saved a checkpoint", last_checkpoint(&sandbox));
+    assert_failed(&output, 1, &message, "late signals");
+}
+
+#[test]
 fn a_killed_rank_ends_the_job_and_the_run_resumes() {
     for victim in [0, 1] {
         let (sandbox, words) = (Sandbox::new(), format!("{TRAIN} --checkpoint-every 4"));
