@@ -55,16 +55,24 @@ def serial(samples: list[Sample]) -> str:
     return f"{100 * count / len(samples):.1f}"
 
 
+def merged(channels: int, tokens: int) -> int:
+    """The operations of the two linear layers that an attention with one head does without."""
+    return 4 * tokens * channels**2 if tokens >= channels else 0
+
+
 def spared(task: compare.Task) -> float:
-    """The operations of one pass that Winograd's method saves: three quarters of those of the layers that suit it."""
+    """The operations of one pass that Winograd's method and an attention's merged layers save."""
     if task["model"] == "mlp":
         return 0
     network: Any = UNet2DModel.from_pretrained(task["model"], subfolder=task["unet"])
     saved = []
-    for layer in network.modules():
+    for name, layer in network.named_modules():
         if isinstance(layer, torch.nn.Conv2d) and (layer.kernel_size, layer.stride) == ((3, 3), (1, 1)):
-            each = 0.75 * 2 * 9 * layer.in_channels * (layer.in_channels >= 8)
+            products_per_tile = 25 if "upsamplers" in name else 36
+            each = 2 * (9 - products_per_tile / 16) * layer.in_channels * (layer.in_channels >= 8)
             layer.register_forward_hook(lambda _, __, output, each=each: saved.append(each * output.numel()))
+        elif getattr(layer, "heads", 0) == 1 and task["work"] != "train":
+            layer.register_forward_hook(lambda _, __, output: saved.append(merged(*output.flatten(2).shape[1:])))
     network(torch.zeros(1, 3, 32, 32), 0)
     return float(sum(saved) * len(task["timesteps"]))
 
