@@ -19,7 +19,7 @@ use crate::{Dropout, ModelError, Network, pieces};
 #[derive(Clone, Debug)]
 pub struct Model {
     network: Network,
-    /// The weights of that network.
+    /// What the CPU's kernels keep of the network's weights between calls.
     frozen: Frozen,
     transform: Transform,
     process: Process,

@@ -2,8 +2,8 @@
 
 use super::simd::{MAX_LANES, prefetch_address};
 
-/// Values that will be needed after a product. It brings them into the cache a few at a time, while its multipliers are
-/// busy.
+/// Values that will be needed after a matrix product. The product fetches a few of them before each of its tiles, so
+/// that they reach the cache while it computes.
 #[derive(Clone, Copy)]
 pub struct Ahead {
     next: *const f32,

@@ -21,7 +21,7 @@ pub enum Form {
     Adjoint([usize; 2]),
     /// Winograd's planes, by this method, for this many outputs.
     Planes { method: [usize; 3], is_adjoint: bool, outputs: usize },
-    /// One layer that stands for theirs and the next.
+    /// Their linear layer merged with another one.
     Merged,
 }
 
@@ -29,7 +29,8 @@ type Shared = Arc<dyn Any + Send + Sync>;
 /// Weights are known by their address and length.
 type Place = (usize, usize);
 
-/// The forms of some weights. It holds the weights too, so that nothing can change them or take their address.
+/// The forms of some weights. It holds the weights too, so that they cannot change, and no other weights can get
+/// their address.
 pub struct Store {
     weights: HashMap<Place, Shared>,
     made: Mutex<Made>,

@@ -220,7 +220,7 @@ impl<S: Simd> Vector<S> {
     fn exp2_of_multiple(self, factor: f32) -> Self {
         // Adding this rounds to an integer, which then sits in the low bits.
         const ROUND: f32 = (3 << 22) as f32;
-        // The polynomial of degree 5 through (0, 1) with the least relative error from 2ʳ, which is 1.1e-7.
+        // Of the polynomials of degree 5 through (0, 1), this is the closest to 2ʳ. Its relative error is 1.1e-7.
         #[allow(clippy::approx_constant)]
         const COEFFICIENTS: [f32; 6] = [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
         let simd = self.0;

@@ -20,7 +20,7 @@ struct Crew {
 }
 
 thread_local! {
-    /// That of the piece on this thread, if there is one.
+    /// The crew of the piece that this thread is working on, if any.
     static CREW: RefCell<Option<Arc<Crew>>> = const { RefCell::new(None) };
 }
 

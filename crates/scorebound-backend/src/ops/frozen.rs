@@ -38,8 +38,8 @@ impl Frozen {
         self.0.during(work)
     }
 
-    /// The weights and the bias that `merge` makes of the layer with these `weights` and of others in its module.
-    /// [`Self::during`] a call of that module, they are made only once.
+    /// The weights and the bias of two linear layers merged into one, as `merge` computes them. `weights` belongs to
+    /// one of the two layers, and identifies the pair. Inside [`Self::during`], the result is kept for later calls.
     pub fn merged(weights: Tensor<2>, merge: impl Fn() -> (Tensor<2>, Tensor<1>)) -> (Tensor<2>, Tensor<1>) {
         match on_cpu(weights) {
             Some(weights) => Arc::unwrap_or_clone(kept::get_or_make(&weights, Form::Merged, weights.len(), merge)),

@@ -35,8 +35,9 @@ impl Signals {
         Ok(Self { ends_process: all, is_alone })
     }
 
-    /// One of several ranks goes on waiting once it has begun to. A launcher's signal may reach it after the others' have
-    /// stopped the training, and if it died then, the launcher would kill the rank that is writing the checkpoint.
+    /// Sets whether a signal only asks for a checkpoint. With several ranks, that is never switched off again: a signal
+    /// may reach one rank after training has stopped, and if that rank died, the launcher would kill the rank that is
+    /// still writing the checkpoint.
     pub fn wait_for_checkpoint(&self, waits: bool) {
         if waits || self.is_alone {
             self.ends_process.iter().for_each(|flag| flag.store(!waits, Relaxed));

@@ -20,7 +20,7 @@ pub enum Taps<'a> {
 }
 
 impl Taps<'_> {
-    /// Share `index` of `count` of the weights between these channels. Each tap has an equal number of shares.
+    /// Cuts the weights between these channels into at most `count` shares, and gives share `index` to be fetched.
     pub fn ahead(self, conv: &Geometry, [inputs, outputs]: [&Range<usize>; 2], index: usize, count: usize) -> Ahead {
         let (weights, rows, columns, stride) = match self {
             Self::Plain(weights) => (weights, inputs, outputs, conv.outputs),

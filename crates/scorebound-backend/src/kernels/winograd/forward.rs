@@ -28,7 +28,7 @@ const LIGHT: usize = 128 * 128;
 const LIGHT_SIZES: (usize, usize) = (32, 128);
 const HEAVY_SIZES: (usize, usize) = (128, Ahead::RUN);
 
-/// `conv` has the size of the larger images, if the method changes the size.
+/// If the method doubles or halves the images, `conv` gives the size of the larger ones.
 pub fn forward<M: Method<READ, SIDE, WRITTEN>, const READ: usize, const SIDE: usize, const WRITTEN: usize>(
     _: M,
     set: InstructionSet,
@@ -97,7 +97,7 @@ pub fn forward<M: Method<READ, SIDE, WRITTEN>, const READ: usize, const SIDE: us
                 };
                 for plane in 0..planes {
                     let at = (part * planes + plane) * patch_layout.plane;
-                    // What does not fit in the second-level cache is fetched during the product before its own.
+                    // Values that do not stay in the second-level cache are fetched one product ahead.
                     let ahead: &mut [Ahead] = if !is_light {
                         &mut [
                             taps.ahead(conv, channels((piece + 1) % pieces), plane, planes),

@@ -22,7 +22,8 @@ pub struct Tiling {
 }
 
 impl Tiling {
-    /// The convolution's own images have tiles of 4×4 pixels. With a `step` of 2, these are the images of half that size.
+    /// A `step` of 4 tiles the convolution's own images. A `step` of 2 tiles images of half their height and width,
+    /// which then have the same number of tiles.
     pub fn new(conv: &Geometry, step: usize) -> Self {
         Self {
             height: conv.height * step / 4,
