@@ -67,8 +67,9 @@ impl Attention {
             let (rows, at) = (BLOCK.min(tokens - first), first * channels);
             let weights = self.probabilities(set, rows, &queries[at..], &keys_transposed);
             let mut of_logits = self.scores(set, rows, &upstream[at..], &values_transposed);
+            let pairs = of_logits.chunks_exact_mut(tokens).zip(weights.chunks_exact(tokens));
             vectorized!(set, |simd| {
-                for (row, weights) in of_logits.chunks_exact_mut(tokens).zip(weights.chunks_exact(tokens)) {
+                for (row, weights) in pairs {
                     softmax_gradient(simd, row, weights, self.scale());
                 }
             });
@@ -105,8 +106,8 @@ impl Attention {
             for row in scores.chunks_exact_mut(self.tokens) {
                 softmax(simd, row, self.scale());
             }
-        });
-        scores
+            scores
+        })
     }
 }
 

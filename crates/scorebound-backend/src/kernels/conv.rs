@@ -4,6 +4,7 @@
 
 use super::geometry::{Addends, Geometry};
 use super::kept::{self, Form};
+use super::panels::Right;
 use super::simd::InstructionSet;
 use super::winograd::{Doubling, Halving, Plain, Taps};
 use super::{direct, layout, transpose, winograd};
@@ -20,7 +21,7 @@ impl Geometry {
         if self.suits_winograd() {
             winograd::forward(Plain, set, self, x, Taps::Plain(weights), addends)
         } else {
-            direct::forward(set, self, x, weights, addends)
+            direct::forward(set, self, x, Right::Rows(weights), addends)
         }
     }
 
@@ -42,10 +43,12 @@ impl Geometry {
             return winograd::forward(Plain, set, &adjoint, upstream, Taps::Adjoint(weights), Addends::default());
         }
         let channels = [self.inputs, self.outputs];
-        let weights = kept::get_or_make(weights, Form::Adjoint(channels), weights.len(), || {
-            transpose::adjoint(set, weights, channels)
-        });
-        direct::forward(set, &adjoint, upstream, &weights, Addends::default())
+        let make = || transpose::adjoint(set, weights, channels);
+        let made = kept::get(weights, Form::Adjoint(channels), weights.len(), make);
+        // The product itself can transpose a single tap.
+        let made = made.or_else(|| (self.kernel > 1).then(|| make().into()));
+        let weights = made.as_ref().map_or(Right::Transposed(weights), |made| Right::Rows(made));
+        direct::forward(set, &adjoint, upstream, weights, Addends::default())
     }
 
     pub fn weight_gradient(&self, set: InstructionSet, upstream: &[f32], x: &[f32]) -> Vec<f32> {

@@ -6,17 +6,20 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::gemm::{Left, Write, multiply, multiply_new};
+use super::gemm::{Left, Write, multiply};
 use super::geometry::{Addends, Geometry};
 use super::kept::{self, Form};
 use super::layout::add_assign;
 use super::memory::{Scratch, fill_chunks, write_chunks};
+use super::panels::{Right, multiply_new};
 use super::simd::{InstructionSet, vectorized};
 use super::threads::{task_size, tasks};
 use super::transpose::transpose_each;
 
 /// Output pixels in one product.
 const BLOCK: usize = 96;
+/// The rows of a product that needs no patches. Each such product fetches or transposes the whole right factor.
+const POINTWISE_BLOCK: usize = 3 * BLOCK;
 /// Multiply-adds that are worth a task of their own.
 const LEAST_TERMS: usize = 1 << 21;
 /// Output pixels whose patches are held at once for the weight gradient.
@@ -68,10 +71,12 @@ impl Geometry {
     }
 }
 
-pub fn forward(set: InstructionSet, conv: &Geometry, x: &[f32], weights: &[f32], addends: Addends) -> Vec<f32> {
+pub fn forward(set: InstructionSet, conv: &Geometry, x: &[f32], weights: Right, addends: Addends) -> Vec<f32> {
     let (depth, outputs, per_image) = (conv.patch_len(), conv.outputs, conv.output_pixels());
     let pixels = conv.batch * per_image;
-    let block = task_size(pixels, 2 * BLOCK).max(BLOCK.min(LEAST_TERMS / (depth * outputs))).next_multiple_of(6);
+    let block = task_size(pixels, if conv.is_pointwise() { POINTWISE_BLOCK } else { 2 * BLOCK })
+        .max(BLOCK.min(LEAST_TERMS / (depth * outputs)))
+        .next_multiple_of(6);
     let write = |offset: usize, y: &mut [MaybeUninit<f32>]| {
         let (first, count) = (offset / outputs, y.len() / outputs);
         let mut gathered;
@@ -94,7 +99,7 @@ pub fn forward(set: InstructionSet, conv: &Geometry, x: &[f32], weights: &[f32],
             };
             let (patches, y) =
                 (Left::rows(&patches[done * depth..], depth), &mut y[done * outputs..][..rows * outputs]);
-            multiply_new(set, [rows, depth, outputs], patches, (weights, outputs), y, addends);
+            multiply_new(set, [rows, depth, outputs], patches, weights, y, addends);
             done += rows;
         }
     };
@@ -119,7 +124,8 @@ pub fn input_gradient(set: InstructionSet, conv: &Geometry, upstream: &[f32], we
             let left = Left::rows(&upstream[first * outputs..], outputs);
             multiply(set, [count, outputs, depth], left, (&weights, depth), (&mut patches, depth), Write::Replace);
             conv.runs(first..first + count, |patch, input| {
-                vectorized!(set, |simd| add_assign(simd, &mut gradient[input], &patches[patch]));
+                let (sum, term) = (&mut gradient[input], &patches[patch]);
+                vectorized!(set, |simd| add_assign(simd, sum, term));
             });
         }
     })
@@ -127,12 +133,12 @@ pub fn input_gradient(set: InstructionSet, conv: &Geometry, upstream: &[f32], we
 
 pub fn weight_gradient(set: InstructionSet, conv: &Geometry, upstream: &[f32], x: &[f32]) -> Vec<f32> {
     let (depth, outputs) = (conv.patch_len(), conv.outputs);
-    let rows = task_size(depth, BLOCK).next_multiple_of(6);
+    let rows = task_size(depth, if conv.is_pointwise() { POINTWISE_BLOCK } else { BLOCK }).next_multiple_of(6);
     if conv.is_pointwise() {
         let write = |offset: usize, gradient: &mut [MaybeUninit<f32>]| {
             let size = [gradient.len() / outputs, upstream.len() / outputs, outputs];
             let left = Left::transposed(&x[offset / outputs..], depth);
-            multiply_new(set, size, left, (upstream, outputs), gradient, Addends::default());
+            multiply_new(set, size, left, Right::Rows(upstream), gradient, Addends::default());
         };
         // SAFETY: the product covers a part.
         return unsafe { write_chunks(depth * outputs, rows * outputs, write) };

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use rayon::prelude::*;
 
 use super::memory::{TASK_LEN, fill_chunks, write_chunks};
-use super::simd::{InstructionSet, Vector, each_vector, starts, vectorized};
+use super::simd::{InstructionSet, Vector, each_vector, prefetch_to_write, vectorized};
 use super::threads::tasks;
 
 pub fn silu(set: InstructionSet, x: &[f32]) -> Vec<f32> {
@@ -80,25 +80,37 @@ pub struct UpdateFactors {
     pub average_rate: f32,
 }
 
+/// How many values ahead of its stores an update claims the weights.
+const LOOK_AHEAD: usize = 512;
+
 /// Updates the weights, their two moments and their moving average in one pass.
 pub fn update(set: InstructionSet, by: UpdateFactors, gradient: &[f32], state: [&mut [f32]; 4]) {
     let [weights, first, second, average] = state.map(|values| values.par_chunks_mut(TASK_LEN));
     let chunks = (gradient.par_chunks(TASK_LEN), weights, first, second, average);
     tasks(chunks).for_each(|(gradient, weights, first, second, average)| {
         vectorized!(set, |simd| {
-            for at in starts(simd, gradient.len()) {
-                let gradient = Vector::load(simd, &gradient[at..]) * by.gradient;
-                let (m, v) = (Vector::load(simd, &first[at..]), Vector::load(simd, &second[at..]));
-                let m = (gradient - m).scale_add(by.moment_rates[0], m);
-                let v = (gradient * gradient - v).scale_add(by.moment_rates[1], v);
-                let direction = m / ((v * by.second_correction).sqrt() + by.epsilon);
-                let weight = direction.scale_add(-by.step, Vector::load(simd, &weights[at..]) * by.retained);
-                let mean = Vector::load(simd, &average[at..]);
-                m.store(&mut first[at..]);
-                v.store(&mut second[at..]);
-                weight.store(&mut weights[at..]);
-                (weight - mean).scale_add(by.average_rate, mean).store(&mut average[at..]);
-            }
+            each_vector(
+                simd,
+                gradient.len(),
+                #[inline(always)]
+                |at, width| {
+                    // Every core has just read the weights.
+                    prefetch_to_write(weights, at + LOOK_AHEAD);
+                    let (first, second) = (&mut first[at..][..width], &mut second[at..][..width]);
+                    let (weights, average) = (&mut weights[at..][..width], &mut average[at..][..width]);
+                    let gradient = Vector::load(simd, &gradient[at..][..width]) * by.gradient;
+                    let (m, v) = (Vector::load(simd, first), Vector::load(simd, second));
+                    let m = (gradient - m).scale_add(by.moment_rates[0], m);
+                    let v = (gradient * gradient - v).scale_add(by.moment_rates[1], v);
+                    let direction = m / ((v * by.second_correction).sqrt() + by.epsilon);
+                    let weight = direction.scale_add(-by.step, Vector::load(simd, weights) * by.retained);
+                    let mean = Vector::load(simd, average);
+                    m.store(first);
+                    v.store(second);
+                    weight.store(weights);
+                    (weight - mean).scale_add(by.average_rate, mean).store(average);
+                },
+            );
         });
     });
 }

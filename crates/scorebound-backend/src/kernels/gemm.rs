@@ -1,12 +1,9 @@
 //! The matrix product under every convolution, linear layer and attention, on one thread.
 #![allow(unsafe_code)]
 
-use std::mem::MaybeUninit;
-
 use pulp::Simd;
 
 use super::ahead::Ahead;
-use super::geometry::Addends;
 use super::simd::{InstructionSet, Vector, vectorized};
 
 /// Terms summed in one pass, so that a panel of the right factor stays in cache.
@@ -32,6 +29,12 @@ impl<'a> Left<'a> {
     pub fn transposed(values: &'a [f32], stride: usize) -> Self {
         Self { values, row_step: 1, column_step: stride }
     }
+}
+
+/// The columns of the widest block of a result that is summed in registers.
+#[inline(always)]
+pub fn tile_width<S: Simd>(_: S) -> usize {
+    S::F32_LANES * if S::REGISTER_COUNT >= 32 { 4 } else { 2 }
 }
 
 /// Whether a product replaces its destination or is added to it.
@@ -70,28 +73,15 @@ pub fn multiply_and_fetch(
     unsafe { in_passes(set, size, a, b, (c, stride), addends, ahead) }
 }
 
-/// Writes `a·b + residual + bias` to `c`, whose rows have no gaps. The bias is one row, and the residual is like `c`.
-pub fn multiply_new(
-    set: InstructionSet,
-    size @ [m, _, n]: [usize; 3],
-    a: Left,
-    b: (&[f32], usize),
-    c: &mut [MaybeUninit<f32>],
-    Addends { bias, residual }: Addends,
-) {
-    assert!(c.len() == m * n && bias.is_none_or(|bias| bias.len() == n) && residual.is_none_or(|it| it.len() == m * n));
-    let addends = [residual.map(|residual| (residual.as_ptr(), n)), bias.map(|bias| (bias.as_ptr(), 0))];
-    // SAFETY: the assertion gives each of the three its size.
-    unsafe { in_passes(set, size, a, b, (c.as_mut_ptr().cast(), n), addends, &mut []) }
-}
-
 /// The first value of a matrix that is added to a product, and its row stride.
-type Addend = (*const f32, usize);
+pub type Addend = (*const f32, usize);
 
+/// Writes `a·b` plus the addends to `c`.
+///
 /// # Safety
 ///
 /// `c` and the addends must be valid for `m` rows of `n` values.
-unsafe fn in_passes(
+pub unsafe fn in_passes(
     set: InstructionSet,
     [m, k, n]: [usize; 3],
     a: Left,
@@ -114,6 +104,7 @@ unsafe fn in_passes(
             k: DEPTH.min(k - start),
             addends: if start == 0 { addends } else { [Some((c.cast_const(), c_stride)), None] },
         };
+        let ahead = &mut *ahead;
         // One of the left factor's steps is 1. Each case has its own code, in which that is a constant.
         if a.column_step == 1 {
             // SAFETY: the assertion above bounds the largest index into each factor, and the caller vouches for the rest.
@@ -144,7 +135,7 @@ impl Pass {
     #[inline(always)]
     unsafe fn run<S: Simd>(self, simd: S, n: usize, ahead: &mut [Ahead]) {
         let lanes = S::F32_LANES;
-        let tiles = self.m.div_ceil(6) * n.div_ceil(if S::REGISTER_COUNT >= 32 { 4 } else { 2 } * lanes);
+        let tiles = self.m.div_ceil(6) * n.div_ceil(tile_width(simd));
         let most = ahead.iter().map(Ahead::runs_left).max();
         let ahead = &mut (ahead, most.map_or(0, |runs| runs.div_ceil(tiles)));
         let mut column = 0;

@@ -33,11 +33,11 @@ pub struct Moments {
 pub type Affine<'a> = [&'a [f32]; 2];
 
 impl GroupNorm {
-    fn is_of_rows(&self) -> bool {
+    fn is_of_rows(self) -> bool {
         (self.pixels, self.groups, self.silu) == (1, 1, false)
     }
 
-    pub fn forward(&self, set: InstructionSet, x: &[f32], affine: Affine) -> (Vec<f32>, Vec<Moments>) {
+    pub fn forward(self, set: InstructionSet, x: &[f32], affine: Affine) -> (Vec<f32>, Vec<Moments>) {
         if self.is_of_rows() {
             return (layer_norm::forward(set, x, affine, self.epsilon), Vec::new());
         }
@@ -54,7 +54,7 @@ impl GroupNorm {
 
     /// The gradients of `x`, `γ` and `β`.
     pub fn gradients(
-        &self,
+        self,
         set: InstructionSet,
         upstream: &[f32],
         x: &[f32],
@@ -69,6 +69,7 @@ impl GroupNorm {
         let gradient = fill_chunks(x.len(), len, |offset, gradient| {
             let (upstream, x, moments) = (&upstream[offset..][..len], &x[offset..][..len], &moments[offset / len]);
             let sums = per_image[offset / len].get_or_init(|| {
+                let gradient = &mut *gradient;
                 vectorized!(set, |simd| self.through_activation(simd, [upstream, x], moments, affine, gradient))
             });
             vectorized!(set, |simd| self.through_moments(simd, x, moments, affine[0], sums, gradient));
@@ -82,7 +83,7 @@ impl GroupNorm {
 
     /// Sums are taken about the first pixel, so that a large mean does not swamp the variance.
     #[inline(always)]
-    fn moments<S: Simd>(&self, simd: S, x: &[f32]) -> Moments {
+    fn moments<S: Simd>(self, simd: S, x: &[f32]) -> Moments {
         let pivot = &x[..self.channels];
         let (mut sums, mut squares) = (vec![0.0; self.channels], vec![0.0; self.channels]);
         for run in x.chunks(RUN * self.channels) {
@@ -117,7 +118,7 @@ impl GroupNorm {
     }
 
     #[inline(always)]
-    fn normalize<S: Simd>(&self, simd: S, x: &[f32], moments: &Moments, affine: Affine, y: &mut [f32]) {
+    fn normalize<S: Simd>(self, simd: S, x: &[f32], moments: &Moments, affine: Affine, y: &mut [f32]) {
         let channels = self.channels;
         for (x, y) in x.chunks(RUN * channels).zip(y.chunks_mut(RUN * channels)) {
             for at in starts(simd, channels) {
@@ -133,7 +134,7 @@ impl GroupNorm {
     /// Writes the gradient before the activation, and returns this image's part of those of `γ` and `β`.
     #[inline(always)]
     fn through_activation<S: Simd>(
-        &self,
+        self,
         simd: S,
         [upstream, x]: [&[f32]; 2],
         moments: &Moments,
@@ -170,7 +171,7 @@ impl GroupNorm {
     /// `(g − mean(g) − n·mean(g·n))/std`, with the means over a group.
     #[inline(always)]
     fn through_moments<S: Simd>(
-        &self,
+        self,
         simd: S,
         x: &[f32],
         moments: &Moments,

@@ -24,8 +24,9 @@ pub fn forward(set: InstructionSet, x: &[f32], [gamma, beta]: [&[f32]; 2], epsil
 pub fn gradients(set: InstructionSet, upstream: &[f32], x: &[f32], gamma: &[f32], epsilon: f64) -> [Vec<f32>; 3] {
     let len = gamma.len();
     let (mut gradient, mut of_gamma, mut normal) = (upstream.to_vec(), upstream.to_vec(), Scratch::new(len));
+    let rows = x.chunks(len).zip(gradient.chunks_mut(len)).zip(of_gamma.chunks_mut(len));
     vectorized!(set, |simd| {
-        for ((x, gradient), of_gamma) in x.chunks(len).zip(gradient.chunks_mut(len)).zip(of_gamma.chunks_mut(len)) {
+        for ((x, gradient), of_gamma) in rows {
             let precision = normalise(simd, x, epsilon, &mut normal);
             for (values, factors) in [(of_gamma, &normal[..]), (&mut *gradient, gamma)] {
                 values.iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor);

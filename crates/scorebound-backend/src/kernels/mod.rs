@@ -15,6 +15,7 @@ pub mod kept;
 mod layer_norm;
 pub mod layout;
 mod memory;
+mod panels;
 pub mod simd;
 pub mod threads;
 mod transpose;

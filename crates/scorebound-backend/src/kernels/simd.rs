@@ -71,6 +71,9 @@ impl InstructionSet {
 /// Compiles `$body` once for each instruction set, with `$simd` bound to its token, and runs the
 /// copy for `$set`. Only code inlined into the body gets the wider instructions, so whatever it
 /// calls is `#[inline(always)]`, and vectors stay out of closures.
+///
+/// The body takes what it uses by value, as a `move` closure does. Behind a reference, each size and stride would be
+/// read again after every store.
 macro_rules! vectorized {
     ($set:expr, |$simd:ident| $body:expr) => {{
         use $crate::kernels::simd::InstructionSet;
@@ -95,7 +98,7 @@ macro_rules! vectorized {
         fn vectors<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
-        let work = $crate::kernels::simd::once(#[inline(always)] || $body);
+        let work = $crate::kernels::simd::once(#[inline(always)] move || $body);
         #[allow(unsafe_code)]
         // SAFETY: pulp gives out a set's token only where the processor has all of these features.
         let result = unsafe { vectors(work) };
@@ -310,6 +313,20 @@ pub fn prefetch_address(address: *const f32) {
     let _ = address;
 }
 
+/// [`prefetch`] for a value that will be written. Other cores then give up their copies early, and not at the store.
+#[inline(always)]
+pub fn prefetch_to_write(values: &[f32], at: usize) {
+    let address = values.as_ptr().wrapping_add(at);
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code)]
+    // SAFETY: a prefetch of any address is harmless, and processors from before this instruction skip it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -318,8 +335,9 @@ mod tests {
     fn the_exponential_is_as_exact_as_its_argument() {
         for set in InstructionSet::available() {
             for x in (-6000..=6000).map(|hundredths| hundredths as f32 / 100.0) {
-                let mut power = [0.0];
-                vectorized!(set, |simd| Vector::splat(simd, x).exp().store(&mut power));
+                let power = &mut [0.0][..];
+                let to = &mut *power;
+                vectorized!(set, |simd| Vector::splat(simd, x).exp().store(to));
                 let error = (f64::from(power[0]) / f64::from(x).exp() - 1.0).abs() as f32;
                 assert!(error <= f32::EPSILON * (2.0 + x.abs() / 2.0), "{}: e^{x} is off by {error}", set.name());
             }

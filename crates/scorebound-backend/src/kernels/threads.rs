@@ -7,9 +7,13 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use rayon::iter::MinLen;
 use rayon::prelude::*;
+
+/// How long a thread stays awake for other pieces. Waking it takes about a twentieth of this time.
+const STAND_BY: Duration = Duration::from_millis(1);
 
 /// The threads that some pieces share.
 struct Crew {
@@ -17,6 +21,18 @@ struct Crew {
     unfinished_pieces: AtomicUsize,
     /// What [`planned`] gives for each piece.
     planned: usize,
+}
+
+impl Crew {
+    /// Keeps a thread awake for a moment while others finish the last pieces, and takes on the tasks of their kernels.
+    fn stand_by(&self) {
+        let start = Instant::now();
+        while (1..self.threads).contains(&self.unfinished_pieces.load(Relaxed)) && start.elapsed() < STAND_BY {
+            if rayon::yield_now() != Some(rayon::Yield::Executed) {
+                std::thread::yield_now();
+            }
+        }
+    }
 }
 
 thread_local! {
@@ -49,8 +65,13 @@ pub fn share_out<T: Send, R: Send>(pieces: Vec<T>, work: impl Fn(T) -> R + Sync)
     let planned = (planned() / pieces.len().max(1)).max(1);
     let crew = Arc::new(Crew { threads: available(), unfinished_pieces: pieces.len().into(), planned });
     let piece = |piece| {
-        let _finish = Finish(CREW.replace(Some(crew.clone())));
-        work(piece)
+        let finish = Finish(CREW.replace(Some(crew.clone())));
+        let (result, is_outermost) = (work(piece), finish.0.is_none());
+        drop(finish);
+        if is_outermost {
+            crew.stand_by();
+        }
+        result
     };
     tasks(pieces).with_max_len(1).map(piece).collect()
 }

@@ -41,38 +41,46 @@ pub fn adjoint(set: InstructionSet, weights: &[f32], [inputs, outputs]: [usize; 
     transpose_each(set, &Vec::from_iter(weights.chunks_exact(inputs * outputs).rev()), outputs)
 }
 
-/// Transposes the first rows and columns, which it returns.
+/// Transposes the first rows and columns, which it returns. Both are multiples of [`SIDE`].
 #[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
 fn squares(
     simd: pulp::x86::V3,
     (from, from_stride): (&[f32], usize),
     (to, to_stride): (&mut [f32], usize),
     [rows, columns]: [usize; 2],
 ) -> [usize; 2] {
-    use bytemuck::{cast_slice, pod_read_unaligned};
-    let avx = simd.avx;
+    use std::arch::x86_64::{_mm256_loadu2_m128, _mm256_storeu_ps};
+    if rows == 0 || columns == 0 {
+        return [rows, columns];
+    }
+    assert!((rows - 1) * from_stride + columns <= from.len() && (columns - 1) * to_stride + rows <= to.len());
+    let (avx, from, to) = (simd.avx, from.as_ptr(), to.as_mut_ptr());
     super::simd::vectorized!(@with "avx2", {
-        for top in (0..rows).step_by(2 * SIDE) {
-            for left in (0..columns).step_by(SIDE) {
-                for top in (top..rows.min(top + 2 * SIDE)).step_by(SIDE) {
-                    let mut lines = [avx._mm256_setzero_ps(); SIDE];
-                    for (row, line) in lines.iter_mut().enumerate() {
-                        super::simd::prefetch(from, (top + row + 2 * SIDE) * from_stride + left);
-                        *line = pod_read_unaligned(cast_slice(&from[(top + row) * from_stride + left..][..SIDE]));
-                    }
-                    // Two perfect shuffles transpose the four quarters, and the halves then change places.
-                    for _ in 0..2 {
-                        let before = lines;
-                        for (to, from) in [(0, 0), (2, 1), (4, 4), (6, 5)] {
-                            lines[to] = avx._mm256_unpacklo_ps(before[from], before[from + 2]);
-                            lines[to + 1] = avx._mm256_unpackhi_ps(before[from], before[from + 2]);
+        for band in (0..rows).step_by(2 * SIDE) {
+            for left in (0..columns).step_by(2 * SIDE) {
+                for row in band + 2 * SIDE..rows.min(band + 4 * SIDE) {
+                    super::simd::prefetch_address(from.wrapping_add(row * from_stride + left));
+                }
+                for left in (left..columns.min(left + 2 * SIDE)).step_by(4) {
+                    for top in (band..rows.min(band + 2 * SIDE)).step_by(SIDE) {
+                        // Each half of a vector takes four values of one row, and two perfect shuffles transpose the halves.
+                        let mut lines = [avx._mm256_setzero_ps(); 4];
+                        for (row, line) in lines.iter_mut().enumerate() {
+                            let low = (top + row) * from_stride + left;
+                            // SAFETY: the assertion bounds these rows and columns.
+                            *line = unsafe { _mm256_loadu2_m128(from.add(low + 4 * from_stride), from.add(low)) };
                         }
-                    }
-                    for at in 0..4 {
-                        let low = avx._mm256_permute2f128_ps::<0x20>(lines[at], lines[at + 4]);
-                        let high = avx._mm256_permute2f128_ps::<0x31>(lines[at], lines[at + 4]);
-                        for (column, line) in [(at, low), (at + 4, high)] {
-                            to[(left + column) * to_stride + top..][..SIDE].copy_from_slice(cast_slice(&[line]));
+                        for _ in 0..2 {
+                            let before = lines;
+                            for at in 0..2 {
+                                lines[2 * at] = avx._mm256_unpacklo_ps(before[at], before[at + 2]);
+                                lines[2 * at + 1] = avx._mm256_unpackhi_ps(before[at], before[at + 2]);
+                            }
+                        }
+                        for (column, line) in lines.into_iter().enumerate() {
+                            // SAFETY: as above.
+                            unsafe { _mm256_storeu_ps(to.add((left + column) * to_stride + top), line) };
                         }
                     }
                 }
@@ -80,4 +88,24 @@ fn squares(
         }
     });
     [rows, columns]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_value_changes_places_whatever_the_sides() {
+        let sides = [1, 7, 8, 9, 16, 24, 35];
+        for set in InstructionSet::available() {
+            for (rows, columns) in sides.into_iter().flat_map(|rows| sides.map(|columns| (rows, columns))) {
+                let stride = columns + 3;
+                let from = Vec::from_iter((0..(rows - 1) * stride + columns).map(|at| at as f32));
+                let mut to = vec![-1.0; rows * columns];
+                transpose(set, &from, stride, rows, &mut to);
+                let expected = Vec::from_iter((0..to.len()).map(|at| from[at % rows * stride + at / rows]));
+                assert_eq!(to, expected, "{rows} × {columns} with {}", set.name());
+            }
+        }
+    }
 }

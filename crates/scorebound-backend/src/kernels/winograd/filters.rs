@@ -54,11 +54,12 @@ impl Taps<'_> {
                 (array::from_fn(|tap| &swapped[tap * block..]), outputs.len())
             }
         };
+        let (rows, columns) = (inputs.len(), outputs.len());
         vectorized!(set, |simd| {
-            for input in 0..inputs.len() {
+            for input in 0..rows {
                 each_vector(
                     simd,
-                    outputs.len(),
+                    columns,
                     #[inline(always)]
                     |at, width| {
                         layout.store::<_, T, 3>(
@@ -85,6 +86,7 @@ pub fn collect<T: Transform<SIDE, 3>, const SIDE: usize>(
     outputs: &Range<usize>,
     (taps, stride): (&mut [&mut [f32]; 9], usize),
 ) {
+    let (outputs, mut taps) = (outputs.clone(), taps.each_mut().map(|tap| &mut **tap));
     vectorized!(set, |simd| {
         for input in 0..taps[0].len() / stride {
             each_vector(

@@ -38,8 +38,10 @@ where
     let groups = blocks.par_chunks(blocks.len().div_ceil(MOST_GROUPS).max(LEAST_GROUP));
     let sums: Vec<_> = tasks(groups).map(|blocks| of_blocks::<M, READ, SIDE>(set, conv, blocks, upstream, x)).collect();
     let add = |mut sum: Vec<f32>, term: Vec<f32>| {
-        vectorized!(set, |simd| add_assign(simd, &mut sum, &term));
-        sum
+        vectorized!(set, |simd| {
+            add_assign(simd, &mut sum, &term);
+            sum
+        })
     };
     sums.into_iter().reduce(add).expect("there is a tile")
 }
