@@ -1,0 +1,7 @@
+//! `distance`.
+
+mod finding;
+mod job;
+
+pub use finding::ModelDistance;
+pub use job::Distance;
