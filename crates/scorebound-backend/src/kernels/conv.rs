@@ -43,10 +43,12 @@ impl Geometry {
             return winograd::forward(Plain, set, &adjoint, upstream, Taps::Adjoint(weights), Addends::default());
         }
         let channels = [self.inputs, self.outputs];
-        let make = || transpose::adjoint(set, weights, channels);
-        let made = kept::get(weights, Form::Adjoint(channels), weights.len(), make);
-        // The product itself can transpose a single tap.
-        let made = made.or_else(|| (self.kernel > 1).then(|| make().into()));
+        let (form, make) = (Form::Adjoint(channels), || transpose::adjoint(set, weights, channels));
+        let made = match self.kernel {
+            // A 1×1 kernel is one matrix. If its transpose is not kept, the product transposes it as it goes.
+            1 => kept::get(weights, form, weights.len(), make),
+            _ => Some(kept::get_or_make(weights, form, weights.len(), make)),
+        };
         let weights = made.as_ref().map_or(Right::Transposed(weights), |made| Right::Rows(made));
         direct::forward(set, &adjoint, upstream, weights, Addends::default())
     }

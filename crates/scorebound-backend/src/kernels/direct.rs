@@ -18,7 +18,7 @@ use super::transpose::transpose_each;
 
 /// Output pixels in one product.
 const BLOCK: usize = 96;
-/// The rows of a product that needs no patches. Each such product fetches or transposes the whole right factor.
+/// The most rows in one product of a 1×1 convolution. More rows mean fewer passes over the right factor.
 const POINTWISE_BLOCK: usize = 3 * BLOCK;
 /// Multiply-adds that are worth a task of their own.
 const LEAST_TERMS: usize = 1 << 21;

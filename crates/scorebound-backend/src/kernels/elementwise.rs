@@ -80,7 +80,7 @@ pub struct UpdateFactors {
     pub average_rate: f32,
 }
 
-/// How many values ahead of its stores an update claims the weights.
+/// An update prefetches the weights this many values before it writes them.
 const LOOK_AHEAD: usize = 512;
 
 /// Updates the weights, their two moments and their moving average in one pass.
@@ -94,7 +94,7 @@ pub fn update(set: InstructionSet, by: UpdateFactors, gradient: &[f32], state: [
                 gradient.len(),
                 #[inline(always)]
                 |at, width| {
-                    // Every core has just read the weights.
+                    // The other cores still have these weights in their caches, which would delay each store.
                     prefetch_to_write(weights, at + LOOK_AHEAD);
                     let (first, second) = (&mut first[at..][..width], &mut second[at..][..width]);
                     let (weights, average) = (&mut weights[at..][..width], &mut average[at..][..width]);

@@ -19,12 +19,9 @@ pub fn add_assign<S: Simd>(simd: S, sum: &mut [f32], term: &[f32]) {
 #[inline(always)]
 pub fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
     let mut sum = Vector::splat(simd, 0.0);
-    each_vector(
-        simd,
-        a.len(),
-        #[inline(always)]
-        |at, width| sum = Vector::load(simd, &a[at..][..width]).mul_add(Vector::load(simd, &b[at..][..width]), sum),
-    );
+    for at in starts(simd, a.len()) {
+        sum = Vector::load(simd, &a[at..]).mul_add(Vector::load(simd, &b[at..]), sum);
+    }
     sum.sum()
 }
 
@@ -57,19 +54,13 @@ pub fn column_sums(set: InstructionSet, values: &[f32], groups: usize, columns: 
         vectorized!(set, |simd| {
             for (sums, matrix) in sums.chunks_exact_mut(columns).zip(matrices) {
                 for rows in matrix.chunks(32 * columns) {
-                    each_vector(
-                        simd,
-                        columns,
-                        #[inline(always)]
-                        |at, width| {
-                            let mut sum = Vector::splat(simd, 0.0);
-                            let mut rest = rows;
-                            while let Some((row, after)) = rest.split_at_checked(columns) {
-                                (sum, rest) = (sum + Vector::load(simd, &row[at..][..width]), after);
-                            }
-                            sum.add_to(&mut sums[at..][..width]);
-                        },
-                    );
+                    for at in starts(simd, columns) {
+                        let mut sum = Vector::splat(simd, 0.0);
+                        for row in rows.chunks_exact(columns) {
+                            sum = sum + Vector::load(simd, &row[at..]);
+                        }
+                        sum.add_to(&mut sums[at..]);
+                    }
                 }
             }
         });

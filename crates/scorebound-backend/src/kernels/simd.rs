@@ -72,8 +72,8 @@ impl InstructionSet {
 /// copy for `$set`. Only code inlined into the body gets the wider instructions, so whatever it
 /// calls is `#[inline(always)]`, and vectors stay out of closures.
 ///
-/// The body takes what it uses by value, as a `move` closure does. Behind a reference, each size and stride would be
-/// read again after every store.
+/// The body takes what it uses by value, as a `move` closure does. If it borrowed a size or a stride, the compiler
+/// would read that from memory again after every store.
 macro_rules! vectorized {
     ($set:expr, |$simd:ident| $body:expr) => {{
         use $crate::kernels::simd::InstructionSet;
@@ -313,7 +313,7 @@ pub fn prefetch_address(address: *const f32) {
     let _ = address;
 }
 
-/// [`prefetch`] for a value that will be written. Other cores then give up their copies early, and not at the store.
+/// [`prefetch`] for a value that will be written. Other cores drop their copies now, so the store need not wait.
 #[inline(always)]
 pub fn prefetch_to_write(values: &[f32], at: usize) {
     let address = values.as_ptr().wrapping_add(at);
@@ -335,8 +335,8 @@ mod tests {
     fn the_exponential_is_as_exact_as_its_argument() {
         for set in InstructionSet::available() {
             for x in (-6000..=6000).map(|hundredths| hundredths as f32 / 100.0) {
-                let power = &mut [0.0][..];
-                let to = &mut *power;
+                let mut power = [0.0];
+                let to = &mut power;
                 vectorized!(set, |simd| Vector::splat(simd, x).exp().store(to));
                 let error = (f64::from(power[0]) / f64::from(x).exp() - 1.0).abs() as f32;
                 assert!(error <= f32::EPSILON * (2.0 + x.abs() / 2.0), "{}: e^{x} is off by {error}", set.name());

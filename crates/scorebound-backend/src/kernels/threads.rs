@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rayon::iter::MinLen;
 use rayon::prelude::*;
 
-/// How long a thread stays awake for other pieces. Waking it takes about a twentieth of this time.
+/// How long a thread that has finished its piece waits for more work before it may sleep. Waking it takes about 50 µs.
 const STAND_BY: Duration = Duration::from_millis(1);
 
 /// The threads that some pieces share.

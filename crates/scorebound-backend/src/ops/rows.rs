@@ -60,18 +60,8 @@ pub fn squares(parts: Vec<Tensor<1>>) -> Tensor<1> {
         let len = sums.len();
         return bridge::tensor(sums, [len]);
     }
-    let (device, count) = (parts[0].device(), parts.len());
-    if let Some(Engine::Cpu(set)) = Engine::of(&parts[0])
-        && parts.iter().all(|part| !part.is_autodiff() && matches!(Engine::of(part), Some(Engine::Cpu(_))))
-    {
-        let parts = parts.into_iter().map(bridge::values::<Floats, 1>).collect();
-        return upload(
-            crate::share_out(&device, parts, |part| layout::dots(set, &part, &part, 1)[0]),
-            [count],
-            &device,
-        );
-    }
-    Tensor::cat(parts.into_iter().map(|part| part.square().sum()).collect(), 0)
+    let square = |part: Tensor<1>| dot(part.clone().unsqueeze(), part.unsqueeze()).reshape([1]);
+    Tensor::cat(crate::share_out(&parts[0].device(), parts, square), 0)
 }
 
 #[cfg(feature = "gpu")]

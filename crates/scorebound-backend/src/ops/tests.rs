@@ -132,7 +132,7 @@ fn convolutions(engines: Vec<(Engine, ComputeDevice)>, exact_in: Products) {
         ([2, 7, 9, 4], 5, 3, 2, [1, 1]),
         ([2, 9, 7, 3], 4, 5, 1, [2, 1]),
         ([3, 11, 13, 270], 131, 1, 1, [0, 0]),
-        // The input gradient transposes panels of more terms than are summed at once, or fetched ahead.
+        // So many outputs that the input gradient sums them in several passes, and prefetches nothing.
         ([1, 7, 9, 83], 530, 1, 1, [0, 0]),
         ([2, 5, 4, 6], 7, 1, 2, [0, 0]),
         // Large enough for a GPU to take each of its wider tiles.
