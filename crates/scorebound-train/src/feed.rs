@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rand::RngExt;
 use rand::seq::SliceRandom;
+use rayon::prelude::*;
 use scorebound_data::{Data, DataError, Dataset, Transform};
 use scorebound_diffusion::{Condition, Noise};
 use scorebound_table::Examples;
@@ -68,21 +69,25 @@ impl Feed {
             Some(if noise.uniform("no class", sample, 0) < dropped { Condition::None } else { own.clone() })
         };
         let conditions = samples.clone().zip(&indices).filter_map(condition).collect();
-        let items = self.data.get_many(indices)?;
-        let bin_width = self.transform.bin_width().filter(|_| self.settings.dequantize);
-        let mut clean = Vec::new();
-        for (sample, item) in samples.zip(items) {
-            let mut x = self.transform.apply(&item.values);
-            if self.settings.flip && noise.uniform("flip", sample, 0) < 0.5 {
-                x.chunks_mut(self.data.shape()[2]).for_each(<[f64]>::reverse);
-            }
-            if let Some(width) = bin_width {
-                let mut stream = noise.stream("bin", sample, 0);
-                x.iter_mut().for_each(|x| *x += width * (stream.random::<f64>() - 0.5));
-            }
-            clean.extend(x);
+        let dim = self.data.shape().iter().product();
+        let mut clean = vec![0.0; indices.len() * dim];
+        let fault = (clean.par_chunks_mut(dim).zip(indices).enumerate())
+            .find_map_first(|(at, (x, index))| self.read(samples.start + at as u64, index, x).err());
+        fault.map_or(Ok(Loaded { clean, conditions }), Err)
+    }
+
+    /// Writes the `x` of a sample, which is of the item at `index`.
+    fn read(&self, sample: u64, index: usize, x: &mut [f64]) -> Result<(), DataError> {
+        let noise = Noise::new(self.settings.seed);
+        x.copy_from_slice(&self.transform.apply(&self.data.get(index)?.values));
+        if self.settings.flip && noise.uniform("flip", sample, 0) < 0.5 {
+            x.chunks_mut(self.data.shape()[2]).for_each(<[f64]>::reverse);
         }
-        Ok(Loaded { clean, conditions })
+        if let Some(width) = self.transform.bin_width().filter(|_| self.settings.dequantize) {
+            let mut stream = noise.stream("bin", sample, 0);
+            x.iter_mut().for_each(|x| *x += width * (stream.random::<f64>() - 0.5));
+        }
+        Ok(())
     }
 }
 

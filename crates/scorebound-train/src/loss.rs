@@ -51,6 +51,6 @@ impl NoisyBatch {
     /// The mean loss of the samples under this network, in nats per sample.
     pub fn loss(mut self, network: &impl Trainable) -> Tensor<1> {
         let weights = std::mem::take(&mut self.0.weights);
-        rows::scale(self.0.errors(network), weights).mean()
+        rows::scale(self.0.misses(network).square().sum_dim(1) * 0.5, weights).mean()
     }
 }

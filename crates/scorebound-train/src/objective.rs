@@ -132,7 +132,10 @@ pub struct Part {
 
 impl Part {
     /// `count` consecutive parts of nearly equal size.
-    pub fn split(&self, count: usize) -> Vec<Self> {
+    pub fn split(self, count: usize) -> Vec<Self> {
+        if count == 1 {
+            return vec![self];
+        }
         let (size, dim) = (self.keys.len(), self.clean.len() / self.keys.len());
         let part = |index: usize| {
             let rows = index * size / count..(index + 1) * size / count;
@@ -142,7 +145,7 @@ impl Part {
                 log_snr: self.log_snr[rows.clone()].to_vec(),
                 conditions: self.conditions.get(rows.clone()).unwrap_or_default().to_vec(),
                 weights: self.weights[rows].to_vec(),
-                ..*self
+                ..self
             }
         };
         (0..count).map(part).collect()
@@ -151,12 +154,15 @@ impl Part {
     /// The gradient, and each sample's `½‖ε̂ − ε‖²`, which stays on the device.
     pub fn differentiate(mut self, network: &impl Trainable) -> (Gradients, Tensor<1>) {
         let weights = std::mem::take(&mut self.weights);
-        let (count, errors) = (weights.len(), self.errors(network));
-        (rows::scale(errors.clone(), weights).backward(), errors.without_autodiff().reshape([count]))
+        let (count, misses) = (weights.len(), self.misses(network));
+        let plain = misses.clone().without_autodiff();
+        let errors = (rows::dot(&plain, &plain) * 0.5).reshape([count]);
+        // The gradient of ½‖m‖² is that of m·m with one factor held fixed, which takes fewer operations.
+        ((misses * rows::scale(plain, weights)).backward(), errors)
     }
 
-    /// Each sample's `½‖ε̂ − ε‖²`, as a column.
-    pub fn errors(self, network: &impl Trainable) -> Tensor<2> {
+    /// Each sample's `ε̂ − ε`.
+    pub fn misses(self, network: &impl Trainable) -> Tensor<2> {
         let shape @ [_, dim] = [self.keys.len(), self.clean.len() / self.keys.len()];
         let noise = self.noise.normal("noise", &self.keys, 0, dim);
         let mut u = self.clean;
@@ -177,6 +183,6 @@ impl Part {
                 .predict_given(u, &self.log_snr, conditions, dropout)
                 .expect("the network takes its data's conditions"),
         };
-        (predicted - noise).square().sum_dim(1) * 0.5
+        predicted - noise
     }
 }

@@ -12,7 +12,9 @@ use crate::{Method, Settings, Trainable, muon};
 
 pub struct Optimizer<N> {
     /// The network with placeholders for its parameters.
-    pub frame: N,
+    frame: N,
+    /// The same in training mode.
+    pub training_frame: N,
     pub layout: Arc<Layout>,
     /// One for each bucket.
     pub slots: Vec<Slot>,
@@ -34,7 +36,9 @@ impl<N: Trainable> Optimizer<N> {
         let layout = Layout::of(parameters, size);
         let (frame, values) = layout.strip(network.valid().fork(&device));
         let slots = layout.pack(values, &device).into_iter().map(Slot::new).collect();
-        Self { frame, layout: Arc::new(layout), slots, device }
+        // burn would keep a graph for each placeholder that needs a gradient.
+        let training_frame = frame.clone().no_grad().train();
+        Self { frame, training_frame, layout: Arc::new(layout), slots, device }
     }
 
     /// The buckets of the present weights.
@@ -154,7 +158,7 @@ mod tests {
     fn train(optimizer: &mut Optimizer<Three>, steps: std::ops::Range<u64>) -> [Vec<f32>; 3] {
         let settings = Settings { weight_decay: 0.5, warmup_steps: 0, learning_rate: 0.01, ..Settings::default() };
         for step in steps {
-            let network = optimizer.layout.fill(optimizer.frame.clone().train(), &optimizer.weights(), true);
+            let network = optimizer.layout.fill(optimizer.training_frame.clone(), &optimizer.weights(), true);
             let loss = network.predict_noise(ramp([4, 3]), &[], &mut Dropout::off()).square().sum();
             let part = optimizer.layout.flatten(&network, loss.backward(), &optimizer.device);
             let gradient = optimizer.accumulate(Some(part.clone()), vec![part.clone(), part]);
@@ -184,7 +188,7 @@ mod tests {
             let mut optimizer =
                 Optimizer::with_buckets(start.clone(), crate::parameters::list(&start), Device::flex(), size);
             for (step, [wide, narrow]) in (1..).zip(gradients.clone()) {
-                let network = optimizer.layout.fill(optimizer.frame.clone().train(), &optimizer.weights(), true);
+                let network = optimizer.layout.fill(optimizer.training_frame.clone(), &optimizer.weights(), true);
                 let loss = (network.first.val() * wide).sum() + (network.second.val() * narrow).sum();
                 let gradient = optimizer.layout.flatten(&network, loss.backward(), &optimizer.device);
                 optimizer.step(&Settings { optimizer: method, ..usual.clone() }, step, gradient, 1.0);

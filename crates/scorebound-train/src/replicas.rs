@@ -1,5 +1,6 @@
 //! A step's gradients, on one device or several.
 
+use std::iter::repeat_n;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -21,6 +22,8 @@ const SMALL: usize = 1 << 22;
 #[derive(Clone)]
 pub struct Replica<N> {
     frame: N,
+    /// Where the frame is.
+    home: Device,
     layout: Arc<Layout>,
     weights: Vec<Tensor<1>>,
 }
@@ -30,7 +33,8 @@ type Answer = (Gradient, Tensor<1>);
 
 impl<N: Trainable> Replica<N> {
     pub fn of(optimizer: &Optimizer<N>) -> Self {
-        Self { frame: optimizer.frame.clone(), layout: optimizer.layout.clone(), weights: optimizer.weights() }
+        let (frame, home) = (optimizer.training_frame.clone(), optimizer.device.clone());
+        Self { frame, home, layout: optimizer.layout.clone(), weights: optimizer.weights() }
     }
 
     fn on(self, device: &Device) -> Self {
@@ -38,17 +42,18 @@ impl<N: Trainable> Replica<N> {
     }
 
     /// The pieces follow from the sizes alone and are summed in order, so the threads have no say in the rounding.
-    fn differentiate(&self, part: Part) -> Answer {
+    fn differentiate(self, part: Part) -> Answer {
         let (device, rows) = (self.weights[0].device(), part.keys.len());
         let values: usize = self.weights.iter().map(|bucket| bucket.dims()[0]).sum();
         let is_cut = |size: &usize| rows > (size / 2).max(1) && values <= MOST_COPIED && !is_gpu(&device);
         let Some(size) = self.frame.rows_per_thread().filter(is_cut) else { return self.whole(part) };
-        let mut pieces = part.split(rows.div_ceil(size.max(1)).next_power_of_two().clamp(2, rows)).into_iter();
+        let count = rows.div_ceil(size.max(1)).next_power_of_two().clamp(2, rows);
+        let mut pieces = repeat_n(self, count).zip(part.split(count));
         let at_once = threads() * if values <= SMALL { 2 } else { 1 };
         let (mut sum, mut losses) = (None, Vec::new());
         while pieces.len() > 0 {
-            let round = pieces.by_ref().take(at_once).map(|piece| (self.clone(), piece));
-            let answers = share_out(&device, round.collect(), |(replica, piece)| replica.whole(piece));
+            let round = pieces.by_ref().take(at_once).collect();
+            let answers = share_out(&device, round, |(replica, piece)| replica.whole(piece));
             let (gradients, their_losses): (Vec<_>, Vec<_>) = answers.into_iter().unzip();
             sum = Some(Gradient::sum(&device, sum.into_iter().chain(gradients).collect()));
             losses.extend(their_losses);
@@ -56,11 +61,11 @@ impl<N: Trainable> Replica<N> {
         (sum.expect("there is a piece"), Tensor::cat(losses, 0))
     }
 
-    fn whole(&self, part: Part) -> Answer {
+    fn whole(self, part: Part) -> Answer {
         let device = self.weights[0].device();
-        let mut network = self.layout.fill(self.frame.clone().train(), &self.weights, true);
+        let mut network = self.layout.fill(self.frame, &self.weights, true);
         // A network may hold tensors that are not parameters.
-        if self.frame.devices().iter().any(|other| *other != device) {
+        if device != self.home {
             network = network.fork(&device.clone().autodiff());
         }
         let (gradients, losses) = part.differentiate(&network);
@@ -107,15 +112,15 @@ impl<N: Trainable> Replicas<N> {
         parts: Vec<Part>,
         mut take: impl FnMut(Vec<Gradient>, Vec<Tensor<1>>),
     ) {
-        let mut parts = parts.into_iter();
+        let mut parts = repeat_n(replica, parts.len()).zip(parts);
         while parts.len() > 0 {
-            let round: Vec<Part> = parts.by_ref().take(self.len()).collect();
+            let round: Vec<_> = parts.by_ref().take(self.len()).collect();
             let (gradients, losses) = match &self.0[..] {
-                [] => round.into_iter().map(|part| replica.differentiate(part)).unzip(),
+                [] => round.into_iter().map(|(replica, part)| replica.differentiate(part)).unzip(),
                 workers => {
                     let busy = &workers[..round.len()];
                     for (worker, part) in busy.iter().zip(round) {
-                        worker.parts.send((replica.clone(), part)).expect("a worker outlives its run");
+                        worker.parts.send(part).expect("a worker outlives its run");
                     }
                     let answers: Vec<_> =
                         busy.iter().map(|worker| worker.answers.recv().expect("a worker answers")).collect();

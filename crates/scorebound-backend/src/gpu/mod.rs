@@ -79,12 +79,12 @@ impl Kernels for Gpu {
         attention::gradients(attention, upstream, inputs, probabilities)
     }
 
-    fn silu(self, x: &Buffer) -> Buffer {
-        elementwise::silu(x)
+    fn silu(self, x: Buffer, _: bool) -> [Buffer; 2] {
+        [elementwise::silu(&x), x]
     }
 
-    fn silu_gradient(self, upstream: &Buffer, x: &Buffer) -> Buffer {
-        elementwise::silu_gradient(upstream, x)
+    fn silu_gradient(self, upstream: Buffer, x: &Buffer) -> Buffer {
+        elementwise::silu_gradient(&upstream, x)
     }
 
     fn keys(self, beside: &Buffer, keys: &[u32]) -> Buffer {

@@ -64,7 +64,7 @@ impl Geometry {
     /// The gradient of a bias of `rows` rows: one, or one for each image.
     pub fn bias_gradient(&self, set: InstructionSet, upstream: &[f32], rows: usize) -> Vec<f32> {
         let per_image = layout::column_sums(set, upstream, self.batch, self.outputs);
-        layout::column_sums(set, &per_image, rows, self.outputs)
+        if rows == self.batch { per_image } else { layout::column_sums(set, &per_image, rows, self.outputs) }
     }
 }
 

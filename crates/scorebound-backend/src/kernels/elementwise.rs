@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use rayon::prelude::*;
 
-use super::memory::{TASK_LEN, fill_chunks, write_chunks};
+use super::memory::{TASK_LEN, Unwritten, fill_chunks, write_chunks};
 use super::simd::{InstructionSet, Vector, each_vector, prefetch_to_write, vectorized};
 use super::threads::tasks;
 
@@ -24,21 +24,31 @@ pub fn silu(set: InstructionSet, x: &[f32]) -> Vec<f32> {
     unsafe { write_chunks(x.len(), TASK_LEN, write) }
 }
 
-pub fn silu_gradient(set: InstructionSet, upstream: &[f32], x: &[f32]) -> Vec<f32> {
-    let write = |offset: usize, gradient: &mut [MaybeUninit<f32>]| {
+/// SiLU and its derivative, which share their exponential.
+pub fn silu_and_slope(set: InstructionSet, x: &[f32]) -> [Vec<f32>; 2] {
+    let slopes = Unwritten::new(x.len());
+    let write = |offset: usize, y: &mut [MaybeUninit<f32>]| {
+        let (x, slopes) = (&x[offset..][..y.len()], slopes.first());
         vectorized!(set, |simd| each_vector(
             simd,
-            gradient.len(),
+            y.len(),
             #[inline(always)]
             |at, width| {
-                let slope = Vector::load(simd, &x[offset + at..][..width]).silu_slope();
-                (slope * Vector::load(simd, &upstream[offset + at..][..width]))
-                    .initialise(&mut gradient[at..][..width]);
+                let x = Vector::load(simd, &x[at..][..width]);
+                x.silu().initialise(&mut y[at..][..width]);
+                // SAFETY: there are as many slopes as values, and these belong to this part alone.
+                unsafe { x.silu_slope().write(slopes.add(offset + at), width) };
             }
         ));
     };
-    // SAFETY: the vectors cover a part.
-    unsafe { write_chunks(x.len(), TASK_LEN, write) }
+    // SAFETY: the vectors cover a part of both results.
+    unsafe { [write_chunks(x.len(), TASK_LEN, write), slopes.written()] }
+}
+
+pub fn multiply_assign(set: InstructionSet, values: &mut [f32], factors: &[f32]) {
+    tasks((values.par_chunks_mut(TASK_LEN), factors.par_chunks(TASK_LEN))).for_each(|(values, factors)| {
+        vectorized!(set, |_simd| values.iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor));
+    });
 }
 
 /// The rounds of dropout's hash, each `h ← (h ⊕ (h ≫ shift))·multiplier` (Wellons's constants).

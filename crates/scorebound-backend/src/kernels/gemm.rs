@@ -1,6 +1,8 @@
 //! The matrix product under every convolution, linear layer and attention, on one thread.
 #![allow(unsafe_code)]
 
+use std::mem::MaybeUninit;
+
 use pulp::Simd;
 
 use super::ahead::Ahead;
@@ -146,13 +148,35 @@ impl Pass {
                     4.. if S::REGISTER_COUNT >= 32 => self.panel::<S, 4>(simd, column, lanes, ahead),
                     2.. => self.panel::<S, 2>(simd, column, lanes, ahead),
                     1 => self.panel::<S, 1>(simd, column, lanes, ahead),
-                    0 => self.panel::<S, 1>(simd, column, n - column, ahead),
+                    0 => self.narrow_panel(simd, column, n - column, ahead),
                 }
             };
         }
     }
 
-    /// All rows of `VECTORS` vectors of `width` columns each. Returns the columns done.
+    /// The last `width` columns, which do not fill a vector. Reading part of a vector is slow, so they are padded once.
+    #[inline(always)]
+    unsafe fn narrow_panel<S: Simd>(
+        self,
+        simd: S,
+        column: usize,
+        width: usize,
+        ahead: &mut (&mut [Ahead], usize),
+    ) -> usize {
+        let mut padded = [MaybeUninit::<S::f32s>::uninit(); DEPTH];
+        let (first, lanes) = (padded.as_mut_ptr().cast::<f32>(), S::F32_LANES);
+        // SAFETY: the caller vouches for these columns, and the panel reads just the `k` vectors that are written here.
+        unsafe {
+            for term in 0..self.k {
+                Vector::read(simd, self.b.add(term * self.b_stride + column), width)
+                    .write(first.add(term * lanes), lanes);
+            }
+            Self { b: first.wrapping_sub(column), b_stride: lanes, ..self }.panel::<S, 1>(simd, column, width, ahead)
+        }
+    }
+
+    /// All rows of `VECTORS` vectors of `width` columns each. It reads whole vectors of the right factor, and returns
+    /// the columns done.
     #[inline(always)]
     unsafe fn panel<S: Simd, const VECTORS: usize>(
         self,
@@ -195,14 +219,14 @@ impl Pass {
         let mut sums = [[Vector::splat(simd, 0.0); VECTORS]; ROWS];
         // SAFETY: the caller vouches for these rows and columns.
         unsafe {
-            let mut places = [self.a.add(row * self.a_steps[0]), self.b.add(column)];
+            let mut places = [self.a.add(row * self.a_steps[0]), self.b.wrapping_add(column)];
             for _ in 0..self.k / UNROLLED {
                 for _ in 0..UNROLLED {
-                    self.add_term(simd, &mut places, width, &mut sums);
+                    self.add_term(simd, &mut places, &mut sums);
                 }
             }
             for _ in 0..self.k % UNROLLED {
-                self.add_term(simd, &mut places, width, &mut sums);
+                self.add_term(simd, &mut places, &mut sums);
             }
             for addend in self.addends {
                 let Some((first, stride)) = addend else { continue };
@@ -229,14 +253,13 @@ impl Pass {
         self,
         simd: S,
         [a, b]: &mut [*const f32; 2],
-        width: usize,
         sums: &mut [[Vector<S>; VECTORS]; ROWS],
     ) {
         let mut right = [Vector::splat(simd, 0.0); VECTORS];
         // SAFETY: the caller vouches for this term of these rows and columns.
         unsafe {
             for j in 0..VECTORS {
-                right[j] = Vector::read(simd, b.add(j * width), width);
+                right[j] = Vector::read(simd, b.add(j * S::F32_LANES), S::F32_LANES);
             }
             for i in 0..ROWS {
                 let left = Vector::splat(simd, *a.add(i * self.a_steps[0]));

@@ -18,9 +18,16 @@ pub fn add_assign<S: Simd>(simd: S, sum: &mut [f32], term: &[f32]) {
 
 #[inline(always)]
 pub fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
-    let mut sum = Vector::splat(simd, 0.0);
-    for at in starts(simd, a.len()) {
-        sum = Vector::load(simd, &a[at..]).mul_add(Vector::load(simd, &b[at..]), sum);
+    // A single sum would leave the multipliers waiting for their own results.
+    let (mut sums, block) = ([Vector::splat(simd, 0.0); 4], 4 * S::F32_LANES);
+    for (a, b) in a.chunks_exact(block).zip(b.chunks_exact(block)) {
+        for (sum, at) in sums.iter_mut().zip(starts(simd, block)) {
+            *sum = Vector::load(simd, &a[at..]).mul_add(Vector::load(simd, &b[at..]), *sum);
+        }
+    }
+    let (mut sum, done) = ((sums[0] + sums[1]) + (sums[2] + sums[3]), a.len() / block * block);
+    for at in starts(simd, a.len() - done) {
+        sum = Vector::load(simd, &a[done + at..]).mul_add(Vector::load(simd, &b[done + at..]), sum);
     }
     sum.sum()
 }

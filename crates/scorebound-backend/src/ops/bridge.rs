@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::NoCheckpointing};
@@ -52,8 +52,9 @@ pub trait Kernels: Copy + Send + Sync + 'static {
         probabilities: &Self::Probabilities,
     ) -> [Self::Values; 3];
 
-    fn silu(self, x: &Self::Values) -> Self::Values;
-    fn silu_gradient(self, upstream: &Self::Values, x: &Self::Values) -> Self::Values;
+    /// The result, and what its gradient will be computed from if it `needs_gradient`.
+    fn silu(self, x: Self::Values, needs_gradient: bool) -> [Self::Values; 2];
+    fn silu_gradient(self, upstream: Self::Values, kept: &Self::Values) -> Self::Values;
     fn keys(self, beside: &Self::Values, keys: &[u32]) -> Self::Keys;
     fn dropout(self, x: &Self::Values, keys: &Self::Keys, threshold: u32, scale: f32) -> Self::Values;
 
@@ -92,6 +93,14 @@ impl Deref for Floats {
     type Target = [f32];
     fn deref(&self) -> &[f32] {
         self.0.as_slice().expect("every operand is f32, like the first")
+    }
+}
+
+/// Values that another tensor shares are copied first.
+impl DerefMut for Floats {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        let (start, end) = self.0.layout().contiguous_offsets().expect("the values are contiguous");
+        &mut self.0.storage_mut()[start..end]
     }
 }
 

@@ -24,8 +24,9 @@ pub(super) fn silu_on<const D: usize>(engine: Option<Engine>, x: Tensor<D>) -> T
         return activation::silu(x);
     };
     let shape = x.dims();
-    with_kernels!(engine, |kernels| operation(kernels, [x.into()], shape, |[x], _| {
-        (kernels.silu(&x), move |upstream| [Some(kernels.silu_gradient(&upstream, &x))])
+    with_kernels!(engine, |kernels| operation(kernels, [x.into()], shape, |[x], [needs_gradient]| {
+        let [y, kept] = kernels.silu(x, needs_gradient);
+        (y, move |upstream| [Some(kernels.silu_gradient(upstream, &kept))])
     }))
 }
 

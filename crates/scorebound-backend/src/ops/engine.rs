@@ -115,12 +115,16 @@ impl Kernels for InstructionSet {
         attention.gradients(self, upstream, inputs.map(|input| &**input)).map(Floats::from)
     }
 
-    fn silu(self, x: &Floats) -> Floats {
-        elementwise::silu(self, x).into()
+    fn silu(self, x: Floats, needs_gradient: bool) -> [Floats; 2] {
+        match needs_gradient {
+            true => elementwise::silu_and_slope(self, &x).map(Floats::from),
+            false => [elementwise::silu(self, &x).into(), x],
+        }
     }
 
-    fn silu_gradient(self, upstream: &Floats, x: &Floats) -> Floats {
-        elementwise::silu_gradient(self, upstream, x).into()
+    fn silu_gradient(self, mut upstream: Floats, slopes: &Floats) -> Floats {
+        elementwise::multiply_assign(self, &mut upstream, slopes);
+        upstream
     }
 
     fn keys(self, _: &Floats, keys: &[u32]) -> Vec<u32> {

@@ -1,6 +1,6 @@
 //! AdamW (Loshchilov and Hutter, 2019) and the moving average of the weights, as one operation.
 
-use burn::tensor::{Tensor, TensorData};
+use burn::tensor::Tensor;
 
 use super::bridge::{self, Floats};
 use super::engine::Engine;
@@ -95,18 +95,16 @@ impl AdamW {
             return Slot { weights, first_moment, second_moment, average };
         };
         let state = [slot.weights, slot.first_moment, slot.second_moment, slot.average];
+        let shape = gradient.dims();
         let [weights, first_moment, second_moment, average] = match engine {
             Engine::Cpu(set) => {
-                let (device, mut state) = (gradient.device(), state.map(Tensor::into_data));
-                let slices = state
-                    .each_mut()
-                    .map(|data| TensorData::as_mut_slice(data).expect("the state is f32, like the gradient"));
+                let mut state = state.map(bridge::values::<Floats, 1>);
+                let slices = state.each_mut().map(|values| &mut **values);
                 elementwise::update(set, by, &bridge::values::<Floats, 1>(gradient), slices);
-                state.map(|data| Tensor::from_data(data, &device))
+                state.map(|values| bridge::tensor(values, shape))
             }
             #[cfg(feature = "gpu")]
             Engine::Gpu(_) => {
-                let shape = gradient.dims();
                 let state = crate::gpu::update(by, &bridge::values(gradient), state.map(bridge::values));
                 state.map(|values| bridge::tensor(values, shape))
             }
