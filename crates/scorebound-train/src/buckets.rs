@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use burn::module::{Module, ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn::tensor::{Device, Gradients, Tensor};
-use scorebound_backend::{ops, share_out};
+use scorebound_backend::{is_gpu, ops, share_out};
 
 use crate::parameters::{Label, Parameter};
 
@@ -40,9 +40,15 @@ pub struct Gradient {
     pub buckets: Vec<Tensor<1>>,
     /// For each parameter, whether it has one.
     pub reaches: Vec<bool>,
+    /// [`Self::squares`], if they are known.
+    squares: Option<Vec<Tensor<1>>>,
 }
 
 impl Gradient {
+    pub fn new(buckets: Vec<Tensor<1>>, reaches: Vec<bool>) -> Self {
+        Self { buckets, reaches, squares: None }
+    }
+
     /// The sum of at least one term, on `device`.
     pub fn sum(device: &Device, terms: Vec<Self>) -> Self {
         let reaches = (0..terms[0].reaches.len()).map(|at| terms.iter().any(|term| term.reaches[at])).collect();
@@ -50,7 +56,19 @@ impl Gradient {
         for term in terms {
             buckets.iter_mut().zip(term.buckets).for_each(|(terms, term)| terms.push(term));
         }
-        Self { buckets: share_out(device, buckets, |terms| ops::sum_onto(device, terms)), reaches }
+        // The CPU squares each sum while it is still in the cache.
+        let add = |terms| {
+            let sum = ops::sum_onto(device, terms);
+            let squares = (!is_gpu(device)).then(|| ops::squares(vec![sum.clone()]));
+            (sum, squares)
+        };
+        let (buckets, squares): (_, Vec<_>) = share_out(device, buckets, add).into_iter().unzip();
+        Self { buckets, reaches, squares: squares.into_iter().collect() }
+    }
+
+    /// A few values whose sum is the squared norm.
+    pub fn squares(&self) -> Vec<Tensor<1>> {
+        self.squares.clone().unwrap_or_else(|| vec![ops::squares(self.buckets.clone())])
     }
 }
 
@@ -128,6 +146,7 @@ impl Layout {
         }
         let mut take = Take(self, gradients, vec![None; self.places.len()]);
         network.visit(&mut take);
-        Gradient { reaches: take.2.iter().map(Option::is_some).collect(), buckets: self.pack(take.2, device) }
+        let reaches = take.2.iter().map(Option::is_some).collect();
+        Gradient::new(self.pack(take.2, device), reaches)
     }
 }

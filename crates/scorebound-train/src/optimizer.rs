@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use burn::tensor::{Device, Tensor};
-use scorebound_backend::ops::{AdamW, Slot, squares};
+use scorebound_backend::ops::{AdamW, Slot};
 use scorebound_backend::share_out;
 
 use crate::buckets::{BUCKET, Gradient, Layout};
@@ -70,7 +70,7 @@ impl<N: Trainable> Optimizer<N> {
     pub fn read(&self, errors: Vec<Tensor<1>>, gradient: &Gradient) -> (Vec<f64>, f64) {
         let samples: usize = errors.iter().map(|errors| errors.dims()[0]).sum();
         let errors = errors.into_iter().map(|errors| errors.to_device(&self.device));
-        let all = errors.chain([squares(gradient.buckets.clone())]);
+        let all = errors.chain(gradient.squares());
         let mut values: Vec<f64> = scorebound_backend::read(Tensor::cat(all.collect(), 0)).iter().collect();
         let norm = values.drain(samples..).sum::<f64>().sqrt();
         (values, norm)

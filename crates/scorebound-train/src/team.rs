@@ -52,9 +52,12 @@ impl Team {
 
     /// The gradient of the whole batch, from that of this rank's share.
     pub fn sum(&self, own: Gradient) -> Result<Gradient, TrainError> {
+        if self.is_alone() {
+            return Ok(own);
+        }
         let all = self.ranks.exchange(&Vec::from_iter(own.reaches.iter().map(|&reaches| u8::from(reaches))))?;
         let reaches = (0..own.reaches.len()).map(|at| all.iter().any(|reaches| reaches[at] == 1)).collect();
-        Ok(Gradient { buckets: self.all_reduce.sum(own.buckets)?, reaches })
+        Ok(Gradient::new(self.all_reduce.sum(own.buckets)?, reaches))
     }
 
     /// The losses of the whole batch, from those of this rank's share.

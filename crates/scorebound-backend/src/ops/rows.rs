@@ -61,7 +61,10 @@ pub fn squares(parts: Vec<Tensor<1>>) -> Tensor<1> {
         return bridge::tensor(sums, [len]);
     }
     let square = |part: Tensor<1>| dot(part.clone().unsqueeze(), part.unsqueeze()).reshape([1]);
-    Tensor::cat(crate::share_out(&parts[0].device(), parts, square), 0)
+    match <[_; 1]>::try_from(parts) {
+        Ok([part]) => square(part),
+        Err(parts) => Tensor::cat(crate::share_out(&parts[0].device(), parts, square), 0),
+    }
 }
 
 #[cfg(feature = "gpu")]
