@@ -32,6 +32,7 @@ mod ranks;
 pub use all_reduce::AllReduce;
 pub use device::{ComputeDevice, is_gpu};
 pub use failure::{DeviceFailure, read};
+pub use kernels::threads::Awake;
 pub use kind::{Backend, DeviceError};
 pub use pieces::{cut_for_threads, share_out, threads, with_simd};
 pub use ranks::{Link, RankFailure, Ranks};

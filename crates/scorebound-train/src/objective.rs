@@ -131,24 +131,23 @@ pub struct Part {
 }
 
 impl Part {
-    /// `count` consecutive parts of nearly equal size.
-    pub fn split(self, count: usize) -> Vec<Self> {
-        if count == 1 {
-            return vec![self];
-        }
+    /// One of `count` consecutive parts of nearly equal size.
+    pub fn piece(&self, index: usize, count: usize) -> Self {
         let (size, dim) = (self.keys.len(), self.clean.len() / self.keys.len());
-        let part = |index: usize| {
-            let rows = index * size / count..(index + 1) * size / count;
-            Self {
-                keys: self.keys[rows.clone()].to_vec(),
-                clean: self.clean[rows.start * dim..rows.end * dim].to_vec(),
-                log_snr: self.log_snr[rows.clone()].to_vec(),
-                conditions: self.conditions.get(rows.clone()).unwrap_or_default().to_vec(),
-                weights: self.weights[rows].to_vec(),
-                ..self
-            }
-        };
-        (0..count).map(part).collect()
+        let rows = index * size / count..(index + 1) * size / count;
+        Self {
+            keys: self.keys[rows.clone()].to_vec(),
+            clean: self.clean[rows.start * dim..rows.end * dim].to_vec(),
+            log_snr: self.log_snr[rows.clone()].to_vec(),
+            conditions: self.conditions.get(rows.clone()).unwrap_or_default().to_vec(),
+            weights: self.weights[rows].to_vec(),
+            ..*self
+        }
+    }
+
+    /// All `count` of them.
+    pub fn split(self, count: usize) -> Vec<Self> {
+        if count == 1 { vec![self] } else { (0..count).map(|index| self.piece(index, count)).collect() }
     }
 
     /// The gradient, and each sample's `½‖ε̂ − ε‖²`, which stays on the device.

@@ -41,19 +41,27 @@ impl<N: Trainable> Replica<N> {
         Self { weights: self.weights.into_iter().map(|bucket| bucket.to_device(device)).collect(), ..self }
     }
 
+    fn weight_count(&self) -> usize {
+        self.weights.iter().map(|bucket| bucket.dims()[0]).sum()
+    }
+
+    /// The number of pieces into which a part of these `rows` is cut, if it is cut.
+    pub fn pieces(&self, rows: usize) -> Option<usize> {
+        let may_be_cut = self.weight_count() <= MOST_COPIED && !is_gpu(&self.weights[0].device());
+        let size = self.frame.rows_per_thread().filter(|size| may_be_cut && rows > (size / 2).max(1))?;
+        Some(rows.div_ceil(size.max(1)).next_power_of_two().clamp(2, rows))
+    }
+
     /// The pieces follow from the sizes alone and are summed in order, so the threads have no say in the rounding.
     fn differentiate(self, part: Part) -> Answer {
-        let (device, rows) = (self.weights[0].device(), part.keys.len());
-        let values: usize = self.weights.iter().map(|bucket| bucket.dims()[0]).sum();
-        let is_cut = |size: &usize| rows > (size / 2).max(1) && values <= MOST_COPIED && !is_gpu(&device);
-        let Some(size) = self.frame.rows_per_thread().filter(is_cut) else { return self.whole(part) };
-        let count = rows.div_ceil(size.max(1)).next_power_of_two().clamp(2, rows);
-        let mut pieces = repeat_n(self, count).zip(part.split(count));
-        let at_once = threads() * if values <= SMALL { 2 } else { 1 };
+        let Some(count) = self.pieces(part.keys.len()) else { return self.whole(part) };
+        let (device, at_once) =
+            (self.weights[0].device(), threads() * if self.weight_count() <= SMALL { 2 } else { 1 });
+        let mut pieces = repeat_n(self, count).enumerate();
         let (mut sum, mut losses) = (None, Vec::new());
         while pieces.len() > 0 {
             let round = pieces.by_ref().take(at_once).collect();
-            let answers = share_out(&device, round, |(replica, piece)| replica.whole(piece));
+            let answers = share_out(&device, round, |(index, replica)| replica.whole(part.piece(index, count)));
             let (gradients, their_losses): (Vec<_>, Vec<_>) = answers.into_iter().unzip();
             sum = Some(Gradient::sum(&device, sum.into_iter().chain(gradients).collect()));
             losses.extend(their_losses);

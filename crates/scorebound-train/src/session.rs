@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use scorebound_backend::{DeviceFailure, is_gpu};
+use scorebound_backend::{Awake, DeviceFailure, is_gpu, threads};
 use scorebound_data::DataError;
 use scorebound_diffusion::Noise;
 
@@ -49,6 +49,7 @@ struct Session<N: Trainable> {
     observer: Observer,
     output: Output,
     replicas: Replicas<N>,
+    awake: Awake,
     team: Team,
     feed: Feed,
     /// The next step's samples, which are read while this one computes.
@@ -137,6 +138,7 @@ impl<N: Trainable> Session<N> {
             observer,
             output,
             replicas,
+            awake: Awake::default(),
             team,
             feed,
             ahead: None,
@@ -258,10 +260,15 @@ impl<N: Trainable> Session<N> {
             dropout: self.settings.dropout,
             precision: self.settings.precision,
         };
+        let replica = Replica::of(&self.optimizer);
+        // A thread without a piece of its own would spin through most of the step.
+        if replica.pieces(batch.keys.len() / count).is_some_and(|pieces| pieces >= threads()) {
+            self.awake.renew();
+        }
         let (mut gradient, mut errors) = (None, Vec::new());
         rayon::in_place_scope(|scope| {
             scope.spawn(|_| self.ahead = Some(self.feed.load(next)));
-            self.replicas.differentiate(Replica::of(&self.optimizer), batch.split(count), |round, its_errors| {
+            self.replicas.differentiate(replica, batch.split(count), |round, its_errors| {
                 gradient = Some(self.optimizer.accumulate(gradient.take(), round));
                 errors.extend(its_errors);
             })

@@ -31,6 +31,10 @@ impl<'a> Left<'a> {
     pub fn transposed(values: &'a [f32], stride: usize) -> Self {
         Self { values, row_step: 1, column_step: stride }
     }
+
+    pub fn is_transposed(self) -> bool {
+        self.column_step > 1
+    }
 }
 
 /// The columns of the widest block of a result that is summed in registers.

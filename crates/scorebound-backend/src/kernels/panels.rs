@@ -15,6 +15,8 @@ use super::transpose::transpose;
 const MOST_FETCHED: usize = 512;
 /// With fewer rows, a panel's product is over before the next panel has arrived.
 const LEAST_ROWS: usize = 48;
+/// The columns of a panel that is copied, so that its rows have no gaps. A wider one would not fit the first-level cache.
+const PACKED: usize = 16;
 
 /// The right factor, of `k × n`, without gaps between its rows.
 #[derive(Clone, Copy)]
@@ -35,20 +37,31 @@ pub fn multiply_new(
 ) {
     assert!(c.len() == m * n && bias.is_none_or(|bias| bias.len() == n) && residual.is_none_or(|it| it.len() == m * n));
     let fetches = m >= LEAST_ROWS && k <= MOST_FETCHED;
+    let tile = vectorized!(set, |simd| tile_width(simd));
+    // If both factors were read with a stride, they would push each other out of the first-level cache.
+    let packs = fetches && a.is_transposed() && tile <= PACKED;
     let step = match b {
-        Right::Transposed(_) => vectorized!(set, |simd| tile_width(simd)),
+        Right::Transposed(_) => tile,
+        Right::Rows(_) if packs => PACKED,
         Right::Rows(_) if fetches => Ahead::RUN,
         Right::Rows(_) => n,
     };
     for first in (0..n).step_by(step) {
         let (width, next) = (step.min(n - first), first + step);
-        let mut transposed;
+        let mut copy;
         let (panel, ahead) = match b {
+            Right::Rows(b) if packs && width == PACKED => {
+                copy = Scratch::new(k * PACKED);
+                for (to, from) in copy.chunks_exact_mut(PACKED).zip(b[first..].chunks(n)) {
+                    to.copy_from_slice(&from[..PACKED]);
+                }
+                ((&copy[..], PACKED), Ahead::of(b, 0, 0))
+            }
             Right::Rows(b) => ((&b[first..], n), Ahead::runs(b, next, n, k)),
             Right::Transposed(b) => {
-                transposed = Scratch::new(k * width);
-                transpose(set, &b[first * k..], k, width, &mut transposed);
-                ((&transposed[..], width), Ahead::of(b, next * k, step * k))
+                copy = Scratch::new(k * width);
+                transpose(set, &b[first * k..], k, width, &mut copy);
+                ((&copy[..], width), Ahead::of(b, next * k, step * k))
             }
         };
         let mut ahead = Some(ahead).filter(|_| fetches && next < n);

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rayon::iter::MinLen;
 use rayon::prelude::*;
 
-/// How long a thread that has finished its piece waits for more work before it may sleep. Waking it takes about 50 µs.
+/// How long a thread that stands by waits for a task before it may sleep. Waking it takes about 50 µs.
 const STAND_BY: Duration = Duration::from_millis(1);
 
 /// The threads that some pieces share.
@@ -23,15 +23,28 @@ struct Crew {
     planned: usize,
 }
 
-impl Crew {
-    /// Keeps a thread awake for a moment while others finish the last pieces, and takes on the tasks of their kernels.
-    fn stand_by(&self) {
-        let start = Instant::now();
-        while (1..self.threads).contains(&self.unfinished_pieces.load(Relaxed)) && start.elapsed() < STAND_BY {
-            if rayon::yield_now() != Some(rayon::Yield::Executed) {
-                std::thread::yield_now();
-            }
+/// Keeps this thread awake, and takes on other threads' tasks, until it is not needed or has had none for a moment.
+fn stand_by(is_needed: impl Fn() -> bool) {
+    let mut last_task = Instant::now();
+    while is_needed() && last_task.elapsed() < STAND_BY {
+        match rayon::yield_now() {
+            Some(rayon::Yield::Executed) => last_task = Instant::now(),
+            _ => std::thread::yield_now(),
         }
+    }
+}
+
+/// Keeps the pool's threads from sleeping in the short gaps between one piece of shared work and the next.
+#[derive(Debug, Default)]
+pub struct Awake(Arc<()>);
+
+impl Awake {
+    /// The other threads stand by until the next call or the drop, or until they have had no task for a millisecond.
+    pub fn renew(&mut self) {
+        // The last call's waiting ends first. Otherwise a thread would begin the new one inside it, ever deeper.
+        self.0 = Arc::default();
+        let (alive, caller) = (Arc::downgrade(&self.0), rayon::current_thread_index());
+        rayon::spawn_broadcast(move |thread| stand_by(|| Some(thread.index()) != caller && alive.strong_count() > 0));
     }
 }
 
@@ -69,7 +82,7 @@ pub fn share_out<T: Send, R: Send>(pieces: Vec<T>, work: impl Fn(T) -> R + Sync)
         let (result, is_outermost) = (work(piece), finish.0.is_none());
         drop(finish);
         if is_outermost {
-            crew.stand_by();
+            stand_by(|| (1..crew.threads).contains(&crew.unfinished_pieces.load(Relaxed)));
         }
         result
     };
@@ -92,6 +105,19 @@ mod tests {
     use std::sync::Barrier;
 
     use super::*;
+
+    #[test]
+    fn threads_that_are_kept_awake_work_and_do_not_run_out_of_stack() {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(2).stack_size(1 << 18).build().unwrap();
+        pool.install(|| {
+            let (mut awake, both_begun) = (Awake::default(), Barrier::new(2));
+            for _ in 0..2000 {
+                awake.renew();
+                let leaders = share_out(vec![(); 2], |()| both_begun.wait().is_leader());
+                assert_ne!(leaders[0], leaders[1]);
+            }
+        });
+    }
 
     #[test]
     fn the_last_piece_gets_the_threads_of_the_finished_ones() {
