@@ -7,6 +7,7 @@ use std::ops::{Deref, DerefMut};
 
 use rayon::prelude::*;
 
+use super::recycling;
 use super::simd::MAX_LANES;
 use super::threads::tasks;
 
@@ -35,7 +36,7 @@ pub unsafe fn write_chunks(
     chunk: usize,
     write: impl Fn(usize, &mut [MaybeUninit<f32>]) + Sync,
 ) -> Vec<f32> {
-    let mut values = Vec::with_capacity(len);
+    let mut values = recycling::with_capacity(len);
     let parts = values.spare_capacity_mut()[..len].par_chunks_mut(chunk);
     tasks(parts).enumerate().for_each(|(index, part)| write(index * chunk, part));
     // SAFETY: the parts cover the first `len` values, and each was initialised.
@@ -55,7 +56,7 @@ unsafe impl Sync for Unwritten {}
 
 impl Unwritten {
     pub fn new(len: usize) -> Self {
-        let mut values = Vec::with_capacity(len);
+        let mut values = recycling::with_capacity(len);
         Self { first: values.as_mut_ptr(), values, len }
     }
 

@@ -16,6 +16,7 @@ mod layer_norm;
 pub mod layout;
 mod memory;
 mod panels;
+pub mod recycling;
 pub mod simd;
 pub mod threads;
 mod transpose;

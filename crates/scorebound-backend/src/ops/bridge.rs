@@ -10,11 +10,12 @@ use burn::backend::autodiff::grads::Gradients;
 use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
 use burn::backend::{Autodiff, Backend, DispatchKindConversion, DispatchTensor, Flex, TensorMetadata};
 use burn::backend::{flex::FlexTensor, tensor::FloatTensor};
-use burn::tensor::{Shape, Tensor, TensorData};
+use burn::tensor::{DType, Shape, Tensor, TensorData};
 
 use crate::kernels::attention::Attention;
 use crate::kernels::geometry::Geometry;
 use crate::kernels::group_norm::GroupNorm;
+use crate::kernels::recycling;
 
 /// Each operation and its backward pass, on flat values. `ops` documents what they compute.
 pub trait Kernels: Copy + Send + Sync + 'static {
@@ -107,7 +108,7 @@ impl DerefMut for Floats {
 impl From<Vec<f32>> for Floats {
     fn from(values: Vec<f32>) -> Self {
         let len = values.len();
-        Self(FlexTensor::from_data(TensorData::new(values, [len])))
+        Self(FlexTensor::from_data(TensorData::from_bytes(recycling::storage(values), [len], DType::F32)))
     }
 }
 
