@@ -13,7 +13,7 @@ use scorebound_data::{Data, Split, Transform};
 use scorebound_diffusion::solver::Solver;
 use scorebound_diffusion::{Noise, Predictor, Query, rows};
 use scorebound_nets::{Architecture, Blueprint, MlpConfig, Model, Prediction, diffusers};
-use scorebound_train::{Output, Precision, RunLock, Settings, Training};
+use scorebound_train::{News, Output, Precision, RunLock, Settings, Training};
 use serde_json::{Value, from_value, json};
 
 #[global_allocator]
@@ -78,23 +78,19 @@ fn train(model: Model, values: Vec<f64>, batch_size: usize, repeats: usize, prod
     drop(model);
     let clean = Vec::from_iter(values.iter().map(|u| u.tanh()));
     let data = Data::generated("inputs", Split::Train, dim, batch_size, move |row| clean[row * dim..][..dim].into());
-    let (mut settings, mut output) = (Settings::default(), Output::default());
+    let mut settings = Settings::default();
     settings.steps = repeats as u64 + 1;
     settings.batch_size = batch_size;
     settings.learning_rate = 1e-5;
-    output.validate_every = 1;
     if products == Products::Bf16 {
         settings.precision = Precision::Bf16;
     }
     let (folder, times) = (tempfile::tempdir()?, Rc::new(RefCell::new(Vec::new())));
     let ends = times.clone();
-    let monitor = move |_, _| {
-        ends.borrow_mut().push(now());
-        Ok(None)
-    };
+    let observer = move |news: News| ends.borrow_mut().extend(matches!(news, News::Step { .. }).then(now));
     Training::new(network, process, data, Transform::Identity, settings)
-        .in_folder(RunLock::acquire(folder.path())?, output)
-        .with_monitor(monitor)
+        .in_folder(RunLock::acquire(folder.path())?, Output::default())
+        .with_observer(observer)
         .run()?;
     let times = times.take();
     Ok(json!({ "seconds": Vec::from_iter(times.windows(2).map(|ends| ends[1] - ends[0])), "end": times.last() }))
