@@ -140,7 +140,9 @@ impl Layout {
         impl ModuleVisitor for Take<'_> {
             fn visit_float<const D: usize>(&mut self, parameter: &Param<Tensor<D>>) {
                 if let Some(gradient) = parameter.val().grad_remove(&mut self.1) {
-                    self.2[self.0.indices[&parameter.id]] = Some(gradient.reshape([-1]));
+                    // A parameter that is held in several fields has a gradient in each.
+                    let sum = &mut self.2[self.0.indices[&parameter.id]];
+                    *sum = sum.take().into_iter().chain([gradient.reshape([-1])]).reduce(Tensor::add);
                 }
             }
         }

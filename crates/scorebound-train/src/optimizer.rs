@@ -214,6 +214,17 @@ mod tests {
     }
 
     #[test]
+    fn a_parameter_in_two_fields_gets_the_gradients_of_both() {
+        let tied = Param::from_tensor(ramp([3, 3]));
+        let network = Three { first: tied.clone(), unused: Param::from_tensor(ramp([7])), second: tied };
+        let optimizer = Optimizer::new(network.clone(), crate::parameters::list(&network), Device::flex());
+        let network = optimizer.layout.fill(optimizer.training_frame.clone(), &optimizer.weights(), true);
+        let loss = (network.first.val() * 2.0 + network.second.val() * 3.0).sum();
+        let gradient = optimizer.layout.flatten(&network, loss.backward(), &optimizer.device);
+        assert_eq!(gradient.buckets[0].clone().try_into_vec_as::<f32>().unwrap(), [5.0; 9]);
+    }
+
+    #[test]
     fn shared_buckets_train_and_resume_as_single_ones_do() {
         let expected = train(&mut optimizer(0), 1..5);
         assert_eq!(expected[1], ramp([7]).try_into_vec_as::<f32>().unwrap());

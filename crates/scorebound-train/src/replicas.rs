@@ -22,7 +22,7 @@ const SMALL: usize = 1 << 22;
 #[derive(Clone)]
 pub struct Replica<N> {
     frame: N,
-    /// Where the frame is.
+    /// The device that the frame is on.
     home: Device,
     layout: Arc<Layout>,
     weights: Vec<Tensor<1>>,
@@ -33,8 +33,8 @@ type Answer = (Gradient, Tensor<1>);
 
 impl<N: Trainable> Replica<N> {
     pub fn of(optimizer: &Optimizer<N>) -> Self {
-        let (frame, home) = (optimizer.training_frame.clone(), optimizer.device.clone());
-        Self { frame, home, layout: optimizer.layout.clone(), weights: optimizer.weights() }
+        let (frame, weights) = (optimizer.training_frame.clone(), optimizer.weights());
+        Self { frame, home: weights[0].device(), layout: optimizer.layout.clone(), weights }
     }
 
     fn on(self, device: &Device) -> Self {

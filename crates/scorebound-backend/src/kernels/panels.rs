@@ -1,5 +1,5 @@
 //! A product that goes through its right factor one panel of columns at a time. It fetches each panel while it
-//! multiplies the one before, and can transpose a panel without leaving the cache.
+//! multiplies the one before, and can transpose a panel or close its gaps without leaving the cache.
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;

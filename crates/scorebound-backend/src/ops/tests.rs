@@ -283,6 +283,9 @@ fn silu_near_zero_and_far_from_it() {
         check("SiLU", [40_003], |engine, [x]| elementwise::silu_on(engine, x * scale));
         check("SiLU", [4_000], |engine, [x]| elementwise::silu_on(engine, x * scale));
     }
+    check("SiLUs that share their gradient", [20_000; 2], |engine, [x, y]| {
+        elementwise::silu_on(engine, x) + elementwise::silu_on(engine, y)
+    });
 }
 
 #[test]
