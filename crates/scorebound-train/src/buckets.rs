@@ -40,7 +40,7 @@ pub struct Gradient {
     pub buckets: Vec<Tensor<1>>,
     /// For each parameter, whether it has one.
     pub reaches: Vec<bool>,
-    /// [`Self::squares`], if they are known.
+    /// Each bucket's sum of squares, if [`Self::sum`] has computed those on the way.
     squares: Option<Vec<Tensor<1>>>,
 }
 

@@ -131,7 +131,7 @@ pub struct Part {
 }
 
 impl Part {
-    /// One of `count` consecutive parts of nearly equal size.
+    /// The part at `index` among those of [`Self::split`].
     pub fn piece(&self, index: usize, count: usize) -> Self {
         let (size, dim) = (self.keys.len(), self.clean.len() / self.keys.len());
         let rows = index * size / count..(index + 1) * size / count;
@@ -145,7 +145,7 @@ impl Part {
         }
     }
 
-    /// All `count` of them.
+    /// `count` consecutive parts of nearly equal size.
     pub fn split(self, count: usize) -> Vec<Self> {
         if count == 1 { vec![self] } else { (0..count).map(|index| self.piece(index, count)).collect() }
     }
@@ -156,7 +156,7 @@ impl Part {
         let (count, misses) = (weights.len(), self.misses(network));
         let plain = misses.clone().without_autodiff();
         let errors = (rows::dot(&plain, &plain) * 0.5).reshape([count]);
-        // The gradient of ½‖m‖² is that of m·m with one factor held fixed, which takes fewer operations.
+        // ½‖misses‖² has the same gradient as misses·plain, where `plain` is a constant. That takes fewer operations.
         ((misses * rows::scale(plain, weights)).backward(), errors)
     }
 

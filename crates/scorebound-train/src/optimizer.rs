@@ -36,7 +36,7 @@ impl<N: Trainable> Optimizer<N> {
         let layout = Layout::of(parameters, size);
         let (frame, values) = layout.strip(network.valid().fork(&device));
         let slots = layout.pack(values, &device).into_iter().map(Slot::new).collect();
-        // burn would keep a graph for each placeholder that needs a gradient.
+        // Without `no_grad`, burn would track each placeholder for the whole run, though no step uses them.
         let training_frame = frame.clone().no_grad().train();
         Self { frame, training_frame, layout: Arc::new(layout), slots, device }
     }

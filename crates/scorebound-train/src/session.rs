@@ -261,7 +261,7 @@ impl<N: Trainable> Session<N> {
             precision: self.settings.precision,
         };
         let replica = Replica::of(&self.optimizer);
-        // A thread without a piece of its own would spin through most of the step.
+        // Threads are kept awake only if each gets a piece. A spare one would spin through most of the step.
         if replica.pieces(batch.keys.len() / count).is_some_and(|pieces| pieces >= threads()) {
             self.awake.renew();
         }

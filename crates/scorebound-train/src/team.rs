@@ -52,6 +52,7 @@ impl Team {
 
     /// The gradient of the whole batch, from that of this rank's share.
     pub fn sum(&self, own: Gradient) -> Result<Gradient, TrainError> {
+        // Passing it on unchanged keeps the squares that it may hold.
         if self.is_alone() {
             return Ok(own);
         }

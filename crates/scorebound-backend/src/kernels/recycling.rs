@@ -1,6 +1,6 @@
 //! The memory of dropped tensors, which each thread keeps for its own next results.
 //!
-//! An allocator hands blocks of this size to whichever thread asks next. A block that is still in another core's cache
+//! The allocator hands a large freed block to whichever thread asks next. A block that is still in another core's cache
 //! takes up to three times as long to write.
 #![allow(unsafe_code)]
 
@@ -27,7 +27,7 @@ pub fn with_capacity(len: usize) -> Vec<f32> {
     SIZES.contains(&len).then(|| KEPT.with_borrow_mut(newest)).flatten().unwrap_or_else(|| Vec::with_capacity(len))
 }
 
-/// A tensor's storage. The thread that drops it may get its memory from [`with_capacity`].
+/// `values` as a tensor's storage. The thread that drops it keeps the memory for [`with_capacity`].
 pub fn storage(values: Vec<f32>) -> Bytes {
     if !SIZES.contains(&values.capacity()) {
         return Bytes::from_elems(values);

@@ -41,7 +41,8 @@ pub struct Awake(Arc<()>);
 impl Awake {
     /// The other threads stand by until the next call or the drop, or until they have had no task for a millisecond.
     pub fn renew(&mut self) {
-        // The last call's waiting ends first. Otherwise a thread would begin the new one inside it, ever deeper.
+        // This ends the last call's `stand_by` first. A thread that was still in it would run the new one as a task,
+        // and its stack would grow with each call.
         self.0 = Arc::default();
         let (alive, caller) = (Arc::downgrade(&self.0), rayon::current_thread_index());
         rayon::spawn_broadcast(move |thread| stand_by(|| Some(thread.index()) != caller && alive.strong_count() > 0));

@@ -53,7 +53,7 @@ pub trait Kernels: Copy + Send + Sync + 'static {
         probabilities: &Self::Probabilities,
     ) -> [Self::Values; 3];
 
-    /// The result, and what its gradient will be computed from if it `needs_gradient`.
+    /// The result, and the values to keep for [`Self::silu_gradient`]. Those are valid only with `needs_gradient`.
     fn silu(self, x: Self::Values, needs_gradient: bool) -> [Self::Values; 2];
     fn silu_gradient(self, upstream: Self::Values, kept: &Self::Values) -> Self::Values;
     fn keys(self, beside: &Self::Values, keys: &[u32]) -> Self::Keys;
